@@ -1,0 +1,1 @@
+"""Fit lines and curves to measurements."""

@@ -1,0 +1,69 @@
+"""How columns are named and found, whether they come from a file, a frame or arrays."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from slopewise.errors import InputError
+
+Kind = Literal["number", "text", "date", "duration"]
+
+_UNIT = re.compile(r"(.*?\S)\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^\[\]]+)\]|\s/\s+(\S.*))")
+_FUNCTION = re.compile(r"(?:ln|log\w*|exp|sqrt|sin|cos|tan|[fg])\(")
+_LONGEST_WITH_UNIT = 200  # past this a header is prose, and the pattern's backtracking would show
+_LISTED = 12
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Kind = "number"
+    position: int | None = None
+    """Its place in a file, from 1, counting empty columns."""
+
+    @property
+    def bare(self) -> str:
+        return split_unit(self.name)[0]
+
+    @property
+    def unit(self) -> str:
+        return split_unit(self.name)[1]
+
+
+def split_unit(header: str) -> tuple[str, str]:
+    """Split `mass (g)`, `mass [g]` or `t / s` into name and unit. `ln(p)` is a name with no unit."""
+    header = header.strip()
+    match = _UNIT.fullmatch(header) if len(header) <= _LONGEST_WITH_UNIT else None
+    if match is None or (_FUNCTION.match(header) and "(" not in match[1]):
+        return header, ""
+    return match[1], (match[2] or match[3] or match[4]).strip()
+
+
+def matches(columns: Sequence[Column], name: str, *, ignore_case: bool = True) -> list[Column]:
+    """The columns that answer to `name`: exactly, else by bare name, else ignoring case and outer spaces."""
+    found = [c for c in columns if c.name == name] or [c for c in columns if name.strip() in (c.name.strip(), c.bare)]
+    if found or not ignore_case:
+        return found
+    folded = name.strip().casefold()
+    return [c for c in columns if folded in (c.name.strip().casefold(), c.bare.casefold())]
+
+
+def find(columns: Sequence[Column], name: str) -> Column:
+    """The one column that answers to `name`. In a file, a number that names no column is a position."""
+    found = matches(columns, name) or [c for c in columns if c.position and str(c.position) == name.strip()]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(f"{name!r} could mean {listed(c.name for c in found)}. Give the column's full name.")
+    close = difflib.get_close_matches(name, [c.bare for c in columns], n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise InputError(f"There is no column {name!r}.{hint} The columns are {listed(c.name for c in columns)}.")
+
+
+def listed(items: Iterable[object], most: int = _LISTED) -> str:
+    """`'a', 'b' and 'c'`, cut short when there are many."""
+    every = list(items)
+    words = [repr(item) if isinstance(item, str) else str(item) for item in every[:most]]
+    if len(every) > most:
+        words.append(f"{len(every) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])) or "none"
