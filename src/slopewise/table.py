@@ -3,11 +3,17 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from slopewise.errors import InputError
 
 Kind = Literal["number", "text", "date", "duration"]
+Array: TypeAlias = np.ndarray[Any, Any]
+Columns: TypeAlias = Sequence[Array] | Array
+"""Columns of equal length: a list of them, or the rows of one matrix."""
 
 _UNIT = re.compile(r"(.*?\S)\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^\[\]]+)\]|\s/\s+(\S.*))")
 _FUNCTION = re.compile(r"(?:ln|log\w*|exp|sqrt|sin|cos|tan|[fg])\(")
@@ -30,6 +36,7 @@ class Column(NamedTuple):
         return split_unit(self.name)[1]
 
 
+@lru_cache(maxsize=4096)
 def split_unit(header: str) -> tuple[str, str]:
     """Split `mass (g)`, `mass [g]` or `t / s` into name and unit. `ln(p)` is a name with no unit."""
     header = header.strip()
@@ -55,15 +62,21 @@ def find(columns: Sequence[Column], name: str) -> Column:
         return found[0]
     if found:
         raise InputError(f"{name!r} could mean {listed(c.name for c in found)}. Give the column's full name.")
-    close = difflib.get_close_matches(name, [c.bare for c in columns], n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    hint = f" Did you mean {close!r}?" if (close := closest(name, columns)) else ""
     raise InputError(f"There is no column {name!r}.{hint} The columns are {listed(c.name for c in columns)}.")
 
 
-def listed(items: Iterable[object], most: int = _LISTED) -> str:
+def closest(name: str, columns: Sequence[Column]) -> str | None:
+    """The bare name that `name` may be a misspelling of."""
+    by_fold = {c.bare.casefold(): c.bare for c in columns}
+    close = difflib.get_close_matches(name.casefold(), by_fold, n=1, cutoff=0.65)
+    return by_fold[close[0]] if close else None
+
+
+def listed(items: Iterable[object], most: int = _LISTED, *, quote: bool = True) -> str:
     """`'a', 'b' and 'c'`, cut short when there are many."""
     every = list(items)
-    words = [repr(item) if isinstance(item, str) else str(item) for item in every[:most]]
+    words = [repr(item) if quote and isinstance(item, str) else str(item) for item in every[:most]]
     if len(every) > most:
         words.append(f"{len(every) - most:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])) or "none"

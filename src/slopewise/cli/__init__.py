@@ -1,0 +1,63 @@
+"""The `slopewise` command. Each verb has its own file, and none holds any mathematics."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import slopewise as sw
+from slopewise.cli import fit
+from slopewise.report.text import printable
+
+app = typer.Typer(
+    help="Fit lines and curves to measurements, with honest uncertainties.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(fit.fit)
+
+
+@app.command()
+def example() -> None:
+    """Print an example table: heat against dissolved mass of ammonium chloride."""
+    print(sw.example().read_text(encoding="utf-8"), end="")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"slopewise {sw.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Exits with 2 for bad input and 1 when no answer was found."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", sw.FitWarning)  # the report leads with them
+            app(args, prog_name="slopewise")
+    except (sw.InputError, sw.FitError) as error:
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        sys.exit(2 if isinstance(error, sw.InputError) else 1)
+    except MemoryError:
+        print("Error: Out of memory. Use fewer columns or rows.", file=sys.stderr)
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,127 @@
+"""Which columns play which part, and how a table's rows become blocks of numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.tables import Piece, Table, as_table
+from slopewise.data.values import MAX_LEVELS, Coding, as_values, coding_of, to_numbers
+from slopewise.errors import InputError
+from slopewise.table import Array, Column, Columns, Kind, find, listed
+
+
+class Layout(NamedTuple):
+    x: tuple[Column, ...]
+    y: Column
+    extra: tuple[Column, ...] = ()
+    codings: Mapping[str, Coding] = {}
+    passed_over: tuple[str, ...] = ()
+    """Row counters and labels that were not taken as inputs."""
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """In the order of `Block.columns`."""
+        return (*self.x, self.y, *self.extra)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(column.name for column in self.columns))
+
+    @property
+    def short_names(self) -> list[str]:
+        return short_names(self.columns)
+
+    def unit(self, column: Column) -> str:
+        return self.codings[column.name].unit if column.name in self.codings else column.unit
+
+    def label(self, column: Column) -> str:
+        unit = self.unit(column)
+        return f"{column.bare} ({unit})" if unit and column.name in self.codings else column.name
+
+    def coded(self, table: Table, whole: Piece | None) -> Layout:
+        """With the levels of text columns and the earliest of dates, which a table that streams is read once for."""
+        kinds = {column.name: column.kind for column in self.columns if column.kind != "number"}
+        if not kinds:
+            return self
+        task = partial(_codings, kinds)
+        codings = task(whole) if whole else table.reduce(list(kinds), task, _merge_codings)
+        for name, coding in codings.items():
+            if len(coding.levels) > MAX_LEVELS:
+                raise InputError(
+                    f"Column {name!r} has more than {MAX_LEVELS:,} different labels, which is the limit. "
+                    "Choose another column."
+                )
+        return self._replace(codings=codings)
+
+    def block(self, piece: Piece, places: Sequence[str] = (), ignore: Collection[int] = ()) -> Block:
+        """The piece's rows as they are: not copied, not checked, and in their own number types."""
+
+        def numbers(column: Column) -> Array:
+            name = column.name
+            return to_numbers(piece.values[name], name, self.codings.get(name), piece.rows, ignore)
+
+        in_place = piece.matrix is not None and [c.name for c in self.x] == matrix_names(len(piece.matrix))
+        x = piece.matrix if in_place and piece.matrix is not None else list(map(numbers, self.x))
+        return Block(x, numbers(self.y), piece.rows, list(map(numbers, self.extra)), places=places)
+
+    def inputs(self, new: Any) -> tuple[Columns, int, bool]:
+        """New values of x, in any form that `predict` takes: their columns, their count, and whether it was just one."""
+        k = len(self.x)
+        is_table = isinstance(new, Mapping | Table) or hasattr(new, "columns") or hasattr(new, "__fspath__")
+        if is_table or (isinstance(new, str) and not any(c.name in self.codings for c in self.x[: 1 if k == 1 else 0])):
+            one = isinstance(new, Mapping) and all(np.ndim(value) == 0 for value in new.values())
+            table = as_table({name: [v] for name, v in new.items()} if one else new, [c.name for c in self.x])
+            only = k == 1 and len(table.columns) == 1
+            names = [table.columns[0].name if only else self._counterpart(table, column) for column in self.x]
+            piece = table.load(list(dict.fromkeys(names)) or [table.columns[0].name], most_bytes=1 << 62)
+            assert piece is not None
+            given, rows = [piece.values[name] for name in names], piece.rows
+        elif k <= 1:
+            one = np.ndim(new) == 0
+            given = [as_values([new] if one else new, "x")]
+            rows = range(len(given[0]))
+        else:
+            matrix = new if isinstance(new, np.ndarray) else np.array(new, dtype=object if self.codings else None)
+            one = matrix.ndim == 1
+            if matrix.ndim not in (1, 2) or matrix.shape[-1] != k:
+                raise InputError(f"The model reads {listed(c.name for c in self.x)}. Give {k} values for each row.")
+            matrix = np.atleast_2d(matrix).T
+            if matrix.dtype.kind in "fiub" and not self.codings:
+                return matrix.astype(float, copy=False), matrix.shape[1], one
+            given, rows = [as_values(column, "x") for column in matrix], range(matrix.shape[1])
+        columns = [to_numbers(v, c.name, self.codings.get(c.name), rows) for v, c in zip(given, self.x, strict=False)]
+        return [np.asarray(column, dtype=float) for column in columns], len(rows), one
+
+    @staticmethod
+    def _counterpart(table: Table, column: Column) -> str:
+        if any(other.name == column.name for other in table.columns):
+            return column.name
+        other = find(table.columns, column.bare)
+        if other.unit and column.unit and other.unit != column.unit:
+            raise InputError(f"The fit read {column.name!r}, and these values are {other.name!r}. Convert them.")
+        return other.name
+
+
+def short_names(columns: Sequence[Column]) -> list[str]:
+    """Each column's bare name, unless another shares it."""
+    owners: dict[str, set[str]] = {}
+    for column in columns:
+        owners.setdefault(column.bare, set()).add(column.name)
+    return [column.bare if len(owners[column.bare]) == 1 else column.name for column in columns]
+
+
+def matrix_names(k: int) -> list[str]:
+    return [f"x{i}" for i in range(1, k + 1)]
+
+
+def _codings(kinds: Mapping[str, Kind], piece: Piece) -> dict[str, Coding]:
+    return {name: coding_of(piece.values[name], kind) for name, kind in kinds.items()}
+
+
+def _merge_codings(a: dict[str, Coding], b: dict[str, Coding]) -> dict[str, Coding]:
+    return {name: coding.merge(b[name]) for name, coding in a.items()}

@@ -1,0 +1,181 @@
+"""Tables of named columns, in memory or in files, behind one interface."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from slopewise.data.block import PLACE_SHIFT, row_numbers
+from slopewise.data.progress import progress
+from slopewise.data.values import LOOK, as_values, kind_of
+from slopewise.errors import InputError
+from slopewise.table import Array, Column, listed
+
+if TYPE_CHECKING:
+    from slopewise.files import Chunk, FileTable
+
+T = TypeVar("T")
+LOAD_BYTES = 128 << 20
+"""A file whose used columns take more than this is streamed."""
+
+
+class Piece(NamedTuple):
+    """Some rows of some columns, each a NumPy array or a Polars series."""
+
+    values: Mapping[str, Any]
+    rows: range | Array
+    matrix: Array | None = None
+    """The columns x1, x2, ... as they were given in one array, which BLAS can read in place."""
+
+
+class Table:
+    """Columns in memory. Tables that stream override `load`, `reduce` and `pieces`."""
+
+    paths: tuple[Path, ...] = ()
+    places: Sequence[str] = ()
+    summary = ""
+    streams_as = ""
+    """What to call this table in a refusal, if it may be too large to load."""
+
+    def __init__(self, piece: Piece, columns: Sequence[Column]) -> None:
+        self.piece, self.columns = piece, columns
+
+    def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece | None:
+        """Every row at once, or None if that would take too much memory."""
+        return next(self.pieces(names))
+
+    def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        values, rows, matrix = self.piece
+        yield Piece({name: as_values(values[name], name) for name in names}, rows, matrix)
+
+    def reduce(self, names: Sequence[str], task: Callable[[Piece], T], merge: Callable[[T, T], T]) -> T:
+        return reduce(merge, map(task, self.pieces(names)))
+
+    def changed(self) -> bool:
+        return False
+
+    def with_arrays(self, arrays: Mapping[str, Any], matrix: Array | None = None) -> Table:
+        """This table with more columns, which replace any of the same name."""
+        if self.streams_as:
+            raise InputError(
+                f"{listed(arrays)} cannot be an array when the data is {self.streams_as}. Name a column, "
+                "or load the table first, as sw.read(path) does."
+            )
+        return from_columns({**self.piece.values, **arrays}, matrix)
+
+
+class Files(Table):
+    streams_as = "a file"
+
+    def __init__(self, file: FileTable) -> None:
+        self.file, self.columns, self.paths = file, file.columns, file.paths
+        self.places = [path.name for path in file.paths] if len(file.paths) > 1 else ()
+
+    @property
+    def summary(self) -> str:  # type: ignore[override]
+        return self.file.summary
+
+    def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece | None:
+        if self.file.estimated_rows * len(names) * 8 > most_bytes:
+            return None
+        import polars as pl
+
+        pieces = list(self.pieces(names))
+        if len(pieces) == 1:
+            return pieces[0]
+        spans = [piece.rows for piece in pieces]
+        if all(isinstance(rows, range) for rows in spans) and all(a.stop == b.start for a, b in pairwise(spans)):
+            rows: range | Array = range(spans[0].start, spans[-1].stop)
+        else:
+            rows = np.concatenate(list(map(row_numbers, spans)))
+        return Piece({name: pl.concat([piece.values[name] for piece in pieces]) for name in names}, rows)
+
+    def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        empty = True
+        with progress("Reading", self.file.estimated_rows) as advance:
+            for chunk in self.file.chunks(names):
+                empty = False
+                yield piece_of(chunk, self.places)
+                advance(len(chunk.rows))
+        if empty:
+            raise InputError("The file has no rows of data. Check the file, or choose the table with cells.")
+
+    def changed(self) -> bool:
+        return self.file.changed()
+
+    def with_arrays(self, arrays: Mapping[str, Any], matrix: Array | None = None) -> Table:
+        piece = self.load([column.name for column in self.columns])
+        if piece is None:
+            return super().with_arrays(arrays)
+        table = from_columns({**piece.values, **arrays}, matrix)
+        table.piece = table.piece._replace(rows=piece.rows)
+        table.paths, table.places, table.summary = self.paths, self.places, self.summary
+        return table
+
+
+def piece_of(chunk: Chunk, places: Sequence[str]) -> Piece:
+    rows = row_numbers(chunk.rows) + (places.index(chunk.file) << PLACE_SHIFT) if places else chunk.rows
+    return Piece(chunk.frame.to_dict(), rows)
+
+
+def from_columns(columns: Mapping[Any, Any], matrix: Array | None = None) -> Table:
+    # A pandas column of text is slow to convert, so that waits until it is used.
+    values = {str(name): c if _pandas_text(c) else as_values(c, str(name)) for name, c in columns.items()}
+    lengths = {len(column): name for name, column in values.items()}
+    if len(lengths) > 1:
+        counts = listed((f"{name} has {n:,}" for n, name in lengths.items()), quote=False)
+        raise InputError(f"The columns differ in length: {counts} values. Give each row a value in every column.")
+    piece = Piece(values, range(next(iter(lengths), 0)), matrix)
+    kinds = [kind_of(as_values(c.dropna().iloc[:LOOK], name) if _pandas_text(c) else c) for name, c in values.items()]
+    return Table(piece, list(map(Column, values, kinds)))
+
+
+def _pandas_text(column: Any) -> bool:
+    return hasattr(column, "iloc") and column.ndim == 1 and column.dtype.kind == "O"
+
+
+def as_table(data: Any, wanted: Sequence[str] = (), exclude: Collection[int] = (), **reading: Any) -> Table:
+    """Whatever a verb takes as `data`. `wanted` and `exclude` help a file's reader; `reading` are its options."""
+    scheduler = reading.pop("scheduler", None)
+    if isinstance(data, str | os.PathLike):
+        from slopewise.files import Reading, open_table
+
+        if unknown := set(reading) - set(Reading.__annotations__):
+            raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
+        data, reading = Files(open_table(data, wanted=wanted, exclude=exclude, **reading)), {}
+    if given := [name for name, value in reading.items() if value not in (None, (), [])]:
+        raise InputError(f"{listed(given)} is no option for data that is not a file. Leave it out.")
+    if scheduler is not None or type(data).__module__.startswith("dask"):
+        from slopewise.data.cluster import on_cluster
+
+        return on_cluster(data, scheduler)
+    if isinstance(data, Table):
+        return data
+    return from_columns(columns_of(data))
+
+
+def columns_of(data: Any) -> Mapping[Any, Any]:
+    if isinstance(data, Mapping):
+        return data
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if hasattr(data, "collect_schema"):
+        return (data.collect() if hasattr(data, "collect") else data).to_dict()
+    if hasattr(data, "columns") and hasattr(data, "items"):
+        if len(set(map(str, data.columns))) < len(data.columns):
+            raise InputError(f"Some of the columns {listed(data.columns)} share a name. Rename them.")
+        return dict(data.items())
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        import polars as pl
+
+        return pl.DataFrame(data).to_dict()
+    raise InputError(
+        f"The data must be a path, a data frame or a dict of columns, not a {type(data).__name__}. "
+        "Give arrays by name: fit(x=..., y=...)."
+    )

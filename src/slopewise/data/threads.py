@@ -1,0 +1,61 @@
+"""Run block functions on all cores, and hand back their results in a fixed order."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+_MOST_WORKERS = 8  # the kernels are bound by memory bandwidth well before this
+_PREFIX = "slopewise"
+
+
+class _Shared:
+    """The process's pool, and its hold on BLAS's own threads, which would fight ours for the cores."""
+
+    def __init__(self) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.pool = ThreadPoolExecutor(min(cores, _MOST_WORKERS), thread_name_prefix=_PREFIX)
+        self.lock = threading.Lock()
+        self.controller: ThreadpoolController | None = None
+        self.users = 0
+        self.limit: Any = None
+
+    @contextmanager
+    def serial_blas(self) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.controller = self.controller or ThreadpoolController().select(user_api="blas")
+                self.limit = self.controller.limit(limits=1)
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limit.restore_original_limits()
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))  # threads do not survive a fork
+
+
+def serial_blas() -> Any:
+    """A context in which BLAS starts no threads: waking them costs more than a small factorisation."""
+    return _shared.serial_blas()
+
+
+def in_parallel(function: Callable[[A], T], items: Sequence[A]) -> Iterator[T]:
+    if len(items) < 2 or threading.current_thread().name.startswith(_PREFIX):
+        yield from map(function, items)
+        return
+    with serial_blas():
+        yield from _shared.pool.map(function, items)

@@ -1,0 +1,1 @@
+"""Models: an expression of data and parameters, its derivatives, and its structure."""

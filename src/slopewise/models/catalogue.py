@@ -1,0 +1,79 @@
+"""The named models. Each is one row: a formula in `x`, and how to choose among answers that draw the same curve."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+Values = dict[str, float]
+MAX_DEGREE = 20
+
+
+class Named(NamedTuple):
+    formula: str
+    title: str
+    canonical: Callable[[Values], Values] | None = None
+    competes: bool = False
+    """Whether `compare` tries it unasked. A searched peak or frequency beats a line on pure noise, so those do not."""
+    amplitude: str | None = None
+    """The parameter that absorbs a shift of x, which lets the model be written about a round origin."""
+
+
+def _positive_width(v: Values) -> Values:
+    return v | {"width": abs(v["width"])}
+
+
+def _positive_wave(v: Values) -> Values:
+    a, omega, phase = v["a"], v["omega"], v["phase"]
+    if omega < 0:
+        a, omega, phase = -a, -omega, -phase
+    return v | {"a": abs(a), "omega": omega, "phase": math.remainder(phase + (math.pi if a < 0 else 0), math.tau)}
+
+
+def _positive_height(v: Values) -> Values:
+    return v | {"a": -v["a"], "k": -v["k"], "c": v["c"] + v["a"]} if v["a"] < 0 else v
+
+
+def _top_above_bottom(v: Values) -> Values:
+    return v | {"top": v["bottom"], "bottom": v["top"], "hill": -v["hill"]} if v["top"] < v["bottom"] else v
+
+
+def _polynomial(degree: int) -> Named:
+    formula = " + ".join(["c0", "c1*x", *(f"c{i}*x^{i}" for i in range(2, degree + 1))])
+    return Named(formula, f"Polynomial of degree {degree}", competes=degree <= 3)
+
+
+CATALOGUE = {
+    "line": Named("slope*x + intercept", "Straight line", competes=True),
+    "origin": Named("slope*x", "Line through the origin", competes=True),
+    **{f"poly{degree}": _polynomial(degree) for degree in range(2, MAX_DEGREE + 1)},
+    "log": Named("a + b*log(x)", "Logarithmic curve", competes=True),
+    "exp": Named("a*exp(b*x)", "Exponential", competes=True, amplitude="a"),
+    "power": Named("a*x^b", "Power law", competes=True),
+    "decay": Named("a*exp(-k*x) + c", "Exponential decay", competes=True, amplitude="a"),
+    "gauss": Named("a*exp(-(x - center)^2/(2*width^2)) + c", "Gaussian peak", _positive_width),
+    "lorentz": Named("a/(1 + ((x - center)/width)^2) + c", "Lorentzian peak", _positive_width),
+    "sine": Named("a*sin(omega*x + phase) + c", "Sine wave", _positive_wave),
+    "damped_sine": Named("a*exp(-k*x)*sin(omega*x + phase) + c", "Damped sine wave", _positive_wave),
+    "sigmoid": Named("a/(1 + exp(-k*(x - center))) + c", "Sigmoid", _positive_height, competes=True),
+    "dose_response": Named(
+        "bottom + (top - bottom)/(1 + (ec50/x)^hill)", "Four-parameter dose response", _top_above_bottom, competes=True
+    ),
+    "michaelis_menten": Named("vmax*x/(km + x)", "Michaelis-Menten curve", competes=True),
+}
+OTHER_NAMES = {
+    "poly1": "line",
+    "quadratic": "poly2",
+    "cubic": "poly3",
+    "exponential": "exp",
+    "gaussian": "gauss",
+    "lorentzian": "lorentz",
+    "logistic": "sigmoid",
+    "4pl": "dose_response",
+}
+
+
+def lookup(text: str) -> str | None:
+    """The name of the model that `text` names, whatever its case and hyphens; `linear` is one."""
+    name = text.strip().lower().replace("-", "_")
+    name = OTHER_NAMES.get(name, name)
+    return name if name in CATALOGUE or name == "linear" else None

@@ -1,0 +1,89 @@
+"""A model tied to the columns it reads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from slopewise.errors import InputError
+from slopewise.models import expression as e
+from slopewise.models.catalogue import CATALOGUE, Named
+from slopewise.models.curve import Curve, curve_of
+from slopewise.models.design import Design, design_of
+from slopewise.models.expression import Node
+from slopewise.models.parser import parse
+
+MAX_COEFFICIENTS = 5000
+_ORIGIN_SPANS = 2  # zero is "far" when it lies this many spans outside the range of x
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    """A name from the catalogue, `linear`, a formula as typed, or a function's name."""
+    expr: Node
+    params: tuple[str, ...]
+    left: Node | None = None
+    """The formula's left side, unless that is just the response. Its data are the inputs, the response, the extras."""
+    origin: float = 0.0
+    is_function: bool = False
+
+    @property
+    def named(self) -> Named | None:
+        return None if self.is_function else CATALOGUE.get(self.name)
+
+    @property
+    def curve(self) -> Curve:
+        return curve_of(self.expr, self.params)
+
+    @property
+    def design(self) -> Design | None:
+        return design_of(self.expr, self.params)
+
+    def holding(self, values: Mapping[str, float]) -> Model:
+        """The model with these parameters turned into constants."""
+        if not values:
+            return self
+        return replace(self, expr=e.substitute(self.expr, values), params=tuple(p for p in self.params if p not in values))
+
+    def about_round_origin(self, low: float, high: float) -> Model:
+        """Write an exponential about a round x near the data when zero is far away, where its amplitude overflows."""
+        span = high - low
+        if not span > 0 or max(low, -high) <= _ORIGIN_SPANS * span:
+            return self
+        digits = -math.floor(math.log10(span * (1 + 1e-9)))
+        unit = 10.0**-digits
+        origin = round(math.floor(low / unit + 1e-6) * unit, digits)
+        shifted = e.sub(e.data(0), e.number(origin))
+        return replace(self, expr=e.rewrite(self.expr, lambda n: shifted if n.op == "data" else n), origin=origin)
+
+
+@lru_cache
+def named_model(name: str) -> Model:
+    expr = e.rewrite(
+        parse(CATALOGUE[name].formula).right,
+        lambda n: n if n.op != "name" else e.data(0) if n.value == "x" else e.param(n.value),
+    )
+    return Model(name, expr, tuple(e.leaves(expr, "param")))
+
+
+@lru_cache(maxsize=16)
+def linear_model(columns: tuple[str, ...], levels: tuple[Sequence[Any] | None, ...]) -> Model:
+    """An intercept and one coefficient a column. A text column has one for each level but its first."""
+    terms: list[tuple[str, Node]] = [("intercept", e.ONE)]
+    for i, (name, categories) in enumerate(zip(columns, levels, strict=True)):
+        if categories is None:
+            terms.append((name, e.data(i)))
+            continue
+        present = [(code, level) for code, level in enumerate(categories) if level is not None]
+        terms += [(f"{name}[{level}]", Node("is", e.data(i), value=float(code))) for code, level in present[1:]]
+    names = tuple(name for name, _ in terms)
+    if len(names) > MAX_COEFFICIENTS:
+        raise InputError(f"The model has {len(names):,} coefficients; the limit is {MAX_COEFFICIENTS:,}. Use fewer x columns.")
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Two coefficients would be called {twice!r}. Rename that column or leave it out of x.")
+    return Model("linear", e.add(*(e.mul(e.param(name), term) for name, term in terms)), names)

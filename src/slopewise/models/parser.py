@@ -1,0 +1,175 @@
+"""Read a typed formula into a tree. Nothing in it is ever run as Python."""
+
+import difflib
+import math
+import re
+from functools import lru_cache
+from typing import NamedTuple, NoReturn
+
+from slopewise.errors import InputError
+from slopewise.models.calculus import ALIASES, FUNCTIONS
+from slopewise.models.expression import PI, Node, number
+from slopewise.models.tape import Tape
+
+MAX_LENGTH = 4000
+MAX_DEPTH = 60
+
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+NAME = re.compile(r"[^\W\d⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*")
+_TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+      | (?P<raised>⁻?[⁰¹²³⁴-⁹]+) | (?P<name>{NAME.pattern}) | (?P<quoted>`(?:[^`]|``)+`) | (?P<sign>\*\*|\S)""",
+    re.VERBOSE,
+)
+_SPELLINGS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/"}
+_ADVICE = {
+    ",": "A comma has no meaning here. Write decimals with a point; functions take one argument",
+    ".": "A dot has no meaning here. Write exp(x) for np.exp(x), and put a column's name in `backticks`",
+    "~": "Write = in place of ~",
+    "[": "Use round brackets, or put a column's name in `backticks`",
+    "`": "This backtick is never closed",
+    "=": "A formula has at most one =",
+    ")": "This bracket was never opened",
+}
+
+
+class Formula(NamedTuple):
+    """Both sides, with names not yet told apart: a `name` may be a column or a parameter, a `quoted` is a column."""
+
+    left: Node | None
+    right: Node
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    at: int
+
+
+@lru_cache(maxsize=256)
+def parse(text: str) -> Formula:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"The formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Shorten it.")
+    parser = _Parser(text)
+    left, right = None, parser.sum()
+    if parser.accept("="):
+        left, right = right, parser.sum()
+    if parser.next.kind != "end":
+        parser.unexpected()
+    return Formula(left, right)
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = [_Token(m.lastgroup or "", _SPELLINGS.get(m[0], m[0]), m.start()) for m in _TOKEN.finditer(text)]
+        self.tokens.append(_Token("end", "", len(text)))
+        self.index = self.nesting = 0
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[self.index]
+
+    def accept(self, *signs: str) -> str | None:
+        if self.next.kind != "sign" or self.next.text not in signs:
+            return None
+        self.index += 1
+        return self.tokens[self.index - 1].text
+
+    def fail(self, problem: str, at: int) -> NoReturn:
+        first = max(0, at - 60)
+        shown = re.sub(r"[\s\x00-\x1f]", " ", self.text[first : at + 40])
+        raise InputError(f"{problem} (character {at + 1} of the formula):\n  {shown}\n  {' ' * (at - first)}^")
+
+    def unexpected(self) -> NoReturn:
+        token, before = self.next, self.tokens[self.index - 1]
+        if token.kind in ("name", "number", "quoted") or token.text == "(":
+            quote = f", or `{before.text} {token.text}` for a column" if before.kind == token.kind == "name" else ""
+            self.fail(f"An operator is missing. Write {before.text}*{token.text} for a product{quote}", token.at)
+        self.fail(_ADVICE.get(token.text, f"{token.text!r} has no meaning in a formula. Remove it"), token.at)
+
+    def too_deep(self) -> NoReturn:
+        self.fail(f"The formula is nested more than {MAX_DEPTH} deep, which is the limit. Simplify it", self.next.at)
+
+    def build(self, op: str, *args: Node) -> Node:
+        node = Node(op, *args)
+        if node.depth > MAX_DEPTH:
+            self.too_deep()
+        if _is_constant(node) and not math.isfinite(Tape((), [node])(())[0]):
+            self.fail(
+                "The constant that ends here is undefined, or too large (the limit is 1e308). Correct it",
+                self.next.at - 1,
+            )
+        return node
+
+    def sum(self) -> Node:
+        terms = [self.product()]
+        while sign := self.accept("+", "-"):
+            terms.append(self.product() if sign == "+" else self.build("neg", self.product()))
+        return self.build("add", *terms) if len(terms) > 1 else terms[0]
+
+    def product(self) -> Node:
+        node = self.signed()
+        while sign := self.accept("*", "/"):
+            node = self.build("mul" if sign == "*" else "div", node, self.signed())
+        return node
+
+    def signed(self) -> Node:
+        self.nesting += 1
+        if self.nesting > MAX_DEPTH:
+            self.too_deep()
+        if sign := self.accept("+", "-"):
+            node = self.signed()
+            if sign == "-":
+                node = number(-node.value) if node.op == "number" else self.build("neg", node)
+        else:
+            node = self.atom()
+            if self.next.kind == "raised":
+                node = self.build("pow", node, self.literal(self.next.text.translate(_RAISED)))
+            elif self.accept("^"):
+                node = self.build("pow", node, self.signed())
+        self.nesting -= 1
+        return node
+
+    def literal(self, digits: str) -> Node:
+        if not math.isfinite(value := float(digits)):
+            self.fail("This number is too large (the limit is 1e308). Correct it", self.next.at)
+        self.index += 1
+        return number(value)
+
+    def atom(self) -> Node:
+        token = self.next
+        if token.kind == "number":
+            return self.literal(token.text)
+        if self.accept("("):
+            node = self.sum()
+            if self.next.kind == "end":
+                self.fail("This bracket is never closed. Add a )", token.at)
+            return node if self.accept(")") else self.unexpected()
+        if token.kind not in ("name", "quoted"):
+            if token.text in _ADVICE and token.text not in ")=":
+                self.unexpected()
+            self.fail("A number, a name or a bracket is missing here", token.at)
+        self.index += 1
+        if token.kind == "quoted":
+            return Node("quoted", value=token.text[1:-1].replace("``", "`"))
+        return self.named(token)
+
+    def named(self, token: _Token) -> Node:
+        function = ALIASES.get(token.text, token.text)
+        if self.next.text == "(" and function in FUNCTIONS:
+            return self.build(function, self.atom())
+        if self.next.text == "(":
+            known = [*FUNCTIONS, *ALIASES]
+            close = difflib.get_close_matches(token.text.lower(), known, n=1) if len(token.text) > 1 else []
+            hint = f"Did you mean {close[0]}?" if close else f"The functions are {', '.join(FUNCTIONS)}."
+            self.fail(
+                f"There is no function {token.text!r}. {hint} For a product write {token.text}*(...); "
+                "for a column put its name in `backticks`",
+                token.at,
+            )
+        return PI if token.text in ("pi", "π") else Node("name", value=token.text)
+
+
+def _is_constant(node: Node) -> bool:
+    return all(map(_is_constant, node.args)) if node.args else node.op == "number"

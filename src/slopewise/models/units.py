@@ -1,0 +1,83 @@
+"""The unit of each parameter, from the units of the columns: terms of a sum share a unit, and exponents have none."""
+
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from slopewise.models import expression as e
+from slopewise.models.expression import Node
+from slopewise.table import Array
+
+_MOST_UNKNOWNS = 300
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequence[str]) -> dict[str, str]:
+    """`units` has one entry a data column. A parameter is absent unless its unit follows from known ones."""
+    loose = [node for side in (left, right) for node in e.walk(side) if node.op in ("pow", "call")]
+    unknowns = [*map(e.param, names), *loose]
+    if not any(units) or len(unknowns) > _MOST_UNKNOWNS:
+        return {}
+    kinds = list(dict.fromkeys(unit or i for i, unit in enumerate(units)))
+    axes = np.eye(len(unknowns) + len(kinds))
+    none = 0 * axes[0]
+    equations: list[Array] = []
+
+    def powers(node: Node) -> Array:
+        if node.op == "data":
+            return axes[len(unknowns) + kinds.index(units[node.value] or node.value)]
+        if node.op in ("param", "call"):
+            return axes[unknowns.index(node)]
+        if node.op == "add":
+            # 1 + b*x makes b*x a pure number, while the constant of T + 273.15 takes the unit of T.
+            measured = any(arg.has_data and not arg.params for arg in node.args)
+            terms = [powers(arg) for arg in node.args if arg.params or arg.has_data or (arg == e.ONE and not measured)]
+            equations.extend(term - terms[0] for term in terms[1:])
+            return terms[0] if terms else none
+        args = list(map(powers, node.args))
+        if node.op in ("mul", "div"):
+            return args[0] + args[1] if node.op == "mul" else args[0] - args[1]
+        if node.op in ("neg", "abs", "sqrt"):
+            return args[0] / 2 if node.op == "sqrt" else args[0]
+        if node.op == "pow" and node.args[1].op == "number":
+            return args[0] * node.args[1].value
+        if node.op == "pow":
+            equations.append(args[1])
+            if not node.args[0].params and node.args[0].has_data:
+                return axes[unknowns.index(node)]
+        if node.args and node.args[0].params:
+            equations.append(args[0])
+        return none
+
+    equations.append(powers(left) - powers(right))
+    system = np.array(equations)
+    a, b = system[:, : len(unknowns)], -system[:, len(unknowns) :]
+    inverse = np.linalg.pinv(a)
+    solved, settled = inverse @ b, np.isclose(np.diag(inverse @ a), 1)
+    if not np.allclose(a @ solved, b):
+        return {}
+    found = {}
+    for name, row, known in zip(names, solved, settled, strict=False):
+        used = [(kind, Fraction(p).limit_denominator(12)) for kind, p in zip(kinds, row, strict=True) if abs(p) > 1e-6]
+        if known and all(isinstance(kind, str) for kind, _ in used):
+            found[name] = _spell([(str(kind), p) for kind, p in used])
+    return found
+
+
+def _spell(powers: list[tuple[str, Fraction]]) -> str:
+    if len(powers) == 1 and powers[0][1] == 1:
+        return powers[0][0]
+
+    def side(sign: int) -> list[str]:
+        words = []
+        for unit, p in powers:
+            if p * sign > 0:
+                word = f"({unit})" if re.search(r"[ /*·^⁰-⁹²³]", unit) else unit
+                raised = str(abs(p)).translate(_RAISED) if p.denominator == 1 else f"^({abs(p)})"
+                words.append(word if abs(p) == 1 else word + raised)
+        return words
+
+    above, below = side(1), side(-1)
+    return "/".join(["·".join(above) or "1", *below]) if powers else ""

@@ -1,0 +1,1 @@
+"""Rendering: text, figures and files, from one neutral description of tables and curves."""

@@ -1,0 +1,1 @@
+"""Results: immutable estimates, with their intervals, notes and descriptions."""

@@ -1,0 +1,172 @@
+"""Questions put to a fit: a prediction, an unknown read off the curve, a function of the parameters."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slopewise.errors import InputError
+from slopewise.models import expression as e
+from slopewise.models.curve import curve_of, spread, stack
+from slopewise.models.parser import parse
+from slopewise.report.numbers import general
+from slopewise.results.inference import Reading, quantile
+from slopewise.results.result import Estimate, Note
+from slopewise.solvers.factor import lengths, moved_by
+from slopewise.table import Array, Columns, listed
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+_INSIDE = 1025  # grid points across the data
+_OUTSIDE = np.geomspace(1e-3, 1e9, 400)  # distances beyond it, in spans
+_SECTIONS = 64  # each round of root finding cuts the bracket into this many
+_SAMPLED_MARGIN = 0.01  # of the span: a sample's ends fall short of the data's
+
+
+def prediction(fit: Fit, x: Any, reading: Reading) -> Estimate:
+    columns, n, _ = fit.layout.inputs(x)
+    if n != 1:
+        raise InputError(f"A prediction needs one value for each of {listed(c.name for c in fit.layout.x)}.")
+    value, error = (float(each[0]) for each in fit.errors_at(columns, 1, reading))
+    if not math.isfinite(value):
+        raise InputError(f"The model has no value at {x}. Predict at another x.")
+    reach = quantile(0.95, fit.error_dof) * error
+    return Estimate(value, error, value - reach, value + reach, extrapolation(fit, columns))
+
+
+def extrapolation(fit: Fit, x: Columns) -> tuple[Note, ...]:
+    """A note if any of these values lies outside the fitted data."""
+    for column, fitted, values in zip(fit.layout.x, fit.data.outline.x, x, strict=True):
+        low, high = fitted.min(), fitted.max()
+        margin = (high - low) * (1e-9 if fit.data.whole else _SAMPLED_MARGIN)
+        outside = values[(values < low - margin) | (values > high + margin)]
+        if column.kind != "text" and len(outside):
+            more = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
+            message = (
+                f"{column.bare} = {general(outside[0], 6)}{more} is an extrapolation beyond the data ({general(low, 6)} "
+                f"to {general(high, 6)}), where the model is untested; measure there if the answer matters."
+            )
+            return (Note("extrapolation", message),)
+    return ()
+
+
+def derive(fit: Fit, text: str, level: float) -> Estimate:
+    formula, params, solution = parse(text), fit.params, fit.solution
+    if formula.left is not None and formula.left.op != "name":
+        raise InputError("Give an expression of the parameters, such as log(2)/k, or name = expression.")
+    expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
+    if unknown := sorted(expr.params - set(params)):
+        raise InputError(f"{listed(unknown)} is no parameter of this fit. Use {listed(params)}.")
+    curve = curve_of(e.substitute(expr, {k: v for k, v in params.items() if k not in solution.values}), tuple(solution.values))
+    theta = np.array(list(solution.values.values()))
+    value, gradient = float(curve.values([], theta, 1)[0]), curve.gradient([], theta, 1)[:, 0]
+    if not math.isfinite(value):
+        values = ", ".join(f"{name} = {general(params[name])}" for name in sorted(expr.params))
+        raise InputError(f"{text} has no value at {values}. Check the expression.")
+    error = float(lengths(gradient @ solution.param_root)) * fit.error_scale
+    if solution.null is not None and moved_by(gradient @ solution.null, lengths(np.abs(gradient) @ np.abs(solution.null))):
+        return Estimate(value, math.inf, -math.inf, math.inf)
+    if not expr.params.isdisjoint(solution.at_bound):
+        error = math.nan
+    reach = quantile(level, fit.error_dof) * error
+    return Estimate(value, error, value - reach, value + reach)
+
+
+@np.errstate(all="ignore")
+def invert(fit: Fit, y: float, level: float, reading: Reading) -> Estimate:
+    if len(fit.layout.x) != 1 or fit.layout.x[0].kind == "text":
+        raise InputError("invert needs a model of exactly one numeric x column. Fit against one x.")
+    if not isinstance(y, numbers.Real) or not math.isfinite(y):
+        raise InputError(f"invert takes one finite reading, not {y!r}. Call it once for each.")
+    known, name, q = fit.data.outline.x[0], fit.layout.x[0].bare, quantile(level, fit.error_dof)
+    grid = _grid(known)
+    x, notes = _solution(fit, y, grid, float(known.min()), float(known.max()))
+
+    def outside_band(at: Array) -> Array:
+        values, errors = fit.errors_at([at], len(at), reading)
+        return np.abs(values - y) - q * errors
+
+    shape, at = fit.solution.shape, [np.array([x])]
+    slope = stack(curve_of(shape.expr, shape.names).along_x(at, spread(fit.solution.theta)), (1,))[1, 0]
+    error = float(fit.errors_at(at, 1, reading)[1][0] / np.abs(slope))
+    if not error > 0:
+        return Estimate(x, error, x + error, x + error, notes)
+    low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
+    if math.isinf(low) or math.isinf(high):
+        side = "either side" if math.isinf(low) and math.isinf(high) else "the low side" if math.isinf(low) else "the high side"
+        message = (
+            f"The interval for {name} at {general(y, 6)} is unbounded on {side}, because the curve is too flat there "
+            "for its scatter; measure where the curve is steeper, or add points."
+        )
+        notes += (Note("unbounded", message),)
+    return Estimate(x, error, low, high, notes)
+
+
+def _grid(known: Array) -> Array:
+    low, high = known.min(), known.max()
+    span = high - low or abs(high)
+    nearest = np.abs(known[known != 0]).min(initial=span)
+    towards_zero = np.geomspace(1e-12 * nearest, max(abs(low), abs(high), nearest), 300)
+    parts = np.linspace(low, high, _INSIDE), known[:_INSIDE], low - span * _OUTSIDE, high + span * _OUTSIDE
+    return np.unique(np.concatenate([*parts, towards_zero, -towards_zero, [0.0]]))
+
+
+def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple[float, tuple[Note, ...]]:
+    """The one crossing within the data, or else the nearest outside it."""
+
+    def miss(at: Array) -> Array:
+        return fit.values_at([at], len(at)) - y
+
+    misses = miss(grid)
+    sign = np.sign(misses)
+    distance = np.maximum(np.maximum(low - grid[1:], grid[:-1] - high), 0)
+    touches = np.flatnonzero(np.abs(misses[1:-1]) == 0) + 1
+    roots = [float(grid[i]) for i in touches if misses[i - 1] != 0 and np.any(misses[i:] != 0)]
+    brackets = np.flatnonzero(sign[:-1] * sign[1:] < 0)
+    for i in brackets[np.argsort(distance[brackets], kind="stable")][:12]:
+        root = _crossing(lambda at, s=sign[i + 1]: s * miss(at), grid[i], grid[i + 1])  # type: ignore[misc]
+        if abs(miss(np.array([root]))[0]) <= min(abs(misses[i]), abs(misses[i + 1])) + 1e-9 * abs(y):  # not a pole
+            roots.append(root)
+    name, slack = fit.layout.x[0].bare, 1e-9 * (high - low)
+    if not roots:
+        within = misses[(grid >= low) & (grid <= high)] + y
+        raise InputError(
+            f"There is no solution: the curve never reaches {general(y, 6)}. Over the data it runs from "
+            f"{general(np.nanmin(within))} to {general(np.nanmax(within))}; check the reading and its unit."
+        )
+    roots.sort(key=lambda root: max(low - root, root - high, 0))
+    inside = sorted(root for root in roots if low - slack <= root <= high + slack)
+    if len(inside) > 1:
+        raise InputError(
+            f"There are several solutions: the curve gives {general(y, 6)} at {name} = "
+            f"{listed((general(root, 6) for root in inside), quote=False)}. Fit one branch, with x_range."
+        )
+    notes = extrapolation(fit, [np.array(roots[:1])])
+    if not inside and len(roots) > 1:
+        message = f"There are several solutions outside the data, and this is the nearest; the next is {name} = {general(roots[1], 6)}."
+        notes += (Note("extrapolation", message),)
+    return roots[0], notes
+
+
+def _band_edge(outside: Callable[[Array], Array], path: Array) -> float:
+    """Walk from the estimate until the band leaves y. Where the model ends first, that is the edge."""
+    left = ~(outside(path[1:]) <= 0)
+    if not left.any():
+        return math.copysign(math.inf, path[-1] - path[0])
+    i = int(left.argmax())
+    return _crossing(outside, path[i], path[i + 1])
+
+
+def _crossing(function: Callable[[Array], Array], a: float, b: float) -> float:
+    """Where `function` stops being at most zero, on the way from a to b."""
+    for _ in range(9):
+        points = np.linspace(a, b, _SECTIONS + 1)
+        past = ~(function(points[1:]) <= 0)
+        i = int(past.argmax()) if past.any() else _SECTIONS - 1
+        a, b = points[i], points[i + 1]
+    return float(a)

@@ -1,0 +1,273 @@
+"""A fitted model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.dataset import Dataset
+from slopewise.data.layout import Layout
+from slopewise.errors import InputError
+from slopewise.problem import Problem, Solution
+from slopewise.report.document import Chart, Document
+from slopewise.results import alternatives, calibration, cautions, equation, fit_chart, fit_report, verdict
+from slopewise.results.inference import Reading, quantile, two_sided_p
+from slopewise.results.result import Estimate, Note, Result, data_notes, frozen, input_files, strict
+from slopewise.solvers.factor import lengths
+from slopewise.solvers.objective import refuse_if_changed, response_totals
+from slopewise.solvers.profile import profile_intervals
+from slopewise.table import Array, Columns
+
+FORMAT = 1
+
+
+class Answers(NamedTuple):
+    """What was asked of a fit, to be shown with it."""
+
+    predictions: Sequence[tuple[Any, Estimate]] = ()
+    inversions: Sequence[tuple[float, Estimate]] = ()
+    derived: Sequence[tuple[str, Estimate]] = ()
+    profile: dict[str, tuple[float, float]] | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Result):
+    """A model's parameters with their uncertainties. Print it for the report."""
+
+    problem: Problem
+    solution: Solution
+    answers: Answers = Answers()  # noqa: RUF009
+
+    @classmethod
+    def of(cls, problem: Problem, solution: Solution) -> Fit:
+        """The result of a solve. What needs every row is worked out now, unless the fit keeps every row."""
+        if solution.totals is None and solution.data.whole is None:
+            solution = solution._replace(totals=response_totals(solution.data))
+        return cls(problem, solution)
+
+    @property
+    def model(self) -> str:
+        return self.problem.model.name
+
+    @property
+    def origin(self) -> float:
+        """The x about which an exponential is written."""
+        return self.problem.model.origin
+
+    @property
+    def params(self) -> dict[str, float]:
+        known = {**self.problem.fixed, **self.solution.at_bound, **self.solution.values}
+        return {name: known[name] for name in self.problem.model.params}
+
+    @property
+    def stderr(self) -> dict[str, float]:
+        """0 for a fixed parameter, infinity for an undetermined one, NaN where there is no estimate."""
+        solution = self.solution
+        errors = dict.fromkeys(self.problem.model.params, 0.0) | dict.fromkeys(solution.at_bound, math.nan)
+        errors.update(zip(solution.values, (lengths(solution.param_root) * self.error_scale).tolist(), strict=True))
+        return errors | dict.fromkeys(solution.undetermined, math.inf)
+
+    @cached_property
+    def cov(self) -> Array:
+        """The covariance matrix, in the order of `params`."""
+        place = {name: i for i, name in enumerate(self.problem.model.params)}
+        root = np.zeros((len(place), self.solution.rank))
+        root[[place[name] for name in self.solution.values]] = self.solution.param_root * self.error_scale
+        cov = root @ root.T
+        for name in (*self.solution.undetermined, *self.solution.at_bound):
+            cov[place[name]] = cov[:, place[name]] = math.nan
+            cov[place[name], place[name]] = math.inf if name in self.solution.undetermined else math.nan
+        return frozen(cov)
+
+    @property
+    def p_values(self) -> dict[str, float]:
+        """For each parameter being zero; NaN where that cannot be tested."""
+        params, dof = self.params, self.error_dof
+        return {k: two_sided_p(params[k] / s, dof) if 0 < s < math.inf else math.nan for k, s in self.stderr.items()}
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """Of the parameters whose unit follows from the columns' units."""
+        return equation.units_of(self.problem)
+
+    @cached_property
+    def equation(self) -> str:
+        """In the columns' own names, with enough digits to be typed back in."""
+        return equation.as_text(self)
+
+    @property
+    def n(self) -> int:
+        return self.data.census.n
+
+    @property
+    def dof(self) -> int:
+        return self.n - self.solution.rank
+
+    @property
+    def rss(self) -> float:
+        """The weighted residual sum of squares: chi-square under `sigma`."""
+        return self.solution.norm * self.solution.norm
+
+    @property
+    def scatter(self) -> float:
+        """The residual standard deviation, for a row of weight 1."""
+        return self.solution.norm / math.sqrt(self.dof) if self.dof > 0 else math.nan
+
+    @property
+    def r_squared(self) -> float:
+        """About the mean, whether or not the model has an intercept."""
+        return self._explained(0)
+
+    @property
+    def r_squared_uncentered(self) -> float:
+        """About zero, as spreadsheets give it for a line through the origin."""
+        return self._explained(1)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Measured minus fitted, for each row used. Of many rows this reads the source again."""
+        refuse_if_changed(self.solution)
+        return frozen(np.concatenate([self.solution.residuals(block) for block in self.data.blocks()]))
+
+    @property
+    def alternatives(self) -> dict[str, dict[str, float]]:
+        """What other customary methods give."""
+        return {name: dict(values) for name, values in self._alternatives.items()}
+
+    @property
+    def cautions(self) -> tuple[Note, ...]:
+        """The notes that make part of the answer meaningless."""
+        return cautions.of(self)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        answers = self.answers
+        asked = (note for each in answers[:3] for _, estimate in each for note in estimate.notes)
+        return (*self.cautions, *data_notes(self.data), *self.verdict.notes, *asked)
+
+    def predict(self, x: Any) -> Any:
+        """The fitted value at one x or many: numbers, dates, rows of several inputs, or a table that has the columns."""
+        columns, n, one = self.layout.inputs(x)
+        values = self.values_at(columns, n)
+        return float(values[0]) if one else values
+
+    def band(
+        self, x: Any, kind: str = "confidence", level: float = 0.95, *, sigma: Any = None, weight: Any = None
+    ) -> tuple[Any, Any]:
+        """Where the true curve lies (`confidence`), or a new reading will (`prediction`).
+
+        In a weighted fit, `sigma` or `weight` says how good the new reading is.
+        """
+        if kind not in ("confidence", "prediction"):
+            raise InputError(f"There is no band {kind!r}. Choose 'confidence' or 'prediction'.")
+        if kind == "confidence" and (sigma is not None or weight is not None):
+            raise InputError("sigma and weight describe a new reading. Give them with kind='prediction'.")
+        columns, n, one = self.layout.inputs(x)
+        values, errors = self.errors_at(columns, n, Reading(sigma, weight) if kind == "prediction" else None)
+        reach = quantile(level, self.error_dof) * errors
+        low, high = values - reach, values + reach
+        return (float(low[0]), float(high[0])) if one else (low, high)
+
+    def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[float, float]]:
+        """`wald` is symmetric. `profile` follows the residual sum itself, and is infinite where the data set no limit."""
+        if method not in ("wald", "profile"):
+            raise InputError(f"There is no interval method {method!r}. Choose 'wald' or 'profile'.")
+        q, params = quantile(level, self.error_dof), self.params
+        wald = {
+            name: (-s, s) if s == math.inf else (params[name] - q * s, params[name] + q * s) if s else (params[name],) * 2
+            for name, s in self.stderr.items()
+        }
+        if method == "wald":
+            return wald
+        return wald | profile_intervals(self.problem, self.solution, q * self.error_scale)
+
+    def invert(self, y: float, level: float = 0.95, *, sigma: Any = None, weight: Any = None) -> Estimate:
+        """The x at which the curve gives `y`. The interval is where the prediction band crosses y."""
+        return calibration.invert(self, y, level, Reading(sigma, weight))
+
+    def derive(self, expression: str, level: float = 0.95) -> Estimate:
+        """A function of the parameters, such as `log(2)/k`, with their covariance carried through."""
+        return calibration.derive(self, expression, level)
+
+    def asked(
+        self,
+        *,
+        predict: Iterable[Any] = (),
+        invert: Iterable[float] = (),
+        derive: Iterable[str] = (),
+        profile: bool | None = False,
+        sigma: Any = None,
+        weight: Any = None,
+    ) -> Fit:
+        """This fit, with answers in its report and exports. `profile=None` profiles where that is quick and matters."""
+        answers = Answers(
+            [(x, calibration.prediction(self, x, Reading(sigma, weight))) for x in predict],
+            [(y, self.invert(y, sigma=sigma, weight=weight)) for y in invert],
+            [(text, self.derive(text)) for text in derive],
+            self.intervals(method="profile") if profile else None if profile is False else fit_report.telling_profile(self),
+        )
+        return replace(self, answers=answers)
+
+    def to_dict(self) -> dict[str, Any]:
+        return strict({"format": FORMAT, **fit_report.summary(self)})
+
+    def report(self) -> Document:
+        return fit_report.document(self)
+
+    def chart(self) -> Chart:
+        return fit_chart.chart(self)
+
+    @property
+    def inputs(self) -> Sequence[Path]:
+        return input_files(self.data)
+
+    @property
+    def data(self) -> Dataset:
+        return self.solution.data
+
+    @property
+    def layout(self) -> Layout:
+        return self.data.layout
+
+    @property
+    def error_scale(self) -> float:
+        """The scatter that standard errors assume."""
+        if self.problem.absolute:
+            return 1.0
+        return self.solution.scatter[0] if self.solution.scatter else self.scatter
+
+    @property
+    def error_dof(self) -> float:
+        """The degrees of freedom of that scatter: infinite when it is stated."""
+        return math.inf if self.problem.absolute else self.solution.scatter[1] if self.solution.scatter else self.dof
+
+    @cached_property
+    def verdict(self) -> verdict.Verdict:
+        return verdict.judge(self)
+
+    def values_at(self, x: Columns, n: int) -> Array:
+        return self.solution.shape.values(x, self.solution.theta, n)
+
+    def errors_at(self, x: Columns, n: int, reading: Reading | None = None) -> tuple[Array, Array]:
+        """Fitted values, and the standard error of each or of a new reading there."""
+        solution, values = self.solution, self.values_at(x, n)
+        errors = lengths(solution.shape.gradient(x, solution.theta, n).T @ solution.root) * self.error_scale
+        return values, errors if reading is None else np.hypot(errors, reading.noise(self, x, values))
+
+    @cached_property
+    def _alternatives(self) -> dict[str, dict[str, float]]:
+        return alternatives.of(self)
+
+    @cached_property
+    def _totals(self) -> tuple[float, float]:
+        return self.solution.totals or response_totals(self.data)
+
+    def _explained(self, about: int) -> float:
+        total = self._totals[about]
+        return 1 - (self.solution.norm / total) ** 2 if total > 0 else math.nan

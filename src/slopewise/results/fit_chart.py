@@ -1,0 +1,84 @@
+"""What a fit shows: the points, the curve with its band, and the residuals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slopewise.data.block import Block, row_numbers, spread_over
+from slopewise.report.document import Chart, Marks, Panel
+from slopewise.results.equation import notation_for
+from slopewise.results.inference import quantile
+from slopewise.table import Array
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+DRAWN_POINTS = 5000
+GREY = 6
+_CURVE_POINTS = 400
+_LOG_AXIS = 300  # positive x that spans this ratio, and crowds at the low end, is drawn on a log axis
+_LONGEST_TITLE = 75
+
+
+def chart(fit: Fit) -> Chart:
+    block, left_out = drawn(fit), fit.data.census.left_out
+    one_x = len(block.x) == 1 and fit.layout.x[0].kind != "text"
+    y_label = response_label(fit)
+    x_label = fit.layout.label(fit.layout.x[0]) if one_x else f"fitted {y_label}"
+    main: list[Marks] = []
+    below: list[Marks] = []
+    for rows, kind, label in ((block, "points", "measured"), (left_out, "hollow", "left out")):
+        if rows is not None:
+            fitted = fit.values_at(rows.x, rows.n)
+            label = f"a sample of {rows.n:,} of {fit.n:,} rows" if rows is block and rows.n < fit.n else label
+            points = Marks(kind, rows.x[0] if one_x else fitted, rows.y, None, label, 0, row_numbers(rows.rows))  # type: ignore[arg-type]
+            main.append(points)
+            below.append(points._replace(y=rows.y - fitted, label=""))
+    if fit.problem.absolute and block.w is not None and block.n <= _CURVE_POINTS:
+        main.append(Marks("bars", main[0].x, block.y - 1 / block.w, block.y + 1 / block.w))
+    across = np.concatenate([marks.x[np.isfinite(marks.x)] for marks in below])
+    log_x = one_x and crowded(across)
+    grid = grid_over(across, log_x)
+    if one_x:
+        grid = np.union1d(grid, 0.0) if fit.model == "origin" and not log_x and abs(grid).min() < np.ptp(grid) else grid
+        main += curve_marks(fit, grid)
+    else:
+        main.append(Marks("line", grid, grid, label="perfect fit", colour=1))
+    below.append(Marks("dashed", grid[[0, -1]], np.zeros(2), colour=GREY))
+    title = fit.equation if len(fit.equation) <= _LONGEST_TITLE else ""
+    return Chart([Panel(main, x_label, y_label, title, log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals")
+
+
+def drawn(fit: Fit, most: int = DRAWN_POINTS) -> Block:
+    """The rows to draw: thinned when they are many, with the farthest from the curve kept."""
+    block = fit.data.outline
+    if block.n <= most:
+        return block
+    farthest = np.argsort(np.abs(fit.solution.residuals(block)))[-most // 100 :]
+    return block.take(np.union1d(spread_over(block.n, most - len(farthest)), farthest))
+
+
+def response_label(fit: Fit) -> str:
+    left = fit.problem.model.left
+    return notation_for(fit.layout).write(left) if left else fit.layout.label(fit.layout.y)
+
+
+def crowded(x: Array) -> bool:
+    return bool(x.min() > 0 and x.max() > _LOG_AXIS * x.min() and np.median(x) < 0.1 * x.max())
+
+
+def grid_over(x: Array, log_x: bool) -> Array:
+    """Even steps, and more where the data is dense, so that narrow features are drawn whole."""
+    even = (np.geomspace if log_x else np.linspace)(x.min(), x.max(), _CURVE_POINTS)
+    return np.union1d(even, np.quantile(x, np.linspace(0, 1, _CURVE_POINTS)))
+
+
+def curve_marks(fit: Fit, grid: Array) -> list[Marks]:
+    values, errors = fit.errors_at([grid], len(grid))
+    reach = quantile(0.95, fit.error_dof) * errors
+    line = Marks("line", grid, values, label="fit", colour=1)
+    if not np.isfinite(reach).any():
+        return [line]
+    return [line, Marks("band", grid, values - reach, values + reach, "95% confidence band", 1)]

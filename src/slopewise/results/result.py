@@ -1,0 +1,155 @@
+"""What every result can do."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import name_rows
+from slopewise.data.dataset import Dataset
+from slopewise.report.document import Chart, Document, Text
+from slopewise.report.output import check_target, write_atomically
+from slopewise.report.text import as_text
+from slopewise.table import Array, listed
+
+Writer = Callable[[Path], object]
+SERIOUS = ("undetermined", "at_bound", "separation", "rival_solution")
+"""The notes that make part of an answer meaningless. They are warned of, and reported first."""
+
+
+class Note(NamedTuple):
+    code: str
+    message: str
+
+    def text(self) -> Text:
+        return Text(self.message, "warning" if self.code in SERIOUS else "note")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its standard error and interval. It unpacks as those four numbers."""
+
+    value: float
+    stderr: float
+    low: float
+    high: float
+    notes: tuple[Note, ...] = field(default=(), compare=False)
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.value, self.stderr, self.low, self.high))
+
+    def to_dict(self) -> dict[str, float]:
+        return dict(zip(("value", "stderr", "low", "high"), self, strict=True))
+
+
+class Result(ABC):
+    @property
+    @abstractmethod
+    def notes(self) -> tuple[Note, ...]: ...
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Sequence[Path]:
+        """The files that were read, which saving must not overwrite."""
+
+    @abstractmethod
+    def report(self) -> Document: ...
+
+    @abstractmethod
+    def chart(self) -> Chart: ...
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that are strict JSON: None stands for NaN and infinity."""
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the result and return the Matplotlib figure. Given `ax`, draw the main panel there."""
+        from slopewise.report.figure import as_figure, draw
+
+        if ax is None:
+            return as_figure(self.chart(), shown=True)
+        draw(ax, self.chart().panels[0])
+        return ax.figure
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result in the format that the extension names."""
+        writers = self.writers()
+        target = check_target(path, writers, self.inputs)
+        write_atomically(target, writers[target.suffix.lower()])
+
+    def writers(self) -> dict[str, Writer]:
+        """By extension, a function that writes this result to a path."""
+        return {
+            **dict.fromkeys((".png", ".svg", ".pdf"), self._write_figure),
+            ".json": lambda path: path.write_text(json.dumps(self.to_dict(), indent=1), encoding="utf-8"),
+            ".txt": lambda path: path.write_text(f"{self}\n", encoding="utf-8"),
+        }
+
+    def _write_figure(self, path: Path) -> None:
+        from slopewise.report.figure import as_figure
+
+        as_figure(self.chart()).savefig(path, dpi=200)
+
+    def __repr__(self) -> str:
+        return as_text(self.report())
+
+
+def strict(value: Any) -> Any:
+    """`value` as strict JSON."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Note):
+        return value._asdict()
+    if isinstance(value, Mapping):
+        return {str(key): strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [strict(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def input_files(data: Dataset) -> Sequence[Path]:
+    return data.source.table.paths if data.source.table else ()
+
+
+def data_notes(data: Dataset) -> list[Note]:
+    """What was skipped or passed over."""
+    census, notes = data.census, []
+    if census.skipped:
+        rows = name_rows(census.skipped_rows, data.sample.places, census.skipped)
+        notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {'it' if census.skipped == 1 else 'them'}."))
+    if data.layout.passed_over:
+        names = listed(data.layout.passed_over)
+        notes.append(Note("columns_left_out", f"Left out {names} as a row counter or label; name every x column to use it."))
+    return notes
+
+
+def data_lines(data: Dataset) -> list[Text]:
+    """What was read, and which rows were used."""
+    census, layout, table = data.census, data.layout, data.source.table
+    lines = [table.summary] if table and table.summary else []
+    counts = [f"{census.n:,} used"] + [f"{census.skipped:,} skipped"] * (census.skipped > 0)
+    if census.left_out is not None:
+        rows = name_rows(census.left_out.rows, census.left_out.places, census.excluded)
+        counts.append(f"{census.excluded:,} left out as asked ({rows})")
+    if weightless := census.total - census.n - census.skipped - census.excluded:
+        counts.append(f"{weightless:,} of weight 0")
+    lines.append(f"Rows: {', '.join(counts)}.")
+    for column in dict.fromkeys(layout.columns):
+        if column.kind in ("date", "duration"):
+            lines.append(f"{column.name} counts as {layout.unit(column) if column.kind == 'date' else 'seconds'}.")
+    return [Text(" ".join(line if line.endswith(".") else line + "." for line in lines), "detail")]

@@ -1,0 +1,1 @@
+"""Solvers: from a problem to its minimum. They know no file, frame or terminal."""

@@ -1,0 +1,87 @@
+"""The main verb."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from slopewise.errors import FitWarning
+from slopewise.problem import Problem
+from slopewise.results.fit import Fit
+from slopewise.solvers.solve import solve
+from slopewise.verbs.pose import ModelLike, pose
+
+
+def fit(
+    data: Any = None,
+    model: ModelLike = "line",
+    *,
+    x: Any = None,
+    y: Any = None,
+    sigma: Any = None,
+    sigma_x: Any = None,
+    weights: Any = None,
+    loss: str = "squares",
+    start: Mapping[str, float] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    exclude: Iterable[int] = (),
+    x_range: tuple[Any, Any] | None = None,
+    **reading: Any,
+) -> Fit:
+    """Fit a model by least squares.
+
+    Args:
+        data: A path or glob, a pandas, Polars, Arrow or Dask frame, or a dict of columns.
+        model: A name such as `line`, `poly3` or `decay`, a formula such as `a*exp(-x/tau)`, or a function `f(x, a, b)`.
+        x, y: A column's name or an array. `x` may be several names or a 2-D array.
+        sigma: The known standard uncertainty of y: a column, number, array or expression. Errors are not rescaled.
+        sigma_x: The same for x. The fit is then by orthogonal distance.
+        weights: Relative weights of the squared residuals. Errors are rescaled to the scatter.
+        loss: `huber` discounts rows that lie far from the curve.
+        start, fixed, bounds: By parameter name, for any subset. Whatever has no start is searched for.
+        exclude: Rows to leave out, as the notes number them.
+        x_range: The window of x to keep.
+        **reading: For a file: `sheet`, `cells`, `decimal`, `encoding`, `dates`, `missing`, `scheduler`.
+
+    Raises:
+        InputError: The file, a column, the formula or an option cannot be used.
+        FitError: No converged answer was found.
+    """
+    problem = pose(
+        data,
+        model,
+        x=x,
+        y=y,
+        sigma=sigma,
+        sigma_x=sigma_x,
+        weights=weights,
+        loss=loss,
+        start=start,
+        fixed=fixed,
+        bounds=bounds,
+        exclude=exclude,
+        x_range=x_range,
+        **reading,
+    )
+    result = fitted(problem)
+    for note in result.cautions:
+        warnings.warn(note.message, FitWarning, stacklevel=2)
+    return result
+
+
+def fitted(problem: Problem) -> Fit:
+    problem = about_origin(problem)
+    return Fit.of(problem, solve(problem))
+
+
+def about_origin(problem: Problem) -> Problem:
+    """Move an exponential's origin to the data, unless the caller has said something about its amplitude."""
+    named = problem.model.named
+    if not named or not named.amplitude or problem.model.origin:
+        return problem
+    if any(named.amplitude in option for option in (problem.start, problem.fixed, problem.bounds)):
+        return problem
+    problem.data.survey()
+    x = problem.data.outline.x[0]
+    return replace(problem, model=problem.model.about_round_origin(float(x.min()), float(x.max()))) if len(x) else problem

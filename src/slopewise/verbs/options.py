@@ -1,0 +1,103 @@
+"""Check the options that the verbs share."""
+
+import math
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from slopewise.data.layout import Layout
+from slopewise.errors import InputError
+from slopewise.table import listed
+
+LOSSES = ("squares", "huber")
+
+
+def check_combination(sigma: Any, sigma_x: Any, weights: Any, loss: str) -> None:
+    if loss not in LOSSES:
+        raise InputError(f"There is no loss {loss!r}. Choose 'squares' or 'huber'.")
+    if sigma is not None and weights is not None:
+        raise InputError("sigma and weights cannot be combined. Give sigma for known uncertainties, weights for relative trust.")
+    if sigma_x is not None and sigma is None:
+        raise InputError("sigma_x needs sigma: the fit weighs errors in x against errors in y. Give both.")
+    if loss == "huber" and sigma is not None:
+        raise InputError(
+            f"loss='huber' cannot be combined with {'sigma' if sigma_x is None else 'sigma and sigma_x'}: the Huber loss "
+            "estimates the scatter that sigma states. Give weights of 1/sigma^2 instead."
+        )
+
+
+def rows_to_exclude(exclude: Any) -> tuple[int, ...]:
+    if exclude is None:
+        return ()
+    try:
+        rows = list(exclude) if isinstance(exclude, Iterable) else [exclude]
+        if any(type(row).__name__ == "bool" for row in rows):
+            raise TypeError
+        return tuple(sorted(set(map(operator.index, rows))))
+    except TypeError:
+        raise InputError("exclude takes whole row numbers, such as [3, 7]. For a mask, give np.flatnonzero(mask).") from None
+
+
+def window(x_range: Any, layout: Layout) -> tuple[float, float]:
+    if len(layout.x) != 1:
+        raise InputError("x_range needs exactly one x column. Use exclude, or filter the rows first.")
+    try:
+        low, high = x_range
+    except (TypeError, ValueError):
+        raise InputError("x_range takes a pair (low, high); either may be None.") from None
+    low, high = (end if value is None else float(layout.inputs(value)[0][0][0]) for value, end in ((low, -math.inf), (high, math.inf)))
+    if not low <= high:
+        raise InputError(f"x_range runs from {low:g} down to {high:g}. Give the low end first.")
+    return low, high
+
+
+def values_by_name(option: str, values: Any, params: Sequence[str]) -> dict[str, float]:
+    """A `{name: value}` option, checked against the model's parameters."""
+    return {name: _number(option, name, value) for name, value in _by_name(option, values, params).items()}
+
+
+def constraints(
+    params: Sequence[str], start: Any, fixed: Any, bounds: Any
+) -> tuple[dict[str, float], dict[str, float], dict[str, tuple[float, float]]]:
+    if start is None and fixed is None and bounds is None:
+        return {}, {}, {}
+    starts, held = values_by_name("start", start, params), values_by_name("fixed", fixed, params)
+    box = {name: _limits(name, pair) for name, pair in _by_name("bounds", bounds, params).items()}
+    for name, (low, high) in box.items():
+        for option, values in (("start", starts), ("fixed", held)):
+            if not low <= values.get(name, low) <= high:
+                raise InputError(f"{option} puts {name} at {values[name]:g}, outside its bounds {low:g} to {high:g}. Change one.")
+    if both := [name for name in held if starts.get(name, held[name]) != held[name]]:
+        raise InputError(f"start and fixed give {listed(both)} different values. Leave one out.")
+    if len(held) == len(params):
+        raise InputError("fixed holds every parameter, so there is nothing to fit. Leave at least one free.")
+    return {k: v for k, v in starts.items() if k not in held}, held, {k: v for k, v in box.items() if k not in held}
+
+
+def _by_name(option: str, values: Any, params: Sequence[str]) -> Mapping[str, Any]:
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping):
+        raise InputError(f"{option} takes a dict by parameter name. The parameters are {listed(params)}.")
+    if unknown := [name for name in values if name not in params]:
+        raise InputError(f"{option} names {listed(unknown)}, but the parameters are {listed(params)}. Use those names.")
+    return values
+
+
+def _number(option: str, name: str, value: Any, infinite: bool = False) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if math.isnan(number) or (math.isinf(number) and not infinite):
+        raise InputError(f"{option} gives {name} the value {value!r}. Give a finite number.")
+    return number
+
+
+def _limits(name: str, pair: Any) -> tuple[float, float]:
+    if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+        raise InputError(f"bounds for {name} must be a pair (low, high); either may be None.")
+    low, high = (end if v is None else _number("bounds", name, v, True) for v, end in zip(pair, (-math.inf, math.inf), strict=True))
+    if not low < high:
+        raise InputError(f"bounds for {name} run from {low:g} to {high:g}. Put the low end below the high, or use fixed.")
+    return low, high

@@ -1,0 +1,186 @@
+"""Turn a verb's arguments into a problem."""
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from slopewise.data.block import Block, row_numbers
+from slopewise.data.census import Rules
+from slopewise.data.dataset import Dataset
+from slopewise.data.layout import Layout, short_names
+from slopewise.data.tables import LOAD_BYTES, Piece, Table
+from slopewise.errors import InputError
+from slopewise.models import expression as e
+from slopewise.models.catalogue import lookup
+from slopewise.models.expression import Node
+from slopewise.models.function import expression_of, parameters_of
+from slopewise.models.model import Model, linear_model, named_model
+from slopewise.models.parser import parse
+from slopewise.models.printing import Notation
+from slopewise.problem import Finish, Problem, Weighting
+from slopewise.table import Column, listed, matches
+from slopewise.verbs import options
+from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_of
+from slopewise.verbs.roles import Given, Roles, choose, gather
+
+ModelLike = str | Callable[..., Any]
+
+
+def pose(
+    data: Any,
+    model: ModelLike,
+    *,
+    x: Any = None,
+    y: Any = None,
+    sigma: Any = None,
+    sigma_x: Any = None,
+    weights: Any = None,
+    loss: str = "squares",
+    start: Mapping[str, float] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    bounds: Mapping[str, Any] | None = None,
+    exclude: Iterable[int] = (),
+    x_range: Any = None,
+    verb: str = "fit",
+    carry: Sequence[Column] = (),
+    most_bytes: int = LOAD_BYTES,
+    **reading: Any,
+) -> Problem:
+    """The arguments are those of `fit`. The `carry` columns ride along at the end of each block's extras."""
+    options.check_combination(sigma, sigma_x, weights, loss)
+    excluded = options.rows_to_exclude(exclude)
+    trust = {k: v for k, v in (("sigma", sigma), ("weights", weights), ("sigma_x", sigma_x)) if v is not None}
+    arrays = {f"<{option}>": value for option, value in trust.items() if not _is_text_or_number(value)}
+    name = lookup(model) if isinstance(model, str) else None
+    wanted = names_of(*parse(model)) if name is None and isinstance(model, str) else []
+    given = gather(data, x, y, arrays, wanted, excluded, **reading)
+    bound = _bind(model, name, given, [*arrays, *(c.name for c in carry), *_aside(trust, given)], verb)
+    roles, extra = bound.roles, bound.extra
+    weighting = _weighting(trust, given.table.columns, roles, extra) if trust else None
+    layout = Layout(tuple(roles.x), roles.y, (*extra, *carry), passed_over=roles.passed_over)
+    layout = _as_numbers(layout, categories=name == "linear", carried=len(carry))
+    left = bound.model.left
+    finish = Finish(left, Notation(layout.short_names).write(left) if left else "", weighting) if left or weighting else None
+    dataset = open_dataset(given.table, layout, excluded, x_range, finish, most_bytes)
+    resolved = linear_in(dataset) if name == "linear" else bound.model
+    start, fixed, box = options.constraints(resolved.params, start, fixed, bounds)
+    return Problem(resolved, dataset, weighting, loss, start, fixed, box)
+
+
+def open_dataset(
+    table: Table,
+    layout: Layout,
+    exclude: Sequence[int] = (),
+    x_range: Any = None,
+    finish: Finish | None = None,
+    most_bytes: int = LOAD_BYTES,
+) -> Dataset:
+    piece = table.load(layout.names, most_bytes)
+    layout = layout.coded(table, piece)
+    if exclude:
+        _check_exclude(exclude, table, piece)
+    window = None if x_range is None else options.window(x_range, layout)
+    return Dataset.open(table, layout, Rules([c.name for c in layout.columns], exclude, window, finish), piece)
+
+
+def linear_in(data: Dataset) -> Model:
+    """The `linear` model of a dataset's inputs. Labels that occur only in rows left out get no coefficient."""
+    layout = data.layout
+    text = {i: layout.codings[c.name] for i, c in enumerate(layout.x) if c.kind == "text"}
+    if text:
+        counts = data.reduce(partial(_count_levels, {i: len(c.levels) for i, c in text.items()}), _add_each)
+        for i, coding in text.items():
+            text[i] = coding._replace(levels=tuple(v if n else None for v, n in zip(coding.levels, counts[i], strict=True)))
+        data.source.known = layout._replace(codings={**layout.codings, **{layout.x[i].name: c for i, c in text.items()}})
+    return linear_model(tuple(short_names(layout.x)), tuple(text[i].levels if i in text else None for i in range(len(layout.x))))
+
+
+def _count_levels(sizes: Mapping[int, int], block: Block) -> dict[int, Any]:
+    return {i: np.bincount(block.x[i].astype(np.intp), minlength=size) for i, size in sizes.items()}
+
+
+def _add_each(a: dict[int, Any], b: dict[int, Any]) -> dict[int, Any]:
+    return dict(zip(a, map(operator.add, a.values(), b.values()), strict=True))
+
+
+def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str], verb: str) -> Bound:
+    if isinstance(model, str) and name is None:
+        return bind_formula(model, given, aside)
+    roles = choose(given, aside, many=name == "linear", verb=verb)
+    if name == "linear":
+        return Bound(Model(name, e.ZERO, ()), roles, [])  # its terms wait for the levels of text columns
+    if name is not None:
+        if len(roles.x) != 1:
+            raise InputError(f"{name!r} takes one x column, and {len(roles.x)} were given. For several, use 'linear'.")
+        return Bound(named_model(name), roles, [])
+    if not callable(model):
+        raise InputError(f"The model must be a name, a formula or a function, not a {type(model).__name__}. Give arrays as x= and y=.")
+    title = getattr(model, "__name__", "f").replace("<lambda>", "f")
+    return Bound(Model(title, expression_of(model, len(roles.x)), parameters_of(model), is_function=True), roles, [])
+
+
+def _is_text_or_number(value: Any) -> bool:
+    return isinstance(value, str | numbers.Real) or getattr(value, "ndim", 1) == 0
+
+
+def _aside(trust: Mapping[str, Any], given: Given) -> list[str]:
+    """The columns that hold uncertainties. One inside an expression may be x or y too, unless there are enough without."""
+    columns = given.table.columns
+    texts = [value for value in trust.values() if isinstance(value, str)]
+    if not texts:
+        return []
+    plain = [c.name for text in texts for c in matches(columns, text)]
+    inside = [c.name for t in texts if not matches(columns, t) for name in names_of(*parse(t)) for c in matches(columns, name)]
+    usable = [c.name for c in columns if c.kind != "text" and not c.name.startswith("<")]
+    if len(usable) <= 2:
+        return []
+    return plain + inside if len(set(usable) - {*plain, *inside}) >= 2 else plain
+
+
+def _weighting(trust: Mapping[str, Any], columns: Sequence[Column], roles: Roles, extra: list[Column]) -> Weighting:
+    def expression(option: str) -> Node:
+        value = trust[option]
+        if _is_text_or_number(value) and not isinstance(value, str):
+            node = e.number(value)
+        else:
+            text = value if isinstance(value, str) else f"<{option}>"
+            text = "`" + text.replace("`", "``") + "`" if matches(columns, text) else text
+            node = bind_expression(text, option, columns, roles, extra)
+        if node.op == "number" and not (math.isfinite(node.value) and (node.value > 0 or (option == "sigma_x" and node.value == 0))):
+            raise InputError(f"{option} is {node.value:g} in every row. Make it a finite number above zero.")
+        return node
+
+    kind: Literal["sigma", "weights"] = "sigma" if "sigma" in trust else "weights"
+    if "sigma_x" in trust and len(roles.x) != 1:
+        raise InputError("sigma_x cannot be combined with several x columns. Fit one x, or leave sigma_x out.")
+    return Weighting(kind, expression(kind), len(roles.x), expression("sigma_x") if "sigma_x" in trust else None)
+
+
+def _as_numbers(layout: Layout, categories: bool, carried: int) -> Layout:
+    """Text is read as categories only by `linear`. Elsewhere it must be numbers, and the first cell that is not is named."""
+    if all(column.kind != "text" for column in layout.columns):
+        return layout
+    x, (y, *extra) = layout.x, (_numeric(c) for c in (layout.y, *layout.extra))
+    keep = len(extra) - carried
+    return layout._replace(x=x if categories else tuple(map(_numeric, x)), y=y, extra=(*extra[:keep], *layout.extra[keep:]))
+
+
+def _numeric(column: Column) -> Column:
+    return column._replace(kind="number") if column.kind == "text" else column
+
+
+def _check_exclude(exclude: Sequence[int], table: Table, piece: Piece | None) -> None:
+    if table.places:
+        raise InputError("exclude cannot be used on several files or partitions, whose rows are numbered apart. Use x_range.")
+    if piece is not None and len(piece.rows):
+        rows = piece.rows if isinstance(piece.rows, range) else set(row_numbers(piece.rows).tolist())
+        if absent := [row for row in exclude if row not in rows]:
+            raise InputError(
+                f"exclude names {listed(absent)}, but the rows of data are numbered from {piece.rows[0]} to "
+                f"{piece.rows[-1]}. Use the numbers that the notes give."
+            )

@@ -1,0 +1,151 @@
+"""Settle which columns are x and y."""
+
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.layout import matrix_names
+from slopewise.data.tables import Table, as_table, columns_of, from_columns
+from slopewise.data.values import labels_of, to_numbers
+from slopewise.errors import InputError
+from slopewise.table import Column, find, listed, matches
+
+
+class Given(NamedTuple):
+    """The table, with any arrays added to it as columns, and the columns that the caller chose."""
+
+    table: Table
+    x: list[Column] | None
+    y: Column | None
+
+
+class Roles(NamedTuple):
+    x: list[Column]
+    y: Column
+    passed_over: tuple[str, ...] = ()
+
+
+def gather(
+    data: Any,
+    x: Any,
+    y: Any,
+    arrays: Mapping[str, Any] | None = None,
+    wanted: Sequence[str] = (),
+    exclude: Collection[int] = (),
+    **reading: Any,
+) -> Given:
+    """Open `data`. `x` and `y` are names, arrays or None; `arrays` are further columns to add."""
+    added, matrix = dict(arrays or {}), None
+    x_names, y_names = names_in(x), names_in(y)
+    if x is not None and x_names is None:
+        columns, matrix = _x_columns(x)
+        added, x_names = columns | added, list(columns)
+    if y is not None and y_names is None:
+        y_names = ["y" if "y" not in added else "response"]
+        added[y_names[0]] = y
+    if y_names and len(y_names) > 1:
+        raise InputError(f"y names {len(y_names)} columns. Give one, or use fit_each for a curve per column.")
+    named = [*(x_names or ()), *(y_names or ())]
+    if data is None:
+        if y is None or not added:
+            raise InputError("There is no data. Give a file or a frame first, or arrays as x= and y=.")
+        table = as_table(from_columns(added, matrix), **reading)
+    else:
+        table = as_table(data, [*named, *wanted], exclude, **reading)
+        table = table.with_arrays(added, matrix) if added else table
+    by_name = {column.name: column for column in table.columns}
+    chosen = [by_name.get(name) or find(table.columns, name) for name in named]
+    if len(set(chosen)) < len(chosen):
+        twice = next(column for column in chosen if chosen.count(column) > 1)
+        raise InputError(f"Column {twice.name!r} is chosen twice among x and y. Give each column one role.")
+    return Given(table, chosen[: len(x_names)] if x_names else None, chosen[-1] if y_names else None)
+
+
+def names_in(choice: Any) -> list[str] | None:
+    """The column names in an `x`, `y` or `by`, or None if it holds values."""
+    if isinstance(choice, str | int):
+        return [str(choice)]
+    if isinstance(choice, list | tuple) and choice and all(isinstance(item, str) for item in choice):
+        return list(choice)
+    return None
+
+
+def _x_columns(x: Any) -> tuple[dict[str, Any], Any]:
+    if hasattr(x, "columns") or isinstance(x, Mapping):
+        return {str(name): values for name, values in columns_of(x).items()}, None
+    nested = isinstance(x, list | tuple) and x and np.ndim(x[0]) == 1
+    if not nested and getattr(x, "ndim", 1) != 2:
+        return {"x": x}, None
+    if type(x).__module__.startswith("dask"):
+        return dict(zip(matrix_names(x.shape[1]), x.T, strict=True)), None
+    if nested and len(set(map(len, x))) > 1:
+        raise InputError("The rows of x differ in length. Give each row a value in every column.")
+    matrix = x if isinstance(x, np.ndarray) else np.array(x)
+    if matrix.dtype.kind not in "fiub":
+        matrix = np.array(x, dtype=object)
+    plain = matrix.dtype.kind in "fiub" and type(matrix) is np.ndarray
+    return dict(zip(matrix_names(matrix.shape[1]), matrix.T, strict=True)), matrix.T if plain else None
+
+
+def choose(given: Given, aside: Collection[str] = (), *, many: bool = False, verb: str = "fit") -> Roles:
+    """Fill in what the caller left open. `aside` names columns with other roles; `many` takes all that remain as x."""
+    table, x, y = given
+    if x is not None and y is not None:
+        return Roles(x, y)
+    rest = [c for c in table.columns if c.name not in aside and c != y and c not in (x or ())]
+    if y is None and len(named := matches(rest, "y")) == 1:
+        rest.remove(y := named[0])
+    if x is None and not many and len(named := matches(rest, "x")) == 1:
+        rest.remove((x := named)[0])
+    usable = [c for c in rest if c.kind != "text"]
+    if y is None and len(usable) == 1 + (x is None):
+        rest.remove(y := usable.pop())
+    if y is not None and x is None and many and rest:
+        junk = _counters_and_labels(table, rest)
+        junk = junk if len(junk) < len(rest) else []
+        return Roles([c for c in rest if c not in junk], y, tuple(c.name for c in junk))
+    if y is not None and (x is not None or len(usable) == 1):
+        return Roles(usable if x is None else x, y)
+    raise _undecided(table, usable, rest, x, y, verb)
+
+
+def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column]:
+    piece = next(table.pieces([c.name for c in columns]))
+
+    def is_junk(column: Column) -> bool:
+        values = piece.values[column.name]
+        if column.kind == "text":
+            labels = labels_of(values).drop_nulls()
+            return len(labels) > 2 and labels.n_unique() == len(labels)
+        if column.kind != "number" or len(values) < 3:
+            return False
+        numbers = to_numbers(values, column.name, None, piece.rows, ignore=range(1 << 62))
+        return numbers[0] in (0, 1) and numbers[1] == numbers[0] + 1 and bool((np.diff(numbers) == 1).all())
+
+    return list(filter(is_junk, columns))
+
+
+def _undecided(
+    table: Table, usable: list[Column], rest: list[Column], x: list[Column] | None, y: Column | None, verb: str
+) -> InputError:
+    open_roles = [role for role, chosen in (("x", x), ("y", y)) if chosen is None]
+    if len(usable) < len(open_roles):
+        text = [c.name for c in rest if c.kind == "text"]
+        because = f" Text, not numbers, is in {listed(text)}." if text else ""
+        return InputError(
+            f"A fit needs a column of numbers for {' and for '.join(open_roles)}. "
+            f"The columns are {listed(c.name for c in table.columns)}.{because} Check the data and its header."
+        )
+    guesses = dict(zip(open_roles, usable[-len(open_roles) :], strict=True))
+    picks = {role: guesses.get(role) or chosen for role, chosen in (("x", x and x[0]), ("y", y))}
+    names = {role: c.bare if len(matches(table.columns, c.bare)) == 1 else c.name for role, c in picks.items() if c}
+    example = f"sw.{verb}(data, x={names['x']!r}, y={names['y']!r})"
+    if table.paths:
+        command = ["slopewise", verb, str(table.paths[0]), "-x", names["x"], "-y", names["y"]]
+        example = f"{shlex.join(command)}\nor in Python:\n  {example}"
+    return InputError(
+        f"Choose {' and '.join(open_roles)} from the columns {listed((c.name for c in usable), 30)}. "
+        f"For example:\n  {example}"
+    )
