@@ -5,12 +5,13 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 import slopewise as sw
-from slopewise.cli import fit
 from slopewise.report.text import printable
 
 app = typer.Typer(
@@ -21,7 +22,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(fit.fit)
+for _name in ("fit", "compare", "descend", "classify", "predict", "serve"):
+    if find_spec(f"slopewise.cli.{_name}"):
+        app.command("app" if _name == "serve" else _name)(getattr(import_module(f"slopewise.cli.{_name}"), _name))
 
 
 @app.command()
@@ -38,7 +41,9 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     pass
 

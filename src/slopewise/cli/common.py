@@ -13,9 +13,16 @@ from slopewise.errors import InputError
 from slopewise.report.output import check_target
 from slopewise.results.result import Result
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A table: text, a workbook, Parquet, a quoted glob, or - for standard input.")]
-ModelName = Annotated[str, typer.Argument(metavar="[MODEL]", help="A name (line, origin, poly2, linear, exp, decay, ...) or a formula.")]
-X = Annotated[list[str] | None, Option("-x", metavar="COL", help="The x column, by name or position. Repeat for several.")]
+File = Annotated[
+    str,
+    typer.Argument(metavar="FILE", help="A table: text, a workbook, Parquet, a quoted glob, or - for standard input."),
+]
+ModelName = Annotated[
+    str, typer.Argument(metavar="[MODEL]", help="A name (line, origin, poly2, linear, exp, decay, ...) or a formula.")
+]
+X = Annotated[
+    list[str] | None, Option("-x", metavar="COL", help="The x column, by name or position. Repeat for several.")
+]
 Y = Annotated[list[str] | None, Option("-y", metavar="COL", help="The y column, by name or position.")]
 Sigma = Annotated[str | None, Option(metavar="S", help="The known uncertainty of y: a column, number or expression.")]
 Weights = Annotated[str | None, Option(metavar="W", help="Relative weights: a column, number or expression.")]
@@ -28,9 +35,13 @@ Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: .
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, such as cp1252.")]
 Dates = Annotated[str | None, Option(metavar="ORDER", help="dmy if the day comes first, mdy if the month does.")]
 Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="Count cells with this text as missing.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, or on a new one with local.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, or on a new one with local.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON instead of a report.")]
-Outputs = Annotated[list[Path] | None, Option("-o", "--output", metavar="PATH", help="Save the result. The extension picks the format.")]
+Outputs = Annotated[
+    list[Path] | None, Option("-o", "--output", metavar="PATH", help="Save the result. The extension picks the format.")
+]
 
 _READING = ("sheet", "cells", "decimal", "encoding", "dates", "missing", "scheduler")
 
@@ -46,7 +57,9 @@ def pairs(option: str, texts: Sequence[str] | None) -> dict[str, Any] | None:
         return None
     items = [item.rpartition("=") for text in texts for item in (text.split(",") if text.count("=") > 1 else [text])]
     if not all(name.strip() for name, _, _ in items):
-        raise InputError(f"Write --{option} as name=value, such as --{option} k={'0:1' if option == 'bounds' else '0.5'}.")
+        raise InputError(
+            f"Write --{option} as name=value, such as --{option} k={'0:1' if option == 'bounds' else '0.5'}."
+        )
     return {name.strip(): value.strip() for name, _, value in items}
 
 

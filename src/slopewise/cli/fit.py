@@ -18,17 +18,25 @@ def fit(
     sigma: c.Sigma = None,
     sigma_x: Annotated[str | None, Option(metavar="S", help="The known uncertainty of x. Needs --sigma.")] = None,
     weights: c.Weights = None,
-    loss: Annotated[str, Option(metavar="huber", help="Discount rows far from the curve.", show_default=False)] = "squares",
+    loss: Annotated[
+        str, Option(metavar="huber", help="Discount rows far from the curve.", show_default=False)
+    ] = "squares",
     start: c.Start = None,
     fixed: Annotated[list[str] | None, Option(metavar="k=V", help="Hold a parameter at a value.")] = None,
     bounds: Annotated[list[str] | None, Option(metavar="k=LO:HI", help="Keep a parameter in a range.")] = None,
     exclude: c.Exclude = None,
     x_range: c.XRange = None,
-    predict: Annotated[list[str] | None, Option(metavar="X", help="Predict y here. Separate several inputs by commas.")] = None,
+    predict: Annotated[
+        list[str] | None, Option(metavar="X", help="Predict y here. Separate several inputs by commas.")
+    ] = None,
     invert: Annotated[list[float] | None, Option(metavar="Y", help="Read the x of this reading off the curve.")] = None,
-    derive: Annotated[list[str] | None, Option(metavar="EXPR", help="A function of the parameters, such as log(2)/k.")] = None,
+    derive: Annotated[
+        list[str] | None, Option(metavar="EXPR", help="A function of the parameters, such as log(2)/k.")
+    ] = None,
     profile: Annotated[bool, Option("--profile", help="Always give profile intervals.")] = False,
-    new_sigma: Annotated[float | None, Option(metavar="S", help="The sigma of the reading in --predict or --invert.")] = None,
+    new_sigma: Annotated[
+        float | None, Option(metavar="S", help="The sigma of the reading in --predict or --invert.")
+    ] = None,
     new_weight: Annotated[float | None, Option(metavar="W", help="The weight of that reading.")] = None,
     sheet: c.Sheet = None,
     cells: c.Cells = None,
@@ -60,7 +68,9 @@ def fit(
     result = sw.fit(file, model, **options)
     several = len(result.layout.x) > 1
     result = result.asked(
-        predict=[list(map(c.number_or_text, at.split(","))) if several else c.number_or_text(at) for at in predict or ()],
+        predict=[
+            list(map(c.number_or_text, at.split(","))) if several else c.number_or_text(at) for at in predict or ()
+        ],
         invert=invert or (),
         derive=derive or (),
         profile=profile or None,

@@ -93,7 +93,9 @@ def name_rows(rows: Sequence[int] | Array, places: Sequence[str] = (), count: in
     shown = [divmod(int(row), 1 << PLACE_SHIFT) for row in rows[:10]]
     words = [f"{row} of {places[place]}" if places else str(row) for place, row in shown]
     more = max(count, len(rows)) - len(words)
-    return ("row " if len(words) == 1 and not more else "rows ") + listed(words + [f"{more:,} more"] * (more > 0), quote=False)
+    return ("row " if len(words) == 1 and not more else "rows ") + listed(
+        words + [f"{more:,} more"] * (more > 0), quote=False
+    )
 
 
 def scatter(count: int) -> Array:

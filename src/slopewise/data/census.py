@@ -38,7 +38,11 @@ class Census(NamedTuple):
     def merge(self, other: Census) -> Census:
         left_out, sample, landmarks = (
             join([a, b]) if a and b else a or b
-            for a, b in ((self.left_out, other.left_out), (self.sample, other.sample), (self.landmarks, other.landmarks))
+            for a, b in (
+                (self.left_out, other.left_out),
+                (self.sample, other.sample),
+                (self.landmarks, other.landmarks),
+            )
         )
         keys = None
         if sample is not None:

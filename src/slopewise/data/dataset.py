@@ -55,7 +55,9 @@ class Source:
 
     def stream(self) -> Table:
         if self.table is None:
-            raise InputError("This needs every row, and a saved fit of so many keeps only a sample. Fit the data again.")
+            raise InputError(
+                "This needs every row, and a saved fit of so many keeps only a sample. Fit the data again."
+            )
         if self.table.changed():
             raise InputError("The data has changed since it was first read. Fit it again.")
         return self.table
@@ -135,6 +137,16 @@ class Dataset:
         if source.whole is None and not (source.census and source.census.landmarks):
             self._pass(_Visit(source.rules, sample=True), operator.add)
 
+    def changed(self) -> bool:
+        """Whether arrays that were too many to copy no longer hold the rows that were sampled from them."""
+        source = self.source
+        if source.raw is None or source.sample is None:
+            return False
+        rows, kept = source.raw.rows, source.sample
+        at = kept.rows - rows.start if isinstance(rows, range) else np.searchsorted(rows, kept.rows)
+        now, _ = source.rules.apply(source.raw.take(at))
+        return not all(map(np.array_equal, now.columns, kept.columns))
+
     def map(self, change: Callable[[Block], Block]) -> Dataset:
         """The same rows, each block passed through `change`."""
         mapped = copy(self)
@@ -156,7 +168,11 @@ class Dataset:
         if source.whole is not None:
             return summary(self.sample) if source.whole.n else self._refuse_empty()
         first = source.sample is None and self.streamed
-        finite = source.census is not None and source.raw is not None and not (source.census.skipped or source.census.excluded)
+        finite = (
+            source.census is not None
+            and source.raw is not None
+            and not (source.census.skipped or source.census.excluded)
+        )
         result = self._pass(_Visit(source.rules, self._later, summary, sound, finite, first), merge)
         return self._refuse_empty() if result is None else result
 

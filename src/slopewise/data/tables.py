@@ -75,7 +75,7 @@ class Files(Table):
 
     def __init__(self, file: FileTable) -> None:
         self.file, self.columns, self.paths = file, file.columns, file.paths
-        self.places = [path.name for path in file.paths] if len(file.paths) > 1 else ()
+        self.places = getattr(file, "places", ())
 
     @property
     def summary(self) -> str:  # type: ignore[override]

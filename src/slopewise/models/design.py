@@ -149,7 +149,9 @@ class Basis:
         """Carry rows that belong to the working parameters (a root of their covariance, say) to the model's own."""
         raw = self.design.unshift([*working, 0.0], self.centre, self.scale)
         design = self.design
-        return np.array([raw[row] if m == 1 else raw[row] / m for row, m in zip(design.rows, design.multipliers, strict=True)])
+        return np.array(
+            [raw[row] if m == 1 else raw[row] / m for row, m in zip(design.rows, design.multipliers, strict=True)]
+        )
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -158,11 +160,15 @@ class Basis:
     @cached_property
     def expr(self) -> Node:
         terms = [e.ONE] * len(self.names)
-        for base, chain, centre, scale in zip(self.design.bases, self.design.chains, self.centre, self.scale, strict=False):
+        for base, chain, centre, scale in zip(
+            self.design.bases, self.design.chains, self.centre, self.scale, strict=False
+        ):
             u = e.mul(e.sub(base, e.number(centre)), e.number(scale))
             for degree, row in enumerate(chain, 1):
                 terms[row] = e.power(u, e.number(degree))
-        return e.add(*(e.mul(e.param(name), term) for name, term in zip(self.names, terms, strict=True)), self.design.offset)
+        return e.add(
+            *(e.mul(e.param(name), term) for name, term in zip(self.names, terms, strict=True)), self.design.offset
+        )
 
     def values(self, x: Columns, theta: Array, n: int) -> Array:
         values, step = np.empty(n), max(256, _PREDICT_CELLS // self.design.height)

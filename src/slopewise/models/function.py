@@ -120,7 +120,9 @@ class Opaque:
                 f"The model function failed: {error}. It gets x as an array, so use np.exp and np.where, not math.exp and if."
             ) from error
         if values.shape not in ((), x.shape[-1:]):
-            raise InputError(f"The model function gave shape {values.shape} for {x.shape[-1]} rows. Return one value a row.")
+            raise InputError(
+                f"The model function gave shape {values.shape} for {x.shape[-1]} rows. Return one value a row."
+            )
         return np.broadcast_to(values, x.shape[-1:])
 
     def _difference(self, args: list[Any], index: int, slopes: tuple[int, ...]) -> Any:

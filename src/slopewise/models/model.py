@@ -47,7 +47,9 @@ class Model:
         """The model with these parameters turned into constants."""
         if not values:
             return self
-        return replace(self, expr=e.substitute(self.expr, values), params=tuple(p for p in self.params if p not in values))
+        return replace(
+            self, expr=e.substitute(self.expr, values), params=tuple(p for p in self.params if p not in values)
+        )
 
     def about_round_origin(self, low: float, high: float) -> Model:
         """Write an exponential about a round x near the data when zero is far away, where its amplitude overflows."""
@@ -82,7 +84,9 @@ def linear_model(columns: tuple[str, ...], levels: tuple[Sequence[Any] | None, .
         terms += [(f"{name}[{level}]", Node("is", e.data(i), value=float(code))) for code, level in present[1:]]
     names = tuple(name for name, _ in terms)
     if len(names) > MAX_COEFFICIENTS:
-        raise InputError(f"The model has {len(names):,} coefficients; the limit is {MAX_COEFFICIENTS:,}. Use fewer x columns.")
+        raise InputError(
+            f"The model has {len(names):,} coefficients; the limit is {MAX_COEFFICIENTS:,}. Use fewer x columns."
+        )
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"Two coefficients would be called {twice!r}. Rename that column or leave it out of x.")

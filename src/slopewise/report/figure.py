@@ -51,7 +51,9 @@ def draw(ax: Any, panel: Panel, small: bool = False) -> None:
     if panel.log_y:
         ax.set_yscale("log")
     if labelled := [(handle, printable(label)) for handle, label in handles if label]:
-        legend = ax.legend([handle for handle, _ in labelled], ["label"] * len(labelled), frameon=False, fontsize=size - 1)
+        legend = ax.legend(
+            [handle for handle, _ in labelled], ["label"] * len(labelled), frameon=False, fontsize=size - 1
+        )
         for text, (_, label) in zip(legend.get_texts(), labelled, strict=True):
             text.set(text=label, parse_math=False)
 
@@ -64,7 +66,9 @@ def _marks(ax: Any, marks: Marks, small: bool) -> Any:
         return ax.vlines(marks.x, marks.y, marks.high, color=colour, linewidth=0.8)
     if marks.kind in ("line", "dashed"):
         dashed = marks.kind == "dashed"
-        return ax.plot(marks.x, marks.y, "--" if dashed else "-", color=colour, linewidth=0.9 if dashed or small else 1.6, zorder=4)[0]
+        return ax.plot(
+            marks.x, marks.y, "--" if dashed else "-", color=colour, linewidth=0.9 if dashed or small else 1.6, zorder=4
+        )[0]
     many = len(marks.x) > _MANY_POINTS
     return ax.plot(
         marks.x,

@@ -39,7 +39,13 @@ def interval(low: float, high: float, error: float) -> str:
         return ""
     if math.isinf(low) or math.isinf(high):
         end = general(high if math.isinf(low) else low)
-        return "no limit" if math.isinf(low) and math.isinf(high) else f"below {end}" if math.isinf(low) else f"above {end}"
+        return (
+            "no limit"
+            if math.isinf(low) and math.isinf(high)
+            else f"below {end}"
+            if math.isinf(low)
+            else f"above {end}"
+        )
     error = min(error, high - low) if math.isfinite(error) else high - low
     return f"{to_error(low, error)} to {to_error(high, error)}"
 

@@ -13,7 +13,9 @@ def check_target(path: str | os.PathLike[str], formats: Collection[str], inputs:
     if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
         raise InputError(f"{str(path)!r} is the input, and would be overwritten. Choose another name.")
     if target.suffix.lower() not in formats:
-        raise InputError(f"Cannot save this result as {str(path)!r}. End the name with one of {listed(formats, quote=False)}.")
+        raise InputError(
+            f"Cannot save this result as {str(path)!r}. End the name with one of {listed(formats, quote=False)}."
+        )
     if not target.parent.is_dir():
         raise InputError(f"The folder {str(target.parent)!r} does not exist. Create it, or choose another.")
     return target

@@ -99,4 +99,7 @@ def explained(fit: Fit) -> list[Text | Grid]:
         caption += " They ignore this fit's weights and loss."
     if not fit.data.sample.x[0].all():
         caption += f" Rows where {x} is 0 have no ratio."
-    return [Grid(("estimate", "value", "weights", "best when the scatter"), rows, caption), *map(Text, fit.verdict.ratio_advice)]
+    return [
+        Grid(("estimate", "value", "weights", "best when the scatter"), rows, caption),
+        *map(Text, fit.verdict.ratio_advice),
+    ]

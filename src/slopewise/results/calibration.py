@@ -62,14 +62,18 @@ def derive(fit: Fit, text: str, level: float) -> Estimate:
     expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
     if unknown := sorted(expr.params - set(params)):
         raise InputError(f"{listed(unknown)} is no parameter of this fit. Use {listed(params)}.")
-    curve = curve_of(e.substitute(expr, {k: v for k, v in params.items() if k not in solution.values}), tuple(solution.values))
+    curve = curve_of(
+        e.substitute(expr, {k: v for k, v in params.items() if k not in solution.values}), tuple(solution.values)
+    )
     theta = np.array(list(solution.values.values()))
     value, gradient = float(curve.values([], theta, 1)[0]), curve.gradient([], theta, 1)[:, 0]
     if not math.isfinite(value):
         values = ", ".join(f"{name} = {general(params[name])}" for name in sorted(expr.params))
         raise InputError(f"{text} has no value at {values}. Check the expression.")
     error = float(lengths(gradient @ solution.param_root)) * fit.error_scale
-    if solution.null is not None and moved_by(gradient @ solution.null, lengths(np.abs(gradient) @ np.abs(solution.null))):
+    if solution.null is not None and moved_by(
+        gradient @ solution.null, lengths(np.abs(gradient) @ np.abs(solution.null))
+    ):
         return Estimate(value, math.inf, -math.inf, math.inf)
     if not expr.params.isdisjoint(solution.at_bound):
         error = math.nan
@@ -98,7 +102,13 @@ def invert(fit: Fit, y: float, level: float, reading: Reading) -> Estimate:
         return Estimate(x, error, x + error, x + error, notes)
     low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
     if math.isinf(low) or math.isinf(high):
-        side = "either side" if math.isinf(low) and math.isinf(high) else "the low side" if math.isinf(low) else "the high side"
+        side = (
+            "either side"
+            if math.isinf(low) and math.isinf(high)
+            else "the low side"
+            if math.isinf(low)
+            else "the high side"
+        )
         message = (
             f"The interval for {name} at {general(y, 6)} is unbounded on {side}, because the curve is too flat there "
             "for its scatter; measure where the curve is steeper, or add points."

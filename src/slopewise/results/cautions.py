@@ -39,7 +39,11 @@ def _undetermined(fit: Fit) -> str:
     else:
         remedy = f"fix {'it' if len(names) == 1 else 'one of them'}, simplify the model, or measure over a wider range"
     spare = [c for c in table.columns if c not in fit.layout.columns] if table and not fit.problem.model.named else []
-    typos = [f" Is {name} meant to be the column {close!r}?" for name in names if len(name) > 2 and (close := closest(name, spare))]
+    typos = [
+        f" Is {name} meant to be the column {close!r}?"
+        for name in names
+        if len(name) > 2 and (close := closest(name, spare))
+    ]
     what = "determine" if len(names) == 1 else "separate"
     return (
         f"The data cannot {what} {listed(names, quote=False)}: other values fit equally well, though the fitted curve "

@@ -42,9 +42,14 @@ def rounded(fit: Fit) -> Node:
     """The right side with numbers in it. A polynomial that no digits can carry is written about the data's centre."""
     block = fit.data.outline
     if block.n > _ROWS:
-        block = block.take(np.argsort(block.x[0] if len(block.x) else block.y)[np.linspace(0, block.n - 1, _ROWS).astype(int)])
+        block = block.take(
+            np.argsort(block.x[0] if len(block.x) else block.y)[np.linspace(0, block.n - 1, _ROWS).astype(int)]
+        )
     exact = fit.values_at(block.x, block.n)
-    allowed = max(_OF_SCATTER * float(np.sqrt(np.mean((block.y - exact) ** 2))), _OF_SCALE * float(np.ptp(exact) or np.abs(exact).max()))
+    allowed = max(
+        _OF_SCATTER * float(np.sqrt(np.mean((block.y - exact) ** 2))),
+        _OF_SCALE * float(np.ptp(exact) or np.abs(exact).max()),
+    )
     model, solution = fit.problem.model, fit.solution
     forms: list[tuple[Shape, Array]] = [(model.curve, np.array(list(fit.params.values())))]
     if solution.shape.names != tuple(solution.values):

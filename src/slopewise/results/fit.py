@@ -180,7 +180,11 @@ class Fit(Result):
             raise InputError(f"There is no interval method {method!r}. Choose 'wald' or 'profile'.")
         q, params = quantile(level, self.error_dof), self.params
         wald = {
-            name: (-s, s) if s == math.inf else (params[name] - q * s, params[name] + q * s) if s else (params[name],) * 2
+            name: (-s, s)
+            if s == math.inf
+            else (params[name] - q * s, params[name] + q * s)
+            if s
+            else (params[name],) * 2
             for name, s in self.stderr.items()
         }
         if method == "wald":
@@ -210,7 +214,11 @@ class Fit(Result):
             [(x, calibration.prediction(self, x, Reading(sigma, weight))) for x in predict],
             [(y, self.invert(y, sigma=sigma, weight=weight)) for y in invert],
             [(text, self.derive(text)) for text in derive],
-            self.intervals(method="profile") if profile else None if profile is False else fit_report.telling_profile(self),
+            self.intervals(method="profile")
+            if profile
+            else None
+            if profile is False
+            else fit_report.telling_profile(self),
         )
         return replace(self, answers=answers)
 

@@ -48,7 +48,9 @@ def chart(fit: Fit) -> Chart:
         main.append(Marks("line", grid, grid, label="perfect fit", colour=1))
     below.append(Marks("dashed", grid[[0, -1]], np.zeros(2), colour=GREY))
     title = fit.equation if len(fit.equation) <= _LONGEST_TITLE else ""
-    return Chart([Panel(main, x_label, y_label, title, log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals")
+    return Chart(
+        [Panel(main, x_label, y_label, title, log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals"
+    )
 
 
 def drawn(fit: Fit, most: int = DRAWN_POINTS) -> Block:

@@ -143,7 +143,10 @@ def _answers(fit: Fit) -> list[Grid]:
         (("derived", "value ± standard error", "95% interval"), answers.derived),
     )
     return [
-        Grid(header, [(_shown(asked), plus_minus(r.value, r.stderr), interval(r.low, r.high, r.stderr)) for asked, r in rows])
+        Grid(
+            header,
+            [(_shown(asked), plus_minus(r.value, r.stderr), interval(r.low, r.high, r.stderr)) for asked, r in rows],
+        )
         for header, rows in tables
         if rows
     ]
@@ -168,7 +171,9 @@ def _names(fit: Fit) -> str:
     line = f"Model: {notation.write(left)} = {notation.write(model.expr)}."
     if model.named:
         return line
-    columns = [fit.layout.short_names[i] for i in dict.fromkeys([*e.leaves(left, "data"), *e.leaves(model.expr, "data")])]
+    columns = [
+        fit.layout.short_names[i] for i in dict.fromkeys([*e.leaves(left, "data"), *e.leaves(model.expr, "data")])
+    ]
     return f"{line} Data: {listed(columns, quote=False)}. Every other name is a parameter."
 
 
@@ -181,6 +186,8 @@ def _assumptions(fit: Fit) -> str:
     elif problem.loss == "huber":
         scatter = "symmetric scatter with occasional wild values"
     else:
-        scatter = "normal scatter with variance proportional to 1/weight" if problem.weighting else "equal, normal scatter"
+        scatter = (
+            "normal scatter with variance proportional to 1/weight" if problem.weighting else "equal, normal scatter"
+        )
     exact = "" if problem.errors_in_x else ", no error in x"
     return f"The uncertainties assume the right model, independent rows{exact}, and {scatter}."

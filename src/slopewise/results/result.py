@@ -131,10 +131,17 @@ def data_notes(data: Dataset) -> list[Note]:
     census, notes = data.census, []
     if census.skipped:
         rows = name_rows(census.skipped_rows, data.sample.places, census.skipped)
-        notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {'it' if census.skipped == 1 else 'them'}."))
+        notes.append(
+            Note(
+                "rows_skipped",
+                f"Skipped {rows} for a missing value; fill in the value to use {'it' if census.skipped == 1 else 'them'}.",
+            )
+        )
     if data.layout.passed_over:
         names = listed(data.layout.passed_over)
-        notes.append(Note("columns_left_out", f"Left out {names} as a row counter or label; name every x column to use it."))
+        notes.append(
+            Note("columns_left_out", f"Left out {names} as a row counter or label; name every x column to use it.")
+        )
     return notes
 
 

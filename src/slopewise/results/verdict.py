@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from slopewise.data.block import Block, name_rows, row_numbers
+from slopewise.data.block import Block, row_numbers
 from slopewise.report.numbers import general
 from slopewise.results import residual_tests as tests
 from slopewise.results.alternatives import RATIO_NAMES, RATIOS
@@ -48,7 +48,9 @@ def judge(fit: Fit) -> Verdict:
     notes = _chi_square(fit)
     rows = weighted_rows(solution, block)
     r = rows[-1]
-    if not r.any() or lengths(r) <= _EXACT * lengths(block.weigh(block.y - block.y.mean())) + 4e-16 * lengths(block.weigh(block.y)):
+    if not r.any() or lengths(r) <= _EXACT * lengths(block.weigh(block.y - block.y.mean())) + 4e-16 * lengths(
+        block.weigh(block.y)
+    ):
         return Verdict(notes)
     robust = solution.huber_scale is not None
     discounted = row_numbers(block.rows)[np.abs(r) > HUBER * (solution.huber_scale or 0)].tolist() if robust else []
@@ -61,7 +63,9 @@ def judge(fit: Fit) -> Verdict:
     sampled = "" if fit.data.whole else f" (in a sample of {block.n:,} rows)"
     outliers = picture.outliers(_FALSE_ALARMS)
     kept = np.delete(np.arange(block.n), outliers)
-    bent = picture.without(outliers).bend(along[kept]) < _FALSE_ALARMS or (len(outliers) > 1 and picture.bend(along) < _FALSE_ALARMS**2)
+    bent = picture.without(outliers).bend(along[kept]) < _FALSE_ALARMS or (
+        len(outliers) > 1 and picture.bend(along) < _FALSE_ALARMS**2
+    )
     if bent:
         where = fit.layout.x[0].bare if len(block.x) == 1 else "the fitted value"
         message = f"The residuals follow a curve along {where}{sampled}, so the model misses part of the shape; try compare, or add a term."
@@ -111,7 +115,9 @@ def _outliers(fit: Fit, block: Block, outliers: Sequence[int], sampled: str) -> 
 
 def _uneven(fit: Fit, ratio: float, sampled: str, with_hc3: bool) -> str:
     y = fit.layout.y.bare
-    remedy = "check the sigmas" if fit.problem.absolute else "give weights, such as 1/y^2 for a constant percentage error"
+    remedy = (
+        "check the sigmas" if fit.problem.absolute else "give weights, such as 1/y^2 for a constant percentage error"
+    )
     return (
         f"The scatter {'grows' if ratio > 1 else 'shrinks'} about {general(max(ratio, 1 / ratio), 2)}-fold as {y} "
         f"rises{sampled}, so the usual errors mislead; {'quote the HC3 errors, or ' * with_hc3}{remedy}."
@@ -123,7 +129,9 @@ def _hc3(fit: Fit, whitened: Array, r: Array) -> dict[str, float]:
     leverage = np.minimum(np.vecdot(whitened, whitened), 1 - 1e-12)
     pulls = fit.solution.param_root @ (whitened.T * (r / (1 - leverage)))
     errors = lengths(pulls) * math.sqrt(fit.n / len(r))
-    return {k: v for k, v in zip(fit.solution.values, errors.tolist(), strict=True) if k not in fit.solution.undetermined}
+    return {
+        k: v for k, v in zip(fit.solution.values, errors.tolist(), strict=True) if k not in fit.solution.undetermined
+    }
 
 
 def _ratio_advice(fit: Fit, block: Block) -> list[str]:

@@ -114,7 +114,9 @@ def _polish(
             break
         (v, low), last = two_sum(v, low), gain
     floor = (reach * (_NEGLIGIBLE * size / basis.scale[-1])).tolist()
-    values = [0.0 if abs(value) <= tiny else value for value, tiny in zip(_parameters(basis, v, low), floor, strict=True)]
+    values = [
+        0.0 if abs(value) <= tiny else value for value, tiny in zip(_parameters(basis, v, low), floor, strict=True)
+    ]
     return v, low, max(squares, 0.0), values
 
 

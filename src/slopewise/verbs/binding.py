@@ -102,7 +102,11 @@ def _roles(formula: Formula, found: Mapping[str, Column], given: Given, aside: C
             close = closest(name, given.table.columns)
             raise InputError(
                 f"The left side may hold only columns, and {name!r} is none. "
-                + (f"Did you mean {quote(close)}?" if close else f"The columns are {listed(c.name for c in given.table.columns)}.")
+                + (
+                    f"Did you mean {quote(close)}?"
+                    if close
+                    else f"The columns are {listed(c.name for c in given.table.columns)}."
+                )
             )
     inputs = list(dict.fromkeys(found[name] for name in right if name in found))
     y = _response(left, found, inputs, given.y) if formula.left is not None else given.y
@@ -124,7 +128,9 @@ def _roles(formula: Formula, found: Mapping[str, Column], given: Given, aside: C
     return choose(Given(given.table, x, y), [*aside, *(c.name for c in inputs)])
 
 
-def _response(left: Sequence[str], found: Mapping[str, Column], inputs: Sequence[Column], y: Column | None) -> Column | None:
+def _response(
+    left: Sequence[str], found: Mapping[str, Column], inputs: Sequence[Column], y: Column | None
+) -> Column | None:
     """The column that a left side fits, or None for a `y` that is still to be chosen."""
     if "y" in left:
         return found.get("y", y)

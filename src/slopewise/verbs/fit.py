@@ -84,4 +84,6 @@ def about_origin(problem: Problem) -> Problem:
         return problem
     problem.data.survey()
     x = problem.data.outline.x[0]
-    return replace(problem, model=problem.model.about_round_origin(float(x.min()), float(x.max()))) if len(x) else problem
+    return (
+        replace(problem, model=problem.model.about_round_origin(float(x.min()), float(x.max()))) if len(x) else problem
+    )

@@ -16,7 +16,9 @@ def check_combination(sigma: Any, sigma_x: Any, weights: Any, loss: str) -> None
     if loss not in LOSSES:
         raise InputError(f"There is no loss {loss!r}. Choose 'squares' or 'huber'.")
     if sigma is not None and weights is not None:
-        raise InputError("sigma and weights cannot be combined. Give sigma for known uncertainties, weights for relative trust.")
+        raise InputError(
+            "sigma and weights cannot be combined. Give sigma for known uncertainties, weights for relative trust."
+        )
     if sigma_x is not None and sigma is None:
         raise InputError("sigma_x needs sigma: the fit weighs errors in x against errors in y. Give both.")
     if loss == "huber" and sigma is not None:
@@ -35,7 +37,9 @@ def rows_to_exclude(exclude: Any) -> tuple[int, ...]:
             raise TypeError
         return tuple(sorted(set(map(operator.index, rows))))
     except TypeError:
-        raise InputError("exclude takes whole row numbers, such as [3, 7]. For a mask, give np.flatnonzero(mask).") from None
+        raise InputError(
+            "exclude takes whole row numbers, such as [3, 7]. For a mask, give np.flatnonzero(mask)."
+        ) from None
 
 
 def window(x_range: Any, layout: Layout) -> tuple[float, float]:
@@ -45,7 +49,10 @@ def window(x_range: Any, layout: Layout) -> tuple[float, float]:
         low, high = x_range
     except (TypeError, ValueError):
         raise InputError("x_range takes a pair (low, high); either may be None.") from None
-    low, high = (end if value is None else float(layout.inputs(value)[0][0][0]) for value, end in ((low, -math.inf), (high, math.inf)))
+    low, high = (
+        end if value is None else float(layout.inputs(value)[0][0][0])
+        for value, end in ((low, -math.inf), (high, math.inf))
+    )
     if not low <= high:
         raise InputError(f"x_range runs from {low:g} down to {high:g}. Give the low end first.")
     return low, high
@@ -66,7 +73,9 @@ def constraints(
     for name, (low, high) in box.items():
         for option, values in (("start", starts), ("fixed", held)):
             if not low <= values.get(name, low) <= high:
-                raise InputError(f"{option} puts {name} at {values[name]:g}, outside its bounds {low:g} to {high:g}. Change one.")
+                raise InputError(
+                    f"{option} puts {name} at {values[name]:g}, outside its bounds {low:g} to {high:g}. Change one."
+                )
     if both := [name for name in held if starts.get(name, held[name]) != held[name]]:
         raise InputError(f"start and fixed give {listed(both)} different values. Leave one out.")
     if len(held) == len(params):
@@ -97,7 +106,12 @@ def _number(option: str, name: str, value: Any, infinite: bool = False) -> float
 def _limits(name: str, pair: Any) -> tuple[float, float]:
     if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
         raise InputError(f"bounds for {name} must be a pair (low, high); either may be None.")
-    low, high = (end if v is None else _number("bounds", name, v, True) for v, end in zip(pair, (-math.inf, math.inf), strict=True))
+    low, high = (
+        end if v is None else _number("bounds", name, v, True)
+        for v, end in zip(pair, (-math.inf, math.inf), strict=True)
+    )
     if not low < high:
-        raise InputError(f"bounds for {name} run from {low:g} to {high:g}. Put the low end below the high, or use fixed.")
+        raise InputError(
+            f"bounds for {name} run from {low:g} to {high:g}. Put the low end below the high, or use fixed."
+        )
     return low, high

@@ -65,7 +65,9 @@ def pose(
     layout = Layout(tuple(roles.x), roles.y, (*extra, *carry), passed_over=roles.passed_over)
     layout = _as_numbers(layout, categories=name == "linear", carried=len(carry))
     left = bound.model.left
-    finish = Finish(left, Notation(layout.short_names).write(left) if left else "", weighting) if left or weighting else None
+    finish = (
+        Finish(left, Notation(layout.short_names).write(left) if left else "", weighting) if left or weighting else None
+    )
     dataset = open_dataset(given.table, layout, excluded, x_range, finish, most_bytes)
     resolved = linear_in(dataset) if name == "linear" else bound.model
     start, fixed, box = options.constraints(resolved.params, start, fixed, bounds)
@@ -95,9 +97,15 @@ def linear_in(data: Dataset) -> Model:
     if text:
         counts = data.reduce(partial(_count_levels, {i: len(c.levels) for i, c in text.items()}), _add_each)
         for i, coding in text.items():
-            text[i] = coding._replace(levels=tuple(v if n else None for v, n in zip(coding.levels, counts[i], strict=True)))
-        data.source.known = layout._replace(codings={**layout.codings, **{layout.x[i].name: c for i, c in text.items()}})
-    return linear_model(tuple(short_names(layout.x)), tuple(text[i].levels if i in text else None for i in range(len(layout.x))))
+            text[i] = coding._replace(
+                levels=tuple(v if n else None for v, n in zip(coding.levels, counts[i], strict=True))
+            )
+        data.source.known = layout._replace(
+            codings={**layout.codings, **{layout.x[i].name: c for i, c in text.items()}}
+        )
+    return linear_model(
+        tuple(short_names(layout.x)), tuple(text[i].levels if i in text else None for i in range(len(layout.x)))
+    )
 
 
 def _count_levels(sizes: Mapping[int, int], block: Block) -> dict[int, Any]:
@@ -119,7 +127,9 @@ def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str]
             raise InputError(f"{name!r} takes one x column, and {len(roles.x)} were given. For several, use 'linear'.")
         return Bound(named_model(name), roles, [])
     if not callable(model):
-        raise InputError(f"The model must be a name, a formula or a function, not a {type(model).__name__}. Give arrays as x= and y=.")
+        raise InputError(
+            f"The model must be a name, a formula or a function, not a {type(model).__name__}. Give arrays as x= and y=."
+        )
     title = getattr(model, "__name__", "f").replace("<lambda>", "f")
     return Bound(Model(title, expression_of(model, len(roles.x)), parameters_of(model), is_function=True), roles, [])
 
@@ -135,7 +145,9 @@ def _aside(trust: Mapping[str, Any], given: Given) -> list[str]:
     if not texts:
         return []
     plain = [c.name for text in texts for c in matches(columns, text)]
-    inside = [c.name for t in texts if not matches(columns, t) for name in names_of(*parse(t)) for c in matches(columns, name)]
+    inside = [
+        c.name for t in texts if not matches(columns, t) for name in names_of(*parse(t)) for c in matches(columns, name)
+    ]
     usable = [c.name for c in columns if c.kind != "text" and not c.name.startswith("<")]
     if len(usable) <= 2:
         return []
@@ -151,7 +163,9 @@ def _weighting(trust: Mapping[str, Any], columns: Sequence[Column], roles: Roles
             text = value if isinstance(value, str) else f"<{option}>"
             text = "`" + text.replace("`", "``") + "`" if matches(columns, text) else text
             node = bind_expression(text, option, columns, roles, extra)
-        if node.op == "number" and not (math.isfinite(node.value) and (node.value > 0 or (option == "sigma_x" and node.value == 0))):
+        if node.op == "number" and not (
+            math.isfinite(node.value) and (node.value > 0 or (option == "sigma_x" and node.value == 0))
+        ):
             raise InputError(f"{option} is {node.value:g} in every row. Make it a finite number above zero.")
         return node
 
@@ -167,7 +181,9 @@ def _as_numbers(layout: Layout, categories: bool, carried: int) -> Layout:
         return layout
     x, (y, *extra) = layout.x, (_numeric(c) for c in (layout.y, *layout.extra))
     keep = len(extra) - carried
-    return layout._replace(x=x if categories else tuple(map(_numeric, x)), y=y, extra=(*extra[:keep], *layout.extra[keep:]))
+    return layout._replace(
+        x=x if categories else tuple(map(_numeric, x)), y=y, extra=(*extra[:keep], *layout.extra[keep:])
+    )
 
 
 def _numeric(column: Column) -> Column:
@@ -176,7 +192,9 @@ def _numeric(column: Column) -> Column:
 
 def _check_exclude(exclude: Sequence[int], table: Table, piece: Piece | None) -> None:
     if table.places:
-        raise InputError("exclude cannot be used on several files or partitions, whose rows are numbered apart. Use x_range.")
+        raise InputError(
+            "exclude cannot be used on several files or partitions, whose rows are numbered apart. Use x_range."
+        )
     if piece is not None and len(piece.rows):
         rows = piece.rows if isinstance(piece.rows, range) else set(row_numbers(piece.rows).tolist())
         if absent := [row for row in exclude if row not in rows]:

@@ -1,0 +1,2 @@
+def profile_intervals(problem, solution, reach):
+    return {}

@@ -1,0 +1,69 @@
+"""The one way from a problem to its solution."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.errors import InputError
+from slopewise.problem import Problem, Solution
+from slopewise.solvers.linear import solve_linear
+from slopewise.solvers.reweight import reweighted
+from slopewise.table import Array
+
+
+def solve(problem: Problem) -> Solution:
+    if problem.data.whole is not None:
+        _check_count(problem)
+    if problem.loss == "huber" or (problem.weighting and problem.weighting.follows_fit):
+        solution = reweighted(problem, _least_squares)
+    else:
+        solution = _least_squares(problem)
+    if solution.undetermined:
+        _check_count(problem)
+        check_spread(problem)
+    return solution
+
+
+def _least_squares(problem: Problem) -> Solution:
+    design = problem.free.design
+    linear = design and solve_linear(design, problem.data)
+    if linear and not problem.errors_in_x:
+        if all(low <= linear.values[name] <= high for name, (low, high) in problem.bounds.items()):
+            return linear
+    from slopewise.solvers.nonlinear import from_linear, solve_nonlinear
+
+    if not linear:
+        return solve_nonlinear(problem)
+    solution = from_linear(problem, linear)
+    if problem.errors_in_x or not solution.values:
+        return solution
+    # The bounds that hold are now known, so the other parameters can have the linear solver's digits.
+    held = replace(problem, fixed={**problem.fixed, **solution.at_bound}, bounds={})
+    return _least_squares(held)._replace(at_bound=solution.at_bound)
+
+
+def too_few(n: int, p: int) -> str:
+    return f"{n:,} row{'s' * (n != 1)} cannot determine {p} parameters"
+
+
+def _check_count(problem: Problem) -> None:
+    n, p = problem.data.census.n, len(problem.model.params) - len(problem.fixed)
+    if 0 < n < p:
+        raise InputError(f"Too few rows: {too_few(n, p)}. Add rows, fix a parameter, or choose a simpler model.")
+
+
+def check_spread(problem: Problem) -> None:
+    """Refuse a model of one x that never varies. Among several, a constant column is merely undetermined."""
+    x = problem.data.sample.x
+    if len(x) == 1 and (x[0] == x[0][0]).all():
+        low, high = problem.data.reduce(_ends, np.maximum) * [-1, 1]
+        if low == high:
+            raise InputError(
+                f"Column {problem.data.layout.x[0].name!r} is constant: every value is {low:g}, so nothing shows how "
+                "y changes with it. Choose another x, or measure at different values."
+            )
+
+
+def _ends(block: Block) -> Array:
+    return np.array([-block.x[0].min(), block.x[0].max()])
