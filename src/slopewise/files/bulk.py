@@ -1,0 +1,153 @@
+"""Parse a block of lines with Polars, and say which lines it cannot vouch for.
+
+Those lines go to the code that reads small files, so this is only ever a faster way to the same values.
+"""
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from slopewise.files.cells import GROUP_MARKS, MISSING_TEXTS, NUMBER_PATTERNS
+from slopewise.files.fields import Field
+from slopewise.files.layout import Layout
+from slopewise.files.lines import count
+from slopewise.table import Array
+
+_DAYS = {"dmy": "%d{0}%m{0}%Y", "mdy": "%m{0}%d{0}%Y", "ymd": "%Y{0}%m{0}%d"}
+_DATE = re.compile(
+    r"(?:(\d{4})([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})(?:([ T])\d\d?:\d\d(:\d\d(?:\.\d+)?)?(Z?))?"
+)
+_FOUR_DIGIT_YEARS = dt.datetime(1000, 1, 1)
+_DURATION = r"^([0-9]{1,9}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]{1,6}))?$"
+_SPACE, _TAB, _LF = b" \t\n"
+
+
+class Parsed(NamedTuple):
+    frame: pl.DataFrame
+    """One row for each line."""
+    doubtful: Array
+    """The indices of the lines to read one by one."""
+
+
+def parse(data: bytes, layout: Layout, separator: str, fields: Sequence[Field]) -> Parsed | None:
+    """None if Polars cannot even match its rows to the lines."""
+    if layout.spaced:
+        data = _single_spaced(data)
+    numbers = [field for field in fields if field.kind == "number"]
+    marks = {field.decimal or "." for field in numbers}
+    # With decimal commas, Polars would still take the point in 1.250 for a decimal mark.
+    direct = marks == {"."} or (marks == {","} and separator != "," and b"." not in data)
+    for typed in [numbers, []] if direct else [[]]:
+        with suppress(pl.exceptions.PolarsError):
+            raw = _split(data, layout, separator, fields, typed)
+            return _settle(raw, layout, fields) if b'"' not in data or raw.height == count(data) else None
+    return None
+
+
+def _split(
+    data: bytes, layout: Layout, separator: str, fields: Sequence[Field], typed: Sequence[Field]
+) -> pl.DataFrame:
+    places = {field.place for field in fields} | {layout.pattern.lead}
+    if layout.width:
+        places.add(layout.fields[-1].place + 1)
+    if layout.spaced:
+        places.add(layout.width - 1)
+    floats = {field.place for field in typed}
+    schema = {str(place): pl.Float64 if place in floats else pl.String for place in range(max(places) + 1)}
+    # A header of our own fixes the number of columns, whatever the block's first line holds.
+    return pl.read_csv(
+        separator.join(schema).encode() + b"\n" + data,
+        schema=schema,
+        columns=sorted(places),
+        separator=separator,
+        decimal_comma=any(field.decimal == "," for field in typed),
+        truncate_ragged_lines=True,
+    )
+
+
+def _settle(raw: pl.DataFrame, layout: Layout, fields: Sequence[Field]) -> Parsed:
+    columns, doubts = [], []
+    for field in fields:
+        values = raw[str(field.place)]
+        if values.dtype == pl.String:
+            values, doubt = _from_text(values.str.strip_chars(), field)
+            doubts.append(doubt)
+        if field.kind == "number" and (field.sentinels or values.is_nan().any()):
+            values = values.set((values.is_nan() | values.is_in(list(field.sentinels))).fill_null(False), None)
+        columns.append(values.alias(field.name))
+    frame = pl.DataFrame(columns)
+    if all(column.has_nulls() for column in columns):  # a blank line, or a comment
+        doubts.append(frame.select(pl.all_horizontal(pl.all().is_null())).to_series())
+    lead = raw[str(layout.pattern.lead)]
+    if all(field.place != layout.pattern.lead or field.kind == "text" for field in fields):  # a label or a heading
+        doubts.append(~lead.str.contains(r"^\s*[-+]?[.,]?[0-9]"))
+    if lead.has_nulls() and all(field.kind == "text" for field in fields):
+        doubts.append(lead.is_null())
+    if layout.width and (beyond := raw[str(layout.fields[-1].place + 1)]).count():
+        doubts.append(beyond.str.contains("[0-9]"))
+    if layout.spaced:
+        doubts.append(raw[str(layout.width - 1)].is_null())
+    lines = [doubt.arg_true().to_numpy() for doubt in doubts]
+    return Parsed(frame, np.unique(np.concatenate([np.empty(0, np.int64), *lines])))
+
+
+def _from_text(text: pl.Series, field: Field) -> tuple[pl.Series, pl.Series]:
+    """The values, and where a cell that is not missing gave none."""
+    if field.kind == "text":
+        missing = (text.str.to_lowercase() if field.missing else text).is_in(["", *field.missing])
+        # Anything but plain characters may need trimming or normalising.
+        return text.set(missing.fill_null(False), None), text.str.contains(
+            r"[^ !#-~\u00a1-\u02ff\u0391-\u04ff\u4e00-\u9fff]"
+        )
+    convert = {"number": _numbers, "date": _dates, "duration": _durations}[field.kind]
+    values = convert(text, field)
+    if field.missing:
+        values = values.set(text.str.to_lowercase().is_in(list(field.missing)).fill_null(False), None)
+    doubt = values.is_null() & text.is_not_null()
+    if len(where := doubt.arg_true()):
+        doubt = doubt.scatter(where, ~text.gather(where).str.to_lowercase().is_in(["", *MISSING_TEXTS, *field.missing]))
+    return values, doubt
+
+
+def _numbers(text: pl.Series, field: Field) -> pl.Series:
+    if field.decimal != ",":
+        values = text.cast(pl.Float64, strict=False)
+        if field.decimal is None or not field.example or re.fullmatch(r"[-+0-9.eE]+", field.example):
+            return values
+    mark = field.decimal or "."
+    if field.unit:
+        text = text.str.strip_suffix(field.unit).str.strip_chars_end(" ")
+    sound = text.str.contains(f"^(?:{NUMBER_PATTERNS[mark]})$").fill_null(False)
+    plain = text.set(~sound, None).str.replace_many([*GROUP_MARKS[mark], mark], ["", "", "", "."])
+    return plain.cast(pl.Float64, strict=False)
+
+
+def _dates(text: pl.Series, field: Field) -> pl.Series:
+    """Those written like the sample's first."""
+    match = _DATE.fullmatch(field.example)
+    order = "ymd" if match and match[1] else field.order
+    if match is None or order is None:
+        return pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(text))
+    form = _DAYS[order].format(match[2] or match[3])
+    if match[4]:
+        form += f"{match[4]}%H:%M{':%S%.f' if match[5] else ''}{match[6]}"
+    values = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.replace_time_zone(None)
+    return values.set((values < _FOUR_DIGIT_YEARS).fill_null(False), None)
+
+
+def _durations(text: pl.Series, field: Field) -> pl.Series:
+    hours, minutes, seconds, fraction = text.str.extract_groups(_DURATION).struct.unnest()
+    whole = (hours.cast(pl.Int64) * 60 + minutes.cast(pl.Int64)) * 60 + seconds.cast(pl.Int64)
+    return (whole * 10**6 + fraction.fill_null("").str.pad_end(6, "0").cast(pl.Int64)).cast(pl.Duration("us"))
+
+
+def _single_spaced(data: bytes) -> bytes:
+    codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    surplus = codes == _SPACE
+    surplus[1:] &= surplus[:-1] | (codes[:-1] == _LF)
+    return codes[~surplus].tobytes() if surplus.any() else codes.tobytes()

@@ -1,0 +1,167 @@
+"""Split lines of text into cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from slopewise.errors import InputError
+from slopewise.files import cells as c
+from slopewise.files.cells import Row, row_of, shape_of
+from slopewise.files.reader import MAX_COLUMNS
+from slopewise.files.roles import COMMENT
+
+SEPARATORS = "\t;|, "
+"""In order of preference. A space stands for any run of spaces and tabs."""
+JUDGED_LINES = 40
+HEADER_BONUS = 1.25
+_JUDGED_CHARACTERS = 2000
+_PADDING = " \t\r\n\0\x1a\x0c\u00a0\u200b\u202f\u3000\ufeff"
+# A unit stays with its name, and a time with its date.
+_TOKEN = re.compile(
+    r'"[^"]*"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4} \d\d?:\d\d\S*(?: [AP]M\b)?'
+    r"|[^ \t]+(?: / [^ \t]+)?(?:(?<=[^ \t)\]]) (?:\([^()]*\)|\[[^\[\]]*\])(?![^ \t]))?"
+)
+_WIDE_TOKEN = re.compile(r"[^ \t]+(?: [^ \t]+)*")
+_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
+_NUMBERLIKE = c.VALUES + c.QUANTITY + c.CENSORED
+
+
+class Dialect(NamedTuple):
+    separator: str
+    width: int = 0
+    """For text aligned with spaces: the cells on a full line."""
+    extents: tuple[tuple[int, int], ...] = ()
+    """And the characters that each column takes, if they line up."""
+
+    def rows(self, text: str, first: int, name: str, missing: Collection[str] = ()) -> Iterator[Row]:
+        """The rows that are not blank. `first` is the number of the first line."""
+        lines = text.split("\n")
+        at = 0
+        while at < len(lines):
+            cells, used = self._record(lines, at, first, name)
+            if len(cells) > MAX_COLUMNS:
+                raise InputError(
+                    f"{name}, line {first + at}: there are {len(cells):,} columns, and the limit is {MAX_COLUMNS:,}. "
+                    "Save each series down a column."
+                )
+            if any(cells):
+                yield row_of(first + at, list(cells), missing)
+            at += used
+
+    def split(self, line: str) -> list[str]:
+        if self.separator == " ":
+            return [token.strip('"') for token in self._tokens(line.rstrip(_PADDING))]
+        cells = self._quoted([line]) if '"' in line else line.split(self.separator)
+        return [cell.strip(_PADDING) for cell in cells]
+
+    def _quoted(self, lines: Sequence[str]) -> list[str]:
+        try:
+            return next(csv.reader(lines, delimiter=self.separator, skipinitialspace=True))
+        except csv.Error:  # a cell past the module's size limit, which is no number in any case
+            return "".join(lines).split(self.separator)
+
+    def _record(self, lines: list[str], at: int, first: int, name: str) -> tuple[list[str], int]:
+        """The cells that start on line `at`, and how many lines they take."""
+        line = lines[at]
+        if '"' not in line or self.separator == " " or not self._ends_open(line):
+            return self.split(line), 1
+        for end in range(at + 1, len(lines)):
+            inside = lines[end].partition('"')[0]
+            if sum(shape_of(cell) in c.VALUES for cell in self.split(inside)) > 1:
+                break  # a row of measurements: the quote was a ditto mark or a slip, and must not swallow it
+            if '"' in lines[end] and not self._ends_open('"' + lines[end]):
+                cells = self._quoted([part.rstrip("\r") + "\n" for part in lines[at : end + 1]])
+                return [cell.strip(_PADDING) for cell in cells], end + 1 - at
+        cells = self.split(line)
+        if at + 2 >= len(lines) and shape_of(cells[-1]) in c.VALUES:
+            raise InputError(f"{name}, line {first + at}: the file ends inside quotes. It is truncated: copy it again.")
+        return cells, 1
+
+    def _ends_open(self, line: str) -> bool:
+        return self._quoted([line.rstrip("\r") + "\n"])[-1].endswith("\n")
+
+    def _tokens(self, line: str) -> list[str]:
+        marker = COMMENT.match(line.lstrip())
+        if marker and shape_of(line.split()[0]) != c.MISSING:
+            tokens = self._tokens(re.sub(r"^[#/%!;\s]+", "", line))
+            if len(tokens) == self.width > 0:
+                return ["#" + tokens[0], *tokens[1:]]
+            return line.split() if len(line.split()) == self.width and line.split()[0] == "#" else [line.strip()]
+        line = line.partition(" # ")[0]
+        found = list(_TOKEN.finditer(line))
+        if self.width and len(found) != self.width:
+            wide = list(_WIDE_TOKEN.finditer(line))
+            if len(found) > self.width == len(wide):
+                found = wide
+            elif placed := self._placed(found) or (len(wide) > 1 and self._placed(wide)):
+                return placed
+            elif not any(shape_of(match[0]) in c.VALUES for match in found):
+                return [line.strip()]
+        tokens = [match[0] for match in found]
+        # Prose that happens to hold a number is not a row of the table.
+        if self.width and len(tokens) > self.width and all(shape_of(token) == c.WORD for token in tokens[:2]):
+            return [line.strip()] if sum(shape_of(token) in c.VALUES for token in tokens) < 2 else tokens
+        return tokens
+
+    def _placed(self, found: Sequence[re.Match[str]]) -> list[str]:
+        """The cells of a line with gaps, if each token lies under one column and no other."""
+        cells = [""] * len(self.extents)
+        for match in found:
+            under = [i for i, (start, end) in enumerate(self.extents) if match.start() < end and start < match.end()]
+            if len(under) != 1 or cells[under[0]]:
+                return []
+            cells[under[0]] = match[0]
+        return cells
+
+
+def sniff(text: str, decimal: str | None) -> Dialect:
+    """The separator that puts the most of the text into values."""
+    lines = [line for line in text.split("\n") if line.strip(_PADDING)]
+    if lines and (hint := _SEPARATOR_HINT.fullmatch(lines[0].rstrip("\r"))) and hint[1] in SEPARATORS.strip(" "):
+        return Dialect(hint[1])
+    step = max(len(lines) // JUDGED_LINES, 1)
+    judged = [line[:_JUDGED_CHARACTERS] for line in lines[: JUDGED_LINES // 2] + lines[JUDGED_LINES // 2 :: step]]
+    possible = [s for s in SEPARATORS if s == " " or (s in text and not (s == decimal and '"' not in text))]
+    scores = {separator: _score(Dialect(separator), judged) for separator in possible}
+    best = max(possible, key=scores.__getitem__)
+    if not scores[best]:
+        return Dialect(possible[0] if possible[0] in "\t;" else "," if decimal != "," else ";")
+    return _aligned(lines) if best == " " else Dialect(best)
+
+
+def _score(dialect: Dialect, lines: Sequence[str]) -> float:
+    by_width: dict[int, float] = {}
+    headed, previous = set(), 0
+    for line in lines:
+        cells = dialect.split(line)
+        values = [cell for cell in cells if shape_of(cell) in _NUMBERLIKE]
+        if len(cells) > 1 and values:
+            if previous == len(cells):
+                headed.add(previous)
+            share = sum(map(len, values)) / sum(map(len, cells))
+            # Gaps are real in a delimited file, so its lines count whatever their length.
+            by_width[len(cells)] = by_width.get(len(cells), 0) + share
+        previous = 0 if values else len(cells)
+    scores = [score * (HEADER_BONUS if width in headed else 1) for width, score in by_width.items()]
+    return max(scores, default=0) if dialect.separator == " " else sum(scores)
+
+
+def _aligned(lines: Sequence[str]) -> Dialect:
+    split = [
+        list(_TOKEN.finditer(line.rstrip(_PADDING).partition(" # ")[0])) for line in lines if not COMMENT.match(line)
+    ]
+    numeric = [
+        found for found in split if 2 * sum(shape_of(match[0]) in _NUMBERLIKE for match in found[:9]) >= len(found[:9])
+    ]
+    widths = Counter(map(len, numeric or split))
+    # Lines with gaps may be the majority, so the widest common line sets the width.
+    width = max((n for n, uses in widths.items() if 4 * uses > max(widths.values())), default=0)
+    full = [found for found in numeric or split if len(found) == width]
+    extents = tuple(
+        (min(m.start() for m in column), max(m.end() for m in column)) for column in zip(*full, strict=True)
+    )
+    lined_up = all(left[1] < right[0] for left, right in pairwise(extents))
+    return Dialect(" ", width, extents if lined_up else ())

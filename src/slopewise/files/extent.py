@@ -1,0 +1,95 @@
+"""Measure a zipped workbook before it is loaded.
+
+Calamine allocates the rectangle that holds a sheet's cells, so two cells far apart would end the process.
+"""
+
+import re
+import zipfile
+import zlib
+from typing import IO
+from xml.parsers import expat
+
+from slopewise.errors import InputError
+from slopewise.files.options import column_index, letters
+from slopewise.files.source import Source
+
+MAX_UNPACKED = 512 << 20
+MAX_CELLS = 1 << 24  # 16 columns of a full-length sheet, and all that an xls sheet can hold
+_PIECE = 4 << 20
+_OVERLAP = 1 << 10
+# Cells that are only formatted close at once, and calamine passes over them.
+_FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]{0,200}?\s)??r=["']([A-Za-z]{1,7})([0-9]{1,12})["'][^<>]{0,200}(?<!/)>""")
+_UNCALCULATED = re.compile(rb'<c r="([A-Z]+[0-9]+)"(?: s="\d+")?(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+
+
+def check_archive(source: Source) -> list[str]:
+    """Refuse a workbook past the limits. Returns remarks on it."""
+    remarks: list[str] = []
+    try:
+        with source.open() as stream, zipfile.ZipFile(stream) as archive:
+            members = [m for m in archive.infolist() if "/media/" not in m.filename and "Pictures/" not in m.filename]
+            if not {"xl/workbook.xml", "content.xml"} & {member.filename.lower() for member in members}:
+                raise InputError(f"{source.name} is a zip archive, but not xlsx or ods. Unpack it, or save it as xlsx.")
+            if (size := sum(member.file_size for member in members)) > MAX_UNPACKED:
+                raise InputError(
+                    f"{source.name} unpacks to {size >> 20:,} MB, and the limit is {MAX_UNPACKED >> 20} MB. "
+                    "Save the table as CSV, which may have any size."
+                )
+            extents = []
+            for member in members:
+                with archive.open(member) as xml:
+                    if member.filename == "content.xml":
+                        extents += _OdsExtents(xml).sheets
+                    elif "sheets/" in member.filename:
+                        extents.append(_xlsx_extent(xml, remarks))
+    except (zipfile.BadZipFile, zlib.error, EOFError, expat.ExpatError, RuntimeError) as error:
+        raise InputError(
+            f"{source.name} is a truncated or damaged workbook ({error}). Copy or save it again."
+        ) from None
+    if sum(rows * columns for rows, columns in extents) > MAX_CELLS:
+        rows, columns = max(extents, key=lambda extent: extent[0] * extent[1])
+        raise InputError(
+            f"{source.name} has a sheet that reaches to {letters(columns - 1)}{rows}, and the limit is {MAX_CELLS:,} "
+            "cells in all. Delete any stray cells far from the table, or save the table as CSV."
+        )
+    return remarks[:1]
+
+
+def _xlsx_extent(xml: IO[bytes], remarks: list[str]) -> tuple[int, int]:
+    rows = columns = 0
+    piece = b""
+    while more := xml.read(_PIECE):
+        piece = piece[-_OVERLAP:] + more
+        if found := _FILLED_CELL.findall(piece):
+            rows = max(rows, *map(int, {row for _, row in found}))
+            columns = max(columns, *(column_index(name.decode().upper()) + 1 for name in {name for name, _ in found}))
+        if b"</f>" in piece and (formula := _UNCALCULATED.search(piece)):
+            remarks.append(f"formulas such as {formula[1].decode()} have no saved result and count as missing")
+    return rows, columns
+
+
+class _OdsExtents:
+    """An ods sheet gives no addresses, only how often each row and cell repeats."""
+
+    def __init__(self, xml: IO[bytes]) -> None:
+        self.sheets = [(0, 0)]
+        self.row = self.column = 0
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._element
+        parser.ParseFile(xml)
+
+    def _element(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "table:table":
+            self.sheets.append((0, 0))
+            self.row = 0
+        elif tag == "table:table-row":
+            self.row, self.column = self.row + _repeats(attributes, "rows"), 0
+        elif tag in ("table:table-cell", "table:covered-table-cell"):
+            self.column += _repeats(attributes, "columns")
+            if "office:value-type" in attributes or "office:value" in attributes:
+                self.sheets[-1] = self.row, max(self.sheets[-1][1], self.column)
+
+
+def _repeats(attributes: dict[str, str], what: str) -> int:
+    text = attributes.get(f"table:number-{what}-repeated", "")
+    return int(text[:12]) if text.isdecimal() else 1

@@ -1,0 +1,196 @@
+"""One column's conventions, learnt from a sample, and its cells read by them."""
+
+import datetime as dt
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from slopewise.files import cells as c
+from slopewise.files.cells import Cell, Row, split_quantity, tidy, to_number
+from slopewise.files.options import Options, option
+from slopewise.files.times import to_date, to_duration
+from slopewise.table import Kind, split_unit
+
+_KINDS: dict[str, Kind] = {c.NUMBER: "number", c.QUANTITY: "number", c.DATE: "date", c.DURATION: "duration"}
+_MINUTES_FIRST = re.compile(r"\b(?:m+|min):(?:s+|sec)\b|^min$", re.IGNORECASE)
+_DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\.")
+_OPEN_DATE = re.compile(r"\d\d?[-/.] ?\d")
+_SURE_POINT = re.compile(r"[-+]?(?:[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})|(?:0|[0-9]{4,})\.[0-9]+)")
+
+
+class BadCell(Exception):
+    """The end of a sentence that starts by naming the cell."""
+
+
+class Field(NamedTuple):
+    name: str
+    place: int
+    """The column's index in a row."""
+    kind: Kind
+    decimal: str | None = None
+    order: str | None = None
+    """Of day and month."""
+    unit: str = ""
+    """What may stand beside each number."""
+    minutes_first: bool = False
+    missing: frozenset[str] = frozenset()
+    sentinels: frozenset[float] = frozenset()
+    """The numbers among `missing`, which count however they are written."""
+    example: str = ""
+
+    def read(self, cell: Cell) -> Cell | None:
+        if isinstance(cell, str) and (not cell or cell.lower() in self.missing):
+            return None
+        if self.kind == "text":
+            return _label(cell)
+        if isinstance(cell, str) and cell.lower() in c.MISSING_TEXTS:
+            return None
+        if self.kind == "number":
+            value = self._number(cell) if isinstance(cell, str) else cell
+            if isinstance(value, float):
+                return None if value in self.sentinels else value
+        elif self.kind == "date":
+            if isinstance(value := self._date(tidy(cell)) if isinstance(cell, str) else cell, dt.datetime):
+                return value
+        elif isinstance(
+            value := to_duration(tidy(cell), self.minutes_first) if isinstance(cell, str) else cell, dt.timedelta
+        ):
+            return value
+        why = "a reading past a limit, and skipping it would bias the fit" if c.shape_of(cell) == c.CENSORED else None
+        raise BadCell(
+            f"which is {why or f'not a {self.kind} like the rest of the column'}. "
+            f"Correct it, or count it as missing with {option('missing', cell)}"
+        )
+
+    def _number(self, cell: str) -> float | None:
+        if self.decimal != "," and c.PLAIN.fullmatch(cell):
+            return float(cell)
+        text, unit = split_quantity(tidy(cell))
+        if unit not in ("", self.unit):
+            return None
+        point, comma = to_number(text, "."), to_number(text, ",")
+        if self.decimal:
+            value = point if self.decimal == "." else comma
+            if value is None and (point, comma) != (None, None):
+                raise BadCell(
+                    f"but the decimal mark is {self.decimal!r}. Correct the cell, or set the mark with --decimal"
+                )
+            return value
+        if "," in text and point is not None and comma is not None:
+            raise BadCell(
+                f"which could be {comma:g} or {point:g}. Give --decimal , if the comma is a decimal mark, "
+                "or --decimal . if it separates thousands"
+            )
+        return comma if point is None else point
+
+    def _date(self, text: str) -> dt.datetime | None:
+        if self.order:
+            return to_date(text, self.order)
+        day_first, month_first = to_date(text, "dmy"), to_date(text, "mdy")
+        if day_first and month_first and day_first != month_first:
+            raise BadCell("which could have the day or the month first. Give --dates dmy or --dates mdy")
+        return day_first or month_first
+
+
+def _label(cell: Cell) -> str:
+    if not isinstance(cell, str):
+        return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+    if "\ufffd" in cell:
+        raise BadCell("which is not in the encoding of the file's first lines. Name the right one with --encoding")
+    return unicodedata.normalize("NFC", cell)
+
+
+def shape_of_column(rows: Sequence[Row], place: int) -> str:
+    """The shape of the column's values: WORD if most cells hold none, BLANK if no cell says."""
+    counts = Counter("".join([row.shape[place : place + 1] for row in rows]))
+    best = max(c.VALUES + c.QUANTITY, key=counts.__getitem__)
+    if best == c.QUANTITY and not counts[c.NUMBER] and 2 * _usual_unit(rows, place)[1] <= counts[best]:
+        return c.WORD
+    if counts[best] and counts[best] + counts[c.CENSORED] >= counts[c.WORD] + counts[c.GARBLED] // 2:
+        return best
+    if counts[c.WORD] or counts[c.GARBLED]:
+        return c.WORD
+    return c.NUMBER if counts[c.CENSORED] else c.BLANK
+
+
+def _usual_unit(rows: Sequence[Row], place: int) -> tuple[str, int]:
+    units = Counter(split_quantity(tidy(row.text(place)))[1] for row in rows if row.at(place) == c.QUANTITY)
+    return units.most_common(1)[0]
+
+
+def learn(names: dict[int, str], rows: Sequence[Row], options: Options, whole: bool) -> tuple[list[Field], list[str]]:
+    """The fields of a table, and remarks on any reading that is not plain. `whole` says that these are all its rows."""
+    shapes = {place: shape_of_column(rows, place) for place in names}
+    texts = {place: _value_texts(rows, place) if shapes[place] in _KINDS else [] for place in names}
+    marks = {place: _marks(texts[place]) for place in names if _KINDS.get(shapes[place]) == "number"}
+    orders = {place: _orders(texts[place]) for place in names if shapes[place] == c.DATE}
+    usual_mark, usual_order = _agreed(marks.values()), _agreed(orders.values())
+    sentinels = set()
+    for text in options.missing:
+        with suppress(ValueError):
+            sentinels.add(float(text))
+    fields, remarks = [], []
+    for place, name in names.items():
+        shape, example = shapes[place], next(iter(texts[place]), "")
+        # An empty column is of no use, but one that is only empty so far may well be.
+        kind = _KINDS.get(shape, "number" if shape == c.BLANK and not whole else "text")
+        unit = _usual_unit(rows, place)[0] if shape == c.QUANTITY else split_unit(name)[1]
+        decimal = options.decimal or _commonest(marks.get(place)) or usual_mark
+        order = options.dates or _commonest(orders.get(place)) or usual_order
+        order = order or ("dmy" if _DOTTED_DATE.match(example) else None)
+        minutes_first = bool(_MINUTES_FIRST.search(unit) or _MINUTES_FIRST.search(name))
+        field = Field(
+            name, place, kind, decimal, order, unit, minutes_first, options.missing, frozenset(sentinels), example
+        )
+        fields.append(field)
+        remarks += _remarks(field, texts[place], shape)
+    return fields, list(dict.fromkeys(remarks))
+
+
+def _value_texts(rows: Sequence[Row], place: int) -> list[str]:
+    return [cell for row in rows if row.at(place) in _KINDS and isinstance(cell := row.cells[place], str)]
+
+
+def _marks(texts: Iterable[str]) -> Counter[str]:
+    """Votes for the decimal mark, from the cells that only one mark explains."""
+    votes: Counter[str] = Counter()
+    for cell in texts:
+        if _SURE_POINT.fullmatch(cell):
+            votes["."] += 1
+        elif not cell.isdigit():
+            text = split_quantity(tidy(cell))[0]
+            possible = [mark for mark in ".," if to_number(text, mark) is not None]
+            votes.update(possible if len(possible) == 1 else ())
+    return votes
+
+
+def _orders(texts: Iterable[str]) -> Counter[str]:
+    possible = ([order for order in ("dmy", "mdy") if to_date(tidy(t), order)] for t in texts if _OPEN_DATE.match(t))
+    return Counter(orders[0] for orders in possible if len(orders) == 1)
+
+
+def _commonest(votes: Counter[str] | None) -> str | None:
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _agreed(votes: Iterable[Counter[str]]) -> str | None:
+    choices = {_commonest(vote) for vote in votes if vote}
+    return choices.pop() if len(choices) == 1 else None
+
+
+def _remarks(field: Field, texts: list[str], shape: str) -> list[str]:
+    remarks = []
+    if field.kind == "number" and field.decimal:
+        together, other = "".join(texts), "," if field.decimal == "." else "."
+        remarks += ["decimal commas"] * (field.decimal == "," and "," in together)
+        remarks += [f"{other!r} between thousands"] * (other in together)
+    if shape == c.QUANTITY:
+        remarks.append(f"{field.name!r} in {field.unit}")
+    if field.kind == "date" and field.order and _OPEN_DATE.match(field.example):
+        remarks.append("dates with the day first" if field.order == "dmy" else "dates with the month first")
+    if field.kind == "duration" and re.fullmatch(r"\d+:\d\d", field.example):
+        remarks.append(f"{field.name!r} as {'minutes:seconds' if field.minutes_first else 'hours:minutes'}")
+    return remarks

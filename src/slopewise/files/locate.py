@@ -1,0 +1,183 @@
+"""Find the tables in a grid of cells, whether it came from text or from a sheet.
+
+The longest run of values down a column seeds a table. The table spreads sideways as far as an empty column, and up and
+down as far as a heading or a footer. The next longest run outside it seeds the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, zip_longest
+
+from slopewise.files import cells as c
+from slopewise.files.cells import Row
+from slopewise.files.header import Header, covers, find_header, named_in, names_of
+from slopewise.files.options import OPEN_END, Area, Options
+from slopewise.files.roles import Pattern, body_length, pattern_of, subtotals_in
+
+MOST_SEEDS = 60  # the runs after these are shorter still, and are the odd numbers of a preamble
+FEW_ROWS = 3
+_SEEDING = c.VALUES + c.QUANTITY + c.CENSORED
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first rows of a file or sheet, without the blank ones."""
+
+    rows: list[Row] = field(repr=False)
+    whole: bool
+    sheet: str = ""
+
+
+@dataclass(frozen=True)
+class Found:
+    grid: Grid
+    pattern: Pattern
+    header: Header | None
+    names: dict[int, str]
+    body: list[Row]
+    open_ended: bool
+    """Whether it may go on past the grid."""
+
+    @property
+    def area(self) -> Area:
+        top = self.header.names.number if self.header else self.body[0].number
+        span = self.pattern.span
+        return Area(top, OPEN_END if self.open_ended else self.body[-1].number, span.start, span.stop - 1)
+
+
+def locate(grid: Grid, options: Options) -> list[Found]:
+    if options.area:
+        return _within(grid, options.area, options.wanted)
+    found: list[Found] = []
+    tried = 0
+    for place, run in sorted(_runs(grid.rows), key=lambda seed: -len(seed[1])):
+        for area in (table.area for table in found):
+            if area.left <= place <= area.right:
+                run = [row for row in run if not area.top <= row.number <= area.bottom]
+        if run:
+            found += _grow(grid, place, run, [table.area for table in found], options.wanted)
+            if (tried := tried + 1) == MOST_SEEDS:
+                break
+    return sorted(found, key=lambda table: table.area)
+
+
+def _runs(rows: Sequence[Row]) -> Iterator[tuple[int, list[Row]]]:
+    """The stretches of values down each column. Only a word ends one."""
+    for place, shapes in enumerate(zip_longest(*(row.shape for row in rows), fillvalue=c.BLANK)):
+        start = 0
+        for stretch in "".join(shapes).split(c.WORD):
+            if run := [rows[i] for i, shape in enumerate(stretch, start) if shape in _SEEDING]:
+                yield place, run
+            start += len(stretch) + 1
+
+
+def _grow(grid: Grid, place: int, run: list[Row], taken: list[Area], wanted: Sequence[str]) -> list[Found]:
+    top, bottom = run[0].number, run[-1].number
+    level = [row for row in grid.rows if top <= row.number <= bottom]
+    heading = [row for row in grid.rows if row.number < top and row.at(place) != c.BLANK][-1:]
+    beside = [area for area in taken if area.top <= bottom and top <= area.bottom]
+
+    def occupied(column: int) -> bool:
+        free = not any(area.left <= column <= area.right for area in beside)
+        return free and any(row.at(column) != c.BLANK for row in (*heading, *level))
+
+    left, right = place, place + 1
+    while left and occupied(left - 1):
+        left -= 1
+    while occupied(right):
+        right += 1
+    pattern = pattern_of(level, range(left, right))
+    if pattern is None:
+        return []
+    in_line = [area for area in taken if area.left < right and left <= area.right]
+    first = max((area.bottom for area in in_line if area.bottom < top), default=0)
+    last = min((area.top for area in in_line if area.top > top), default=OPEN_END)
+    rows = [row for row in grid.rows if first < row.number < last and not pattern.is_blank(row)]
+    sections = list(_sections(rows, pattern, wanted))
+    return [
+        table
+        for above, body in sections
+        if body[0].number <= bottom and top <= body[-1].number
+        if (table := _table(grid, pattern, above, body, wanted, last == OPEN_END and body is sections[-1][1]))
+    ]
+
+
+def _sections(rows: list[Row], pattern: Pattern, wanted: Sequence[str]) -> Iterator[tuple[list[Row], list[Row]]]:
+    """For each table stacked in these rows: what stands above its first measurement, and all from there to the next."""
+    above: list[Row] = []
+    body: list[Row] = []
+    between: list[Row] = []
+    for is_data, group in groupby(rows, pattern.is_data):
+        if not is_data:
+            between = list(group)
+            continue
+        if not body:
+            above = between
+        elif _divides(between, above, body, pattern, wanted):
+            kept = max(body_length([body[-1], *between], pattern) - 1, 0)
+            yield above, body + between[:kept]
+            above, body = between[kept:], []
+        else:
+            body += between
+        body += group
+        between = []
+    if body:
+        yield above, body + between
+
+
+def _divides(between: list[Row], above: list[Row], body: list[Row], pattern: Pattern, wanted: Sequence[str]) -> bool:
+    """Whether the rows between two stretches of measurements start a new table.
+
+    In doubt they do not: a stray row inside a table is an error, while a false division could lose half of the table.
+    """
+    seen = set(map(pattern.key, above))
+    new = [row for row in between if pattern.key(row) not in seen and not pattern.is_summary(row)]
+    titles = [row for row in new if c.WORD in row.shape[pattern.span.start : pattern.span.stop]]
+    if titles and any(pattern.key(row) in seen and covers(row, pattern) for row in between):
+        return True
+    headings = [row for row in new if pattern.has_word(row) and not pattern.has_value(row)]
+    if any(covers(row, pattern) for row in headings):
+        settings = len(body) < FEW_ROWS and not any(covers(row, pattern) for row in above)
+        named = any(named_in(row, pattern, wanted) > 1 for row in headings)
+        if settings or named or len(set(map(pattern.key, headings))) > 1:
+            return True
+    spaced = between[-1].number - body[-1].number > len(between)
+    return spaced and any(not pattern.is_comment(row) for row in headings)
+
+
+def _table(
+    grid: Grid, pattern: Pattern, above: list[Row], rows: list[Row], wanted: Sequence[str], is_last: bool
+) -> Found | None:
+    header, damaged = find_header(above, pattern, wanted)
+    if header is None and len(rows) > 1 and _numbers_as_names(rows[0], pattern, wanted):
+        header, damaged, rows = Header(rows[0]), [], rows[1:]
+    repeats = frozenset(pattern.key(row) for row in above if row not in damaged)
+    pattern = replace(pattern, repeats=repeats, subtotals=subtotals_in(rows, pattern))
+    open_ended = is_last and not grid.whole
+    body = damaged + (rows if open_ended else rows[: body_length(rows, pattern)])
+    return Found(grid, pattern, header, names_of(header, pattern.span), body, open_ended) if body else None
+
+
+def _numbers_as_names(row: Row, pattern: Pattern, wanted: Sequence[str]) -> bool:
+    """`Sample, 340, 405` looks like a measurement, until the caller asks for column 340."""
+    return named_in(row, pattern, [name for name in wanted if c.shape_of(name) == c.NUMBER]) > 0
+
+
+def _within(grid: Grid, area: Area, wanted: Sequence[str]) -> list[Found]:
+    """The one table of an area that the caller chose. Its names may stand just above it."""
+    inside = [row for row in grid.rows if area.top <= row.number <= area.bottom]
+    span = range(area.left, min(area.right + 1, max((len(row.cells) for row in inside), default=0)))
+    runs = [run for place, run in _runs(inside) if place in span]
+    longest = max(runs, key=len, default=[])
+    pattern = pattern_of(
+        [row for row in inside if longest and longest[0].number <= row.number <= longest[-1].number], span
+    )
+    if pattern is None:
+        return []
+    rows = [row for row in inside if not pattern.is_blank(row)]
+    start = next(i for i, row in enumerate([*rows, None]) if row is None or pattern.is_data(row))
+    over = [row for row in grid.rows if row.number == area.top - 1 and not pattern.has_value(row)]
+    table = _table(grid, pattern, rows[:start] or over, rows[start:], wanted, True)
+    return [table] if table else []

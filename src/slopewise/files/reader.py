@@ -1,0 +1,61 @@
+"""What the reader of every format delivers."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+
+from slopewise.table import Array, Column
+
+if TYPE_CHECKING:
+    import polars as pl
+
+PART_BYTES = 64 << 20
+MAX_COLUMNS = 20_000  # a spreadsheet has 16,384
+
+
+class Chunk(NamedTuple):
+    frame: pl.DataFrame
+    rows: range | Array
+    """The file's own line or row numbers; positions from 0 in Parquet."""
+    file: str = ""
+    """One of the table's `places`, if it has any."""
+
+
+Part: TypeAlias = Callable[[], Iterator[Chunk]]
+
+
+class Reader(Protocol):
+    columns: tuple[Column, ...]
+    estimated_rows: int
+
+    @property
+    def summary(self) -> str: ...
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]: ...
+
+    def parts(self, names: Sequence[str]) -> list[Part]: ...
+
+
+def numbered(rows: Array) -> range | Array:
+    """Ascending row numbers, as a range if they have no gap."""
+    return range(int(rows[0]), int(rows[-1]) + 1) if len(rows) and rows[-1] - rows[0] == len(rows) - 1 else rows
+
+
+_threads_lost = False
+
+
+def polars_has_threads() -> bool:
+    """False in a process forked from one that had Polars, where its parsers would wait for ever."""
+    return not _threads_lost
+
+
+def _after_fork() -> None:
+    global _threads_lost
+    _threads_lost = "polars" in sys.modules
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,137 @@
+"""The table in one file, or in several with the same columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from slopewise.errors import InputError
+from slopewise.files.options import Options
+from slopewise.files.reader import Chunk, Part, Reader
+from slopewise.files.source import Source
+from slopewise.files.text import TextReader
+from slopewise.files.workbook import OLE, ZIP, WorkbookReader
+from slopewise.table import listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+KEPT_OPEN = 16
+"""Files whose samples stay in memory. Any further ones are opened again for each pass."""
+_PACKED = {b"BZh9": "bzip2", b"\xfd7zX": "xz", b"\x28\xb5\x2f\xfd": "Zstandard", b"%PDF": "PDF"}
+
+
+def _open(source: Source, options: Options) -> Reader:
+    """The content decides, because instruments often give text the extension xls."""
+    start = source.start(len(ZIP))
+    if start in (ZIP, OLE, b"PAR1") and source.zipped:
+        raise InputError(f"{source.name} is compressed with gzip, which is read only for text. Unpack it.")
+    if start in _PACKED:
+        raise InputError(f"{source.name} is a binary file ({_PACKED[start]}). Give text, gzip, a workbook or Parquet.")
+    if start == b"PAR1":
+        from slopewise.files.parquet import ParquetReader
+
+        return ParquetReader(source, options)
+    return WorkbookReader(source, options) if start in (ZIP, OLE) else TextReader(source, options)
+
+
+class FileTable:
+    def __init__(self, sources: Sequence[Source], paths: tuple[Path, ...], options: Options) -> None:
+        self.paths = paths
+        self.places = tuple(source.name for source in sources) if len(sources) > 1 else ()
+        self._sources, self._options = sources, options
+        self._stamps = [source.stamp() for source in sources]
+        self._kept = [_open(source, options) for source in sources[:KEPT_OPEN]]
+        self._summaries = [""] * len(sources)
+        self.columns = self._kept[0].columns
+        self.estimated_rows = 0
+        for i, reader in enumerate(self._readers()):
+            if {column.name for column in reader.columns} != {column.name for column in self.columns}:
+                raise InputError(
+                    f"{sources[i].name} has the columns {listed(c.name for c in reader.columns)}, but "
+                    f"{sources[0].name} has {listed(c.name for c in self.columns)}. Choose files with the same columns."
+                )
+            # A column that is empty in one file looks like text there.
+            kinds = {column.name: column.kind for column in reader.columns}
+            self.columns = tuple(c._replace(kind=kinds[c.name]) if c.kind == "text" else c for c in self.columns)
+            self.estimated_rows += reader.estimated_rows
+            self._summaries[i] = reader.summary
+
+    def _readers(self) -> Iterator[Reader]:
+        yield from self._kept
+        yield from (_open(source, self._options) for source in self._sources[KEPT_OPEN:])
+
+    @property
+    def summary(self) -> str:
+        """What was read and what was left out. It is complete once the rows have been read."""
+        first, *others = [reader.summary for reader in self._kept] + self._summaries[KEPT_OPEN:]
+        if not others:
+            return first
+        notable = [
+            f"{place}: {summary.partition(' Left out: ')[2].removesuffix('.')}"
+            for place, summary in zip(self.places[1:], others, strict=True)
+            if " Left out: " in summary
+        ]
+        more = f" Left out of {listed(notable, 3, quote=False)}." if notable else ""
+        return f"{len(self.places):,} files, the first being {first}{more}"
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        """The rows of these columns, in order, in bounded memory."""
+        for i, reader in enumerate(self._readers()):
+            yield from self._labelled(partial(reader.chunks, names), i, names)()
+            self._summaries[i] = reader.summary
+
+    def parts(self, names: Sequence[str]) -> list[Part]:
+        """The same rows as pieces of work that can be pickled, for processes that see the same paths."""
+        return [
+            self._labelled(part, i, names) for i, reader in enumerate(self._readers()) for part in reader.parts(names)
+        ]
+
+    def _labelled(self, part: Part, index: int, names: Sequence[str]) -> Part:
+        kinds = {column.name: column.kind for column in self.columns}
+        if unknown := [name for name in names if name not in kinds]:
+            raise InputError(f"There is no column {listed(unknown)}. The columns are {listed(kinds)}.")
+        return partial(_deliver, part, self.places[index] if self.places else "", kinds)
+
+    def changed(self) -> bool:
+        return self._stamps != [source.stamp() for source in self._sources]
+
+    def read(self) -> pl.DataFrame:
+        import polars as pl
+
+        frames = [chunk.frame for chunk in self.chunks([column.name for column in self.columns])]
+        if not frames:
+            raise InputError(f"There are no rows in {self._sources[0].name}. Check the export.")
+        for frame in frames[1:]:
+            # Unlike concat, this needs none of Polars' threads.
+            frames[0] = (
+                frames[0].vstack(frame)
+                if frame.schema == frames[0].schema
+                else pl.concat([frames[0], frame], how="vertical_relaxed")
+            )
+        return frames[0]
+
+
+def _deliver(part: Part, place: str, kinds: dict[str, str]) -> Iterator[Chunk]:
+    for frame, rows, _ in part():
+        if len(rows):
+            yield Chunk(_conformed(frame, place, kinds) if place else frame, rows, place)
+
+
+def _conformed(frame: pl.DataFrame, place: str, kinds: dict[str, str]) -> pl.DataFrame:
+    """One file's columns with the types that they have in the others."""
+    import polars as pl
+
+    types = {"number": pl.Float64(), "date": pl.Datetime("us"), "duration": pl.Duration("us")}
+    columns = []
+    for column in frame:
+        dtype = types.get(kinds[column.name], column.dtype)
+        if type(column.dtype) is not type(dtype) and column.count():
+            raise InputError(
+                f"{place}: column {column.name!r} starts with {str(column.drop_nulls()[0])!r}, but in other files it "
+                f"holds a {kinds[column.name]}. Correct it, or leave that file out."
+            )
+        columns.append(column.cast(dtype))
+    return pl.DataFrame(columns)

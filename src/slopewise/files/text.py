@@ -1,0 +1,202 @@
+"""Read a text file: its first and last lines one by one, and all between them with Polars."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slopewise.errors import InputError
+from slopewise.files import lines
+from slopewise.files.cells import Row
+from slopewise.files.dialect import sniff
+from slopewise.files.fields import Field
+from slopewise.files.layout import Layout
+from slopewise.files.locate import FEW_ROWS, Found, Grid, locate
+from slopewise.files.options import OPEN_END, Options
+from slopewise.files.reader import PART_BYTES, Chunk, Part, numbered, polars_has_threads
+from slopewise.files.source import Source
+
+if TYPE_CHECKING:
+    from slopewise.files.bulk import Parsed
+
+WHOLE_BYTES = 128 << 10
+"""A file up to this size is laid out from all of its lines."""
+SAMPLES = ((8 << 10, 100), (128 << 10, 2000), (1 << 20, 20_000))
+"""The bytes and lines sampled from a larger file. The next is tried if one shows no table going on."""
+MOST_SAMPLED = 2 << 20
+FOOTER_LINES = 200
+BLOCKS_AHEAD = 2
+GZIP_RATIO = 4  # digits pack to about 40%; guessing high only makes a file stream that could have been loaded
+_LINE_BY_LINE_BYTES = 1 << 20
+
+
+class TextReader:
+    def __init__(self, source: Source, options: Options) -> None:
+        if options.sheet is not None:
+            raise InputError(f"{source.name} is text, which has no sheets. Leave out --sheet.")
+        self.source, self.missing = source, options.missing
+        self.encoding = options.encoding or lines.encoding_of(source)
+        area = options.area
+        self.bottom = area.bottom if area else OPEN_END
+        skipped = max(area.top - 2, 0) if area else 0  # the names may stand just above the area
+        for least in SAMPLES:
+            sample, whole = self._sample(skipped, *least)
+            text = sample.decode(errors="replace")
+            self.dialect = sniff(text, options.decimal)
+            tables = locate(Grid(self._rows(sample, skipped + 1), whole), options)
+            if whole or len(sample) >= MOST_SAMPLED or _settled(tables):
+                break
+        if whole and not area and not text.strip():
+            raise InputError(f"{source.name} is empty. Check the export, or the name of the file.")
+        self.layout = Layout(tables, options, source.name, self.dialect.separator)
+        self.columns, self.sampled = self.layout.columns, skipped + lines.count(sample)
+        if not self.encoding.startswith("utf-8"):
+            self.layout.remarks.append(f"encoding {self.encoding}")
+        if not whole and not self.layout.open_ended:
+            self.layout.left_out.append(f"all after line {self.sampled}")
+        self.estimated_rows = len(self.layout.head)
+        if self.layout.open_ended:
+            size = source.size * (GZIP_RATIO if source.zipped else 1)
+            half = sample[len(sample) // 2 :]  # past any preamble
+            self.estimated_rows = min(size * max(lines.count(half), 1) // len(half), self.bottom - skipped)
+
+    @property
+    def summary(self) -> str:
+        return self.layout.summary
+
+    def _lines(self, size: int, skip: int) -> Iterator[bytes]:
+        take = None if self.bottom == OPEN_END else self.bottom - skip
+        return lines.between(lines.blocks(self.source, self.encoding, size), skip, take)
+
+    def _sample(self, skip: int, least_bytes: int, least_lines: int) -> tuple[bytes, bool]:
+        """The first lines, and whether they are all."""
+        pieces: list[bytes] = []
+        size = count = enough = 0
+        for data in self._lines(least_bytes, skip):
+            pieces.append(data)
+            size, count = size + len(data), count + lines.count(data)
+            if not enough and ((size >= least_bytes and count >= least_lines) or size >= MOST_SAMPLED):
+                enough = len(pieces)
+            # Reading on leaves room for a footer, which must not be split between the sample and the rest.
+            if enough and size > WHOLE_BYTES + sum(map(len, pieces[:enough])):
+                return b"".join(pieces[:enough]), False
+        return b"".join(pieces), True
+
+    def _rows(self, data: bytes, first: int) -> list[Row]:
+        return list(self.dialect.rows(data.decode(errors="replace"), first, self.source.name, self.missing))
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        fields = self.layout.select(names)
+        yield self.layout.read(self.layout.head, fields)
+        if self.layout.open_ended:
+            yield from self._stream(self._lines(lines.BLOCK_BYTES, self.sampled), self.sampled + 1, fields, True)
+
+    def parts(self, names: Sequence[str]) -> list[Part]:
+        cuttable = self.layout.open_ended and self.bottom == OPEN_END and not lines.is_wide(self.encoding)
+        if not cuttable or self.source.zipped or isinstance(self.source.content, bytes):
+            return [partial(self.chunks, names)]
+        return [partial(self._part, names, *start, stop) for start, (stop, _) in pairwise([*self._cuts, (None, 0)])]
+
+    @cached_property
+    def _cuts(self) -> list[tuple[int, int]]:
+        """The offset and line number at which each part starts. Counting lines is ten times as fast as parsing them."""
+        cuts, line, size = [(0, 1)], 1, self.source.size
+        for data, end in lines.blocks(self.source, self.encoding, lines.BLOCK_BYTES):
+            line += lines.count(data)
+            if end - cuts[-1][0] >= PART_BYTES and size - end > WHOLE_BYTES and line > self.sampled:
+                cuts.append((end, line))
+        return cuts
+
+    def _part(self, names: Sequence[str], start: int, line: int, stop: int | None) -> Iterator[Chunk]:
+        fields, skip = self.layout.select(names), 0 if start else self.sampled
+        if not start:
+            yield self.layout.read(self.layout.head, fields)
+        blocks = lines.blocks(self.source, self.encoding, lines.BLOCK_BYTES, start, stop)
+        yield from self._stream(lines.between(blocks, skip), line + skip, fields, stop is None)
+
+    def _stream(self, blocks: Iterable[bytes], line: int, fields: Sequence[Field], to_end: bool) -> Iterator[Chunk]:
+        tail: list[bytes] = []
+        for data, parsed in self._parsed(_holding_back(blocks, tail) if to_end else blocks, fields):
+            if parsed is None:
+                yield from self._line_by_line(data, line, fields)
+            else:
+                yield self._mended(data, line, parsed, fields)
+            line += lines.count(data) if parsed is None else parsed.frame.height
+        if tail:
+            yield self.layout.read(self.layout.without_footer(self._rows(tail[0], line)), fields)
+
+    def _parsed(self, blocks: Iterable[bytes], fields: Sequence[Field]) -> Iterator[tuple[bytes, Parsed | None]]:
+        if not polars_has_threads() or self.layout.pattern.subtotals:
+            yield from ((data, None) for data in blocks)
+            return
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        from slopewise.files.bulk import parse
+
+        # Polars parses the next blocks while this one is read from disk or used.
+        with ThreadPoolExecutor(BLOCKS_AHEAD) as pool:
+            ahead: deque[tuple[bytes, Future[Parsed | None]]] = deque()
+            for data in blocks:
+                ahead.append((data, pool.submit(parse, data, self.layout, self.dialect.separator, fields)))
+                if len(ahead) > BLOCKS_AHEAD:
+                    yield ahead[0][0], ahead.popleft()[1].result()
+            yield from ((data, future.result()) for data, future in ahead)
+
+    def _line_by_line(self, data: bytes, line: int, fields: Sequence[Field]) -> Iterator[Chunk]:
+        # Python's rows take thirty times the room of their text.
+        for piece, _ in lines.blocks(Source(self.source.name, b"\n" + data), "utf-8", _LINE_BY_LINE_BYTES, 1):
+            yield self.layout.read(self._rows(piece, line), fields)
+            line += lines.count(piece)
+
+    def _mended(self, data: bytes, line: int, parsed: Parsed, fields: Sequence[Field]) -> Chunk:
+        """Polars' rows, with the doubtful ones read again."""
+        import polars as pl
+
+        frame, doubtful = parsed
+        if not len(doubtful):
+            return Chunk(frame, range(line, line + frame.height))
+        starts = lines.line_starts(data)
+        again = []
+        for batch in np.array_split(doubtful, len(doubtful) * len(data) // frame.height // _LINE_BY_LINE_BYTES + 1):
+            rows = (
+                row for i in batch.tolist() for row in self._rows(data[starts[i] : starts[i + 1]] + b"\n", line + i)
+            )
+            again.append(self.layout.read(rows, fields))
+        sound = np.delete(np.arange(frame.height), doubtful)
+        numbers = np.concatenate([sound + line, *(np.asarray(chunk.rows, np.int64) for chunk in again)])
+        order = np.argsort(numbers, kind="stable")
+        return Chunk(pl.concat([frame[sound], *(chunk.frame for chunk in again)])[order], numbered(numbers[order]))
+
+
+def _settled(tables: Sequence[Found]) -> bool:
+    """Whether a sample shows a table that goes on, and not only the start of a long preamble."""
+    return any(
+        table.open_ended
+        and len(table.pattern.values) > 1
+        and len(table.body) > FEW_ROWS
+        and sum(map(table.pattern.is_data, table.body[-2 * FEW_ROWS :])) > FEW_ROWS
+        for table in tables
+    )
+
+
+def _holding_back(blocks: Iterable[bytes], tail: list[bytes]) -> Iterator[bytes]:
+    """The blocks without their last lines, which may be a footer and are put in `tail`."""
+    held = b""
+    for data in blocks:
+        if len(data) < WHOLE_BYTES:
+            held += data
+            continue
+        if held:
+            yield held
+        held = data
+    cut = len(held)
+    for _ in range(FOOTER_LINES):
+        cut = held.rfind(b"\n", 0, max(cut - 1, 0)) + 1
+    if cut := cut and lines.outside_quotes(held[:cut]):
+        yield held[:cut]
+    tail.append(held[cut:])

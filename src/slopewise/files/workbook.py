@@ -1,0 +1,117 @@
+"""Read xlsx, xls and ods workbooks."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from slopewise.errors import InputError
+from slopewise.files.cells import Cell, Row, row_of
+from slopewise.files.extent import check_archive
+from slopewise.files.layout import Layout
+from slopewise.files.locate import Found, Grid, locate
+from slopewise.files.options import Options
+from slopewise.files.reader import Chunk, Part
+from slopewise.files.source import Source
+from slopewise.table import listed
+
+ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+SAMPLED_CELLS = 50_000
+FOOTER_ROWS = 200
+CHUNK_CELLS = 200_000
+
+
+class WorkbookReader:
+    def __init__(self, source: Source, options: Options) -> None:
+        remarks = check_archive(source) if source.start(len(ZIP)) == ZIP else []
+        self.missing = options.missing
+        area = options.area
+        first = max(area.top - 2, 0) if area else 0  # the names may stand just above the area
+        tables: list[Found] = []
+        rest = {}
+        for name, rows in _sheets(source, options.sheet):
+            filled = [
+                (n, cells) for n, cells in enumerate(rows[first : area and area.bottom], first + 1) if _any(cells)
+            ]
+            size = max(SAMPLED_CELLS // len(rows[0]), FOOTER_ROWS) if filled else 0
+            size = len(filled) if len(filled) <= size + FOOTER_ROWS else size
+            tables += locate(Grid(self._rows(filled[:size]), size == len(filled), name), options)
+            rest[name] = filled[size:]
+        self.layout = Layout(tables, options, source.name)
+        self.layout.remarks += remarks
+        self.rest = rest[self.layout.sheet] if self.layout.open_ended else []
+        if rest[self.layout.sheet] and not self.rest:
+            self.layout.left_out.append(f"all from row {rest[self.layout.sheet][0][0]} on")
+        self.columns, self.estimated_rows = self.layout.columns, len(self.layout.head) + len(self.rest)
+
+    @property
+    def summary(self) -> str:
+        return self.layout.summary
+
+    def _rows(self, rows: Sequence[tuple[int, list[Any]]]) -> list[Row]:
+        return [row_of(n, [v if type(v) is float else _cell(v) for v in cells], self.missing) for n, cells in rows]
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        fields = self.layout.select(names)
+        yield self.layout.read(self.layout.head, fields)
+        if self.rest:
+            body, step = self.rest[:-FOOTER_ROWS], CHUNK_CELLS // len(self.rest[0][1])
+            for start in range(0, len(body), step):
+                yield self.layout.read(self._rows(body[start : start + step]), fields)
+            yield self.layout.read(self.layout.without_footer(self._rows(self.rest[-FOOTER_ROWS:])), fields)
+
+    def parts(self, names: Sequence[str]) -> list[Part]:
+        return [partial(self.chunks, names)]
+
+
+def _any(cells: list[Any]) -> bool:
+    return cells.count("") < len(cells)
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int):
+        return float(value)
+    if isinstance(value, dt.time):
+        return dt.datetime.combine(dt.date.min, value) - dt.datetime.min
+    if isinstance(value, dt.datetime | dt.timedelta):
+        return value
+    return dt.datetime.combine(value, dt.time())
+
+
+def _sheets(source: Source, choice: str | int | None) -> list[tuple[str, list[list[Any]]]]:
+    """The chosen sheet, or else every visible one, as rows from A1."""
+    import python_calamine as calamine
+
+    try:
+        with source.open() as stream, calamine.load_workbook(stream) as book:
+            sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+            names = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
+            if choice is not None:
+                names = [_named([sheet.name for sheet in sheets], choice, source)]
+            return [
+                (name, book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
+                for name in names
+            ]
+    except calamine.PasswordError:
+        raise InputError(f"{source.name} is protected by a password. Save a copy without one.") from None
+    except BaseException as error:
+        # A panic in Rust arrives as a BaseException whose class cannot be imported.
+        if not isinstance(error, calamine.CalamineError) and type(error).__name__ != "PanicException":
+            raise
+        raise InputError(f"{source.name} is truncated, damaged or no workbook ({error}). Save it again.") from None
+
+
+def _named(names: list[str], choice: str | int, source: Source) -> str:
+    text = str(choice).strip()
+    by_name = [name for name in names if name == choice] or [
+        n for n in names if n.strip().casefold() == text.casefold()
+    ]
+    by_position = names[int(text) - 1 : int(text)] if text.isdecimal() and int(text) else []
+    found = by_position + by_name if isinstance(choice, int) else by_name + by_position
+    if not found:
+        raise InputError(f"{source.name} has no sheet {choice!r}. Choose from {listed(names)}, or count from 1.")
+    return found[0]
