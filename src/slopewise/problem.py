@@ -114,13 +114,6 @@ class Problem:
     def errors_in_x(self) -> bool:
         return self.weighting is not None and self.weighting.sigma_x is not None
 
-    def box(self, names: Sequence[str]) -> tuple[Array, Array] | None:
-        """The low and high bounds of these parameters, or None if they have none."""
-        if not any(name in self.bounds for name in names):
-            return None
-        low, high = np.array([self.bounds.get(name, (-np.inf, np.inf)) for name in names], dtype=float).T
-        return low, high
-
 
 class Rival(NamedTuple):
     values: dict[str, float]

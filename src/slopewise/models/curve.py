@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from slopewise.models.calculus import derivative
-from slopewise.models.expression import Node, data, param
+from slopewise.models.expression import Node, data, param, walk
 from slopewise.models.tape import Tape
 from slopewise.table import Array, Columns
 
@@ -38,6 +38,10 @@ class Curve:
     @cached_property
     def slopes(self) -> list[Node]:
         return [derivative(self.expr, param(name)) for name in self.names]
+
+    @cached_property
+    def operations(self) -> set[str]:
+        return {node.op for node in walk(self.expr)}
 
     @cached_property
     def tape(self) -> Tape:

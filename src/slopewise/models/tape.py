@@ -7,6 +7,7 @@ import numpy as np
 
 from slopewise.models.calculus import FUNCTIONS
 from slopewise.models.expression import TWO, Node
+from slopewise.table import Array
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,
@@ -39,12 +40,12 @@ class Tape:
             self._steps.append([])
             self._outputs.append([self._place(node, slots) for node in stage])
 
-    def __call__(self, x: Sequence[Any], theta: Sequence[Any] = ()) -> list[Any]:
+    def __call__(self, x: Sequence[Any] | Array, theta: Sequence[Any] = ()) -> list[Any]:
         """The outputs of the first stage. Values that do not exist are NaN, with no warning."""
         with np.errstate(all="ignore"):
             return self.run(self.load(x, theta))
 
-    def load(self, x: Sequence[Any], theta: Sequence[Any]) -> list[Any]:
+    def load(self, x: Sequence[Any] | Array, theta: Sequence[Any]) -> list[Any]:
         """Fresh working memory. The parameters are its first entries."""
         memory = self._blank.copy()
         memory[: len(theta)] = theta

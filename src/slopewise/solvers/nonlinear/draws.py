@@ -1,0 +1,241 @@
+"""Plausible values for a formula's parameters, read from its structure and the data, never from names.
+
+Each draw picks two rows, a and b, and works down the formula. An offset cancels its neighbours at a, so positions land
+inside the data. A multiplier is sized so that a function's argument changes by about 1 from a to b, or so that the
+terms of a sum are alike at b. All of that holds in any units.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.models import expression as e
+from slopewise.models.expression import Node
+from slopewise.models.tape import Tape
+from slopewise.solvers.nonlinear.separable import Separable
+from slopewise.solvers.nonlinear.waves import WAVES, Spectrum, wave_column
+from slopewise.table import Array
+
+_UNDO: dict[str, Callable[[Array], Array]] = {
+    "exp": lambda v: np.log(np.abs(v)),
+    "log": np.exp,
+    "log10": lambda v: 10**v,
+    "log2": np.exp2,
+    "sqrt": np.square,
+    "abs": np.abs,
+}
+_SCALE_FREE = ("log", "log10", "log2", "sqrt", "abs")
+
+
+class Want(NamedTuple):
+    level: Any = None
+    """The value at b or, if a change is wanted too, at a."""
+    change: Any = None
+
+    def times(self, factor: Any) -> "Want":
+        return Want(*(None if each is None else each * factor for each in self))
+
+
+class Scene:
+    """The rows, sorted along their first input, and what the best curve so far leaves unexplained."""
+
+    def __init__(self, block: Block, residuals: Array) -> None:
+        self.block, self.residuals = block, residuals
+        self.interest = np.cumsum((residuals / (np.abs(residuals).max() or 1.0)) ** 2)
+        self._spectra: dict[int, Spectrum] = {}
+
+    def spectrum(self, column: int) -> Spectrum:
+        if column not in self._spectra:
+            self._spectra[column] = Spectrum.of(self.block.x[column], self.residuals)
+        return self._spectra[column]
+
+
+@np.errstate(all="ignore")
+def draw(
+    model: Separable, scene: Scene, rng: np.random.Generator, given: Array, bounds: Mapping[str, tuple[float, float]]
+) -> Array:
+    """`given` is parameters by draws. Its NaNs among the stepped parameters are filled in."""
+    drawing = _Drawing(scene, rng, dict(zip(model.names, given, strict=True)), bounds)
+    for term in model.terms:
+        if drawing.is_open(term):
+            drawing.pick_rows()
+            drawing.aim(term, Want())
+    if drawing.is_open(model.offset):
+        drawing.pick_rows()
+        drawing.aim(model.offset, Want(drawing.y[1]))
+    return np.array([drawing.values.get(name, np.nan_to_num(row)) for name, row in drawing.given.items()])
+
+
+@lru_cache(maxsize=1024)
+def _tape(node: Node) -> tuple[Tape, tuple[str, ...]]:
+    names = tuple(node.params)
+    return Tape(names, [node]), names
+
+
+class _Drawing:
+    def __init__(
+        self, scene: Scene, rng: np.random.Generator, given: dict[str, Array], bounds: Mapping[str, tuple[float, float]]
+    ) -> None:
+        self.scene, self.rng, self.given, self.bounds = scene, rng, given, bounds
+        self.count = len(next(iter(given.values())))
+        self.values: dict[str, Array] = {}
+
+    def chance(self, share: float) -> Array:
+        return self.rng.random(self.count) < share
+
+    def between(self, low: float, high: float) -> Array:
+        return low * (high / low) ** self.rng.random(self.count)
+
+    def sign(self, positive: float = 0.5) -> Array:
+        return np.where(self.chance(positive), 1.0, -1.0)
+
+    def pick_rows(self) -> None:
+        """Half of the first rows lie where the fit is worst, and half of the second lie close to the first."""
+        block, interest = self.scene.block, self.scene.interest
+        a, b = self.rng.integers(block.n, size=(2, self.count))
+        a = np.where(self.chance(0.5), a, np.searchsorted(interest, self.rng.random(self.count) * interest[-1]))
+        near = a + (self.sign() * self.between(1, block.n)).astype(np.intp)
+        rows = np.array([a, np.where(self.chance(0.6) & (near >= 0) & (near < block.n), near, b)])
+        self.x, self.y = [column[rows] for column in block.x], block.y[rows]
+
+    def is_open(self, node: Node) -> bool:
+        return not node.params <= self.values.keys()
+
+    def at(self, node: Node) -> Array:
+        """The value at a and at b."""
+        tape, names = _tape(node)
+        return tape.run(tape.load(self.x, [self.values[name] for name in names]))[0] + np.zeros((2, self.count))
+
+    def aim(self, node: Node, want: Want, singular: bool = False) -> None:
+        """Draw the node's open parameters. It is `singular` if the curve breaks where it is zero."""
+        if not self.is_open(node):
+            return
+        if node.op == "param":
+            self._set(node.value, self.sign(0.8) * self.between(0.1, 10) if want.level is None else want.level)
+        elif node.op == "add":
+            self._sum(e.summands(node), want, singular)
+        elif node.op in ("mul", "div", "neg"):
+            self._product(e.factors(node), want, singular)
+        elif node.op == "pow":
+            self._power(*node.args, want.level if want.change is None else want.change, singular)
+        elif node.op == "call":
+            for arg in node.args:
+                self.aim(arg, Want(self._anything()))
+        else:
+            self._function(node.op, node.args[0], want.level if want.change is None else None)
+
+    def _set(self, name: str, value: Array) -> None:
+        if name in self.bounds:
+            low, high = self.bounds[name]
+            if np.isfinite(high - low):
+                spread = self.between(low, high) if low * high > 0 else self.rng.uniform(low, high, self.count)
+            else:
+                spread = np.where(value < low, 2 * low - value, 2 * high - value)
+            value = np.where((low <= value) & (value <= high), value, spread)
+        self.values[name] = np.where(np.isnan(self.given[name]), value, self.given[name])
+
+    def _sum(self, terms: list[tuple[int, Node]], want: Want, singular: bool) -> None:
+        for sign, term in sorted(terms, key=lambda each: not each[1].has_data):
+            if not self.is_open(term):
+                continue
+            done = [(s, t) for s, t in terms if not self.is_open(t)]
+            rest = sum(s * self.at(t) for s, t in done) + np.zeros((2, self.count))
+            varies = any(t.has_data for _, t in done)
+            if want.change is not None and term.has_data:
+                target = Want(None, want.change * (self.sign() * self.between(0.1, 2) if varies else 1))
+            elif want.change is not None:
+                target = Want(self.rng.normal(0, 0.5, self.count) + (0 if want.level is None else want.level) - rest[0])
+            elif not done:
+                target = want.times(self.between(0.3, 1.5))
+            elif term.has_data:
+                target = Want(rest[1] * sign * self.sign(0.7) * self.between(0.1, 5))
+            elif varies:
+                target = Want(self._offset(rest, singular))
+            else:
+                target = Want(
+                    rest[1] * self.sign() * self.between(0.1, 5) if want.level is None else want.level - rest[1]
+                )
+            self.aim(term, target.times(sign))
+
+    def _offset(self, rest: Array, singular: bool) -> Array:
+        """What to add to `rest`: enough to cancel it at a, or to put its zero somewhere outside the data."""
+        seen = rest[np.isfinite(rest)]
+        low, high = (seen.min(), seen.max()) if len(seen) else (0.0, 1.0)
+        room = self.between(0.05, 20)
+        beyond = np.where(self.chance(0.6), (rest[1] - low) * room - low, (rest[1] - high) * room - high)
+        outside = np.where(self.chance(0.5), beyond, rest[1] * self.between(0.1, 10))
+        return np.where(self.chance(0.1 if singular else 0.85), -rest[0], outside)
+
+    def _product(self, parts: list[tuple[int, Node]], want: Want, singular: bool) -> None:
+        def freedom(part: tuple[int, Node]) -> int:
+            """The factor that can scale the product most directly is left for last."""
+            node = part[1]
+            scales = node.op == "add" and all(term.params for term in node.args)
+            return 0 if not self.is_open(node) else 4 if not node.has_data else 3 if scales else 1 + (node.op == "exp")
+
+        *others, (exponent, last) = sorted(parts, key=freedom)
+        rest = np.ones((2, self.count))
+        for k, other in others:
+            self.aim(other, Want(), singular or k < 0)
+            rest = rest * self.at(other) ** k
+        if want.change is None:
+            target = Want(None if want.level is None else (want.level / rest[1]) ** exponent)
+        elif not last.has_data:
+            target = Want((want.change / (rest[1] - rest[0])) ** exponent)
+        elif exponent > 0 and not any(other.has_data for _, other in others):
+            target = want.times(1 / rest[1])
+        else:
+            target = Want((want.change / rest[1]) ** exponent)
+        self.aim(last, target, singular or exponent < 0)
+
+    def _power(self, base: Node, exponent: Node, level: Any, singular: bool) -> None:
+        if not base.has_data and not self.is_open(base):
+            self._function("exp", exponent, level, np.log(self.at(base)[1]))
+            return
+        if exponent.has_data and not base.has_data:
+            self.aim(exponent, Want())
+            self.aim(base, Want(np.exp(self._swing() / np.diff(self.at(exponent), axis=0)[0])))
+            return
+        if self.is_open(exponent):
+            usual = self.sign() * self.between(0.3, 5)
+            if base.has_data and not self.is_open(base):
+                steep = self._swing() / np.diff(np.log(self.at(base)), axis=0)[0]
+                usual = np.where(self.chance(0.3) & np.isfinite(steep), steep, usual)
+            self.aim(exponent, Want(usual))
+        if self.is_open(base):
+            whole = exponent.op == "number" and exponent.value > 0 and exponent.value.is_integer()
+            size = self.between(0.3, 3) if level is None else np.abs(level)
+            self.aim(base, Want(size ** (1 / self.at(exponent)[1])), not whole or (singular and base.op != "add"))
+
+    def _function(self, name: str, argument: Node, level: Any, unit: Any = 1.0) -> None:
+        undone = _UNDO[name](level) if level is not None and name in _UNDO else None
+        if not argument.has_data:
+            self.aim(argument, Want((self.sign(0.8) * self.between(0.1, 3) if undone is None else undone) / unit))
+        elif name in _SCALE_FREE:
+            self.aim(
+                argument, Want(undone if name == "sqrt" and undone is not None else self.between(0.3, 3)), name != "abs"
+            )
+        elif name in WAVES:
+            column, change = wave_column(argument), self.between(0.3, 30)
+            if column is not None:
+                turns = self.scene.spectrum(column).sample(self.rng, self.count) * np.diff(self.x[column], axis=0)[0]
+                change = np.where(self.chance(0.9), turns, self._swing())
+            self.aim(argument, Want(self.rng.uniform(-np.pi, np.pi, self.count), change))
+        else:
+            self.aim(argument, Want(undone, self._swing()).times(1 / unit))
+
+    def _swing(self) -> Array:
+        return self.sign() * self.between(0.2, 5)
+
+    def _anything(self) -> Array:
+        """For a parameter of a function that cannot be looked into: any scale that the data suggests."""
+        a, b = self.x[self.rng.integers(len(self.x))]
+        gap, y, one = np.abs(b - a), self.y[1], np.ones(self.count)
+        scales = np.array([one, gap, 1 / gap, 1 / gap, b, 1 / b, y, y / gap, self.y[0] - y, gap**2, gap**-2])
+        scaled = scales[self.rng.integers(len(scales), size=self.count), np.arange(self.count)] * self.between(0.3, 3)
+        frequency = self.scene.spectrum(0).sample(self.rng, self.count)
+        exact = np.where(self.chance(0.7), a, np.where(self.chance(0.5), frequency, 2 * np.pi / frequency))
+        return np.where(self.chance(0.25), exact, scaled * self.sign(0.8))

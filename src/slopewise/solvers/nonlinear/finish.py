@@ -1,0 +1,189 @@
+"""The last digits, on every row: Gauss-Newton until the step stops shrinking.
+
+The cost alone cannot see past about eight digits of the parameters. The step can.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.dataset import Dataset
+from slopewise.errors import FitError
+from slopewise.models.curve import Curve, settle
+from slopewise.solvers import factor as f
+from slopewise.solvers.factor import EPS, Factor
+from slopewise.solvers.moments import cache_rows
+from slopewise.solvers.nonlinear.separable import cofactors, moved
+from slopewise.solvers.objective import curve_rows
+from slopewise.solvers.stacked import Box
+from slopewise.table import Array, listed
+
+_MOST_STEPS = 60
+_HALVINGS = 12
+_MOST_INFLATION = 1e7  # for Cholesky: the covariance keeps nine digits, and the steps correct themselves
+_TOLERANCE = 2e-12  # the error left in a parameter, against its size
+_LAST_STEP = 1e-7  # the covariance is taken one step before the end, so that step must be this small
+_SLOW = 0.05  # steps that shrink less than this are extrapolated
+_NUMERIC_BLUR = 1e-10  # the relative error of a difference quotient
+_WILD = 30  # a standard error this many times the value needs a closer look
+_PROBE = 1e-3  # of a standard error: over so little, any determined curve is straight
+
+
+class Point(NamedTuple):
+    theta: Array
+    factor: Factor
+    pull: Array
+    """The Gauss-Newton step is factor.root @ pull, and would take pull² off the residual sum."""
+    norm: float
+
+
+class Finisher:
+    def __init__(self, curve: Curve, data: Dataset, box: Box | None) -> None:
+        self.curve, self.data, self.box = curve, data, box
+        self.by_ratio = np.array([name in cofactors(curve.expr) for name in curve.names], dtype=bool)
+        self.blur = _NUMERIC_BLUR if "call" in curve.operations else EPS
+        self.n = n = data.census.n
+        self.response = float(f.lengths(data.sample.weigh(data.sample.y))) * math.sqrt(n / data.sample.n)
+
+    def at(self, theta: Array) -> Point | None:
+        """None where the curve has no value."""
+        gram = self.data.reduce(partial(_gram, self.curve, theta))
+        squares = gram.diagonal().tolist()
+        if math.isnan(squares[-1]):
+            return None
+        safe = all(1e-280 < value < 1e280 for value in squares)
+        if safe and (factor := f.by_cholesky(gram[:-1, :-1], _MOST_INFLATION)):
+            return Point(theta, factor, gram[-1, :-1].dot(factor.root), math.sqrt(squares[-1]))
+        r = self.data.reduce(partial(_triangle, self.curve, theta), f.merge_triangles)
+        if not np.isfinite(r).all():
+            return None
+        factor = f.by_svd(r[:, :-1], 1e3 * self.blur)
+        return Point(theta, factor, factor.left @ r[:, -1], float(f.lengths(r[:, -1])))
+
+    def norm_at(self, theta: Array) -> float:
+        return math.sqrt(self.data.reduce(partial(_gram, self.curve, theta))[-1, -1])
+
+    def descend(self, theta: Array) -> tuple[Point, tuple[str, ...]]:
+        """The minimum near `theta`, and the parameters that have run off to where the data no longer sees them."""
+        here = self.at(theta)
+        if here is None:
+            raise FitError("The model has no value on some rows at the best parameters found. Give start or bounds.")
+        past: list[tuple[Array, Array]] = []
+        last, idle = math.inf, 0
+        for _ in range(_MOST_STEPS):
+            step, gain = self._step(here)
+            rate, noise = min(gain / last, 1.0) if past else 1.0, self._noise(here)
+            errors = f.lengths(here.factor.root) * self._scatter(here)
+            change = float(np.max(np.abs(step) / np.minimum(np.maximum(np.abs(here.theta), errors), 1e4 * errors)))
+            if gain <= noise or (change * rate <= _TOLERANCE and change <= _LAST_STEP):
+                lost = self._runaways(here)
+                if lost:
+                    return here, lost
+                norm = here.norm * math.sqrt(max(1 - (gain / here.norm) ** 2, 0.0)) if gain > noise else here.norm
+                return here._replace(theta=moved(here.theta, step, self.by_ratio, self.box), norm=norm), ()
+            past = [*past[-3:], (here.theta, step)]
+            bold = [_extrapolated(past, here.factor.root)] if len(past) > 1 and rate > _SLOW else []
+            there = self._downhill(here, [*bold, *(step / 4**i for i in range(_HALVINGS))], noise)
+            idle += there is not None and rate > 0.9 and there.norm >= here.norm * (1 - 1e-9)
+            if there is None or idle > 5:
+                break
+            here, last = there, gain
+        return here, self._stalled(here)
+
+    def _step(self, here: Point) -> tuple[Array, float]:
+        """The Gauss-Newton step within the box, and how far it moves the fit."""
+        root, theta = here.factor.root, here.theta
+        step = root.dot(here.pull)
+        if self.box is None or ((self.box[0] <= theta + step) & (theta + step <= self.box[1])).all():
+            return step, math.hypot(*here.pull.tolist())
+        from scipy.optimize import lsq_linear
+
+        norms, unit = here.factor.norms, math.hypot(*here.pull.tolist())
+        matrix, (low, high) = np.linalg.pinv(root * norms[:, None]), (end - theta for end in self.box)
+        found = lsq_linear(matrix, here.pull / unit, (low * norms / unit, high * norms / unit), "bvls", tol=1e-14)
+        step = np.where(found.active_mask < 0, low, np.where(found.active_mask > 0, high, found.x * unit / norms))
+        self.by_ratio[found.active_mask != 0] = False  # or a bound of zero would never be reached
+        return step, float(f.lengths(matrix @ (step * norms)))
+
+    def _downhill(self, here: Point, steps: Sequence[Array], noise: float) -> Point | None:
+        for step in steps:
+            there = self.at(
+                moved(here.theta, step, self.by_ratio & (np.abs(step) < 700 * np.abs(here.theta)), self.box)
+            )
+            if there is not None and there.norm <= here.norm * (1 + 4 * EPS) + noise:
+                return there
+        return None
+
+    def _noise(self, here: Point) -> float:
+        """How far rounding alone moves the fit."""
+        terms = float(np.abs(here.theta).dot(here.factor.norms))
+        return EPS * (terms + self.response) + self.blur * math.sqrt(here.factor.inflation) * here.norm
+
+    def _scatter(self, here: Point) -> float:
+        return max(
+            here.norm / math.sqrt(max(self.n - len(here.pull), 1)), 1e-9 * self.response / math.sqrt(self.n), 1e-300
+        )
+
+    def _runaways(self, here: Point) -> tuple[str, ...]:
+        """The parameters whose error dwarfs their value, unless that is only because the value is near zero."""
+        root, scatter = here.factor.root, self._scatter(here)
+        reach, lost = f.lengths(root), []
+        for i in np.flatnonzero(reach * scatter > _WILD * np.abs(here.theta)):
+            block, step = self.data.sample, root @ (root[i] / reach[i]) * (_PROBE * scatter)
+            rows = settle(curve_rows(self.curve, block, list(here.theta), (block.n,)))
+            ahead = curve_rows(self.curve, block, list(moved(here.theta, step, self.by_ratio, None)), (block.n,))
+            forecast = step @ rows[:-1]
+            if not f.lengths(rows[-1] - ahead[-1] - forecast) <= f.lengths(forecast) / 2 + 8 * self._noise(here):
+                lost.append(self.curve.names[i])
+        return tuple(lost)
+
+    def _stalled(self, here: Point) -> tuple[str, ...]:
+        lost = self._runaways(here)
+        step, gain = self._step(here)
+        # At a corner of the cost the step never shrinks, though nothing nearby is lower.
+        allowed = 2.0 if self.curve.operations & {"abs", "call"} else 0.01
+        if lost or gain <= allowed * self._scatter(here):
+            return lost
+        pace = np.abs(step) / (np.abs(here.theta) + 1e-300)
+        names = [name for name, each in zip(self.curve.names, pace, strict=True) if each >= 0.1 * pace.max()]
+        raise FitError(
+            f"The fit did not converge: {listed(names, quote=False)} kept drifting, so the model may not suit these "
+            "data. Try a simpler model, fix a parameter, or give start values or bounds."
+        )
+
+
+def _extrapolated(past: Sequence[tuple[Array, Array]], root: Array) -> Array:
+    """Anderson's step. With large residuals Gauss-Newton errs the same way each time, and earlier steps show how."""
+    thetas, steps = (np.array(each) for each in zip(*past, strict=True))
+    size = f.lengths(root)
+    size[size == 0] = 1
+    metric = np.linalg.pinv(root / size[:, None]) / size
+    mix = np.linalg.lstsq(metric @ np.diff(steps, axis=0).T, metric @ steps[-1], rcond=1e-6)[0]
+    return steps[-1] - mix @ np.diff(thetas + steps, axis=0)
+
+
+@np.errstate(all="ignore")
+def _gram(curve: Curve, theta: Array, block: Block) -> Array:
+    total = np.zeros((len(theta) + 1,) * 2)
+    for piece in block.split(cache_rows(len(theta) + 1)):
+        z = curve_rows(curve, piece, list(theta), (piece.n,))
+        gram = f.cross(z)
+        if not math.isfinite(gram.trace()):
+            settle(z[:-1])
+            gram = f.cross(z)
+        total += gram
+    return total
+
+
+@np.errstate(all="ignore")
+def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
+    def rows(piece: Block) -> Array:
+        z = curve_rows(curve, piece, list(theta), (piece.n,))
+        settle(z[:-1])
+        return z
+
+    return f.triangle(map(rows, block.split(cache_rows(len(theta) + 1))))

@@ -1,0 +1,75 @@
+"""Easier problems with nearly the same answer, for the search to start from."""
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.models import expression as e
+from slopewise.models.curve import curve_of, stack
+from slopewise.models.expression import Node
+from slopewise.models.tape import Tape
+from slopewise.table import Array
+
+_UNDO = {"exp": np.log, "log": np.exp, "log10": lambda v: 10**v, "log2": np.exp2, "sqrt": np.square}
+_STRAIGHT = 1e-9
+
+
+@np.errstate(all="ignore")
+def peeled(expr: Node, block: Block) -> tuple[Node, Block] | None:
+    """Undo a function around the whole model, so that what is linear inside it can be projected.
+
+    The weights are carried through to first order. Rows that cannot be carried over are dropped.
+    """
+    terms = e.summands(expr)
+    open_terms = [(sign, term) for sign, term in terms if term.params]
+    parts = e.factors(open_terms[0][1])
+    open_parts = [part for part in parts if part[1].params]
+    if len(open_terms) > 1 or len(open_parts) > 1:
+        return None
+    (exponent, node), sign = open_parts[0], open_terms[0][0]
+    shift = sum(s * _values(term, block) for s, term in terms if not term.params)
+    scale = sign * np.prod([_values(part, block) ** k for k, part in parts if not part.params], axis=0)
+
+    def undo(y: Array) -> Array:
+        v = ((y - shift) / scale) ** exponent
+        if node.op == "pow":
+            known = _values(node.args[1 if node.args[0].params else 0], block)
+            return v ** (1 / known) if node.args[0].params else np.log(v) / np.log(known)
+        return _UNDO[node.op](v) if node.op in _UNDO else v
+
+    inside = [arg for arg in node.args if arg.params] if node.op in (*_UNDO, "pow") else [node] * (exponent < 0)
+    if len(inside) != 1:
+        return None
+    y, nudge = undo(block.y), 1e-7 * (np.abs(block.y - shift) + 1e-300)
+    w = block.weigh(np.abs(nudge / (undo(block.y + nudge) - y)))
+    good = np.isfinite(y) & np.isfinite(w) & (w > 0)
+    return (
+        (inside[0], block._replace(y=y, w=w).take(good)) if good.sum() >= max(len(expr.params), block.n / 2) else None
+    )
+
+
+def _values(node: Node, block: Block) -> Array:
+    return stack(Tape((), [node])(block.x), (block.n,))[0]
+
+
+def with_linear_parts(call: Node, names: tuple[str, ...], block: Block, trials: Array) -> Node:
+    """A function that can only be called, rewritten as a sum over the parameters in which it proves to be linear.
+
+    `trials` are parameter sets at which it has values.
+    """
+    curve, linear = curve_of(call, names), []
+
+    def at(scaled: list[int], by: float) -> Array:
+        theta = trials.T.copy()
+        theta[:, scaled] = by * (theta[:, scaled] + 1) if by else 0
+        return curve.values(block.x, theta, block.n)
+
+    for i in range(len(names)):
+        none, once, more = (at([*linear, i], by) for by in (0, 1, -2.5))
+        size = (np.abs(none) + np.abs(once)).max(axis=1)
+        bend, change = np.abs(more - none + 2.5 * (once - none)).max(axis=1), np.abs(once - none).max(axis=1)
+        alone = np.abs(at([i], -2.5) - at([i], 0) + 2.5 * (at([i], 1) - at([i], 0))).max(axis=1)
+        if (np.maximum(bend, alone) <= _STRAIGHT * size).all() and (change > 1e3 * _STRAIGHT * size).any():
+            linear.append(i)
+    zeros = {names[i]: 0.0 for i in linear}
+    rest = e.substitute(call, zeros) if at(linear, 0).any() else e.ZERO
+    return e.add(*(e.mul(e.param(name), e.sub(e.substitute(call, zeros | {name: 1.0}), rest)) for name in zeros), rest)
