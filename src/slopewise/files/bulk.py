@@ -4,6 +4,7 @@ Those lines go to the code that reads small files, so this is only ever a faster
 """
 
 import datetime as dt
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,7 +25,7 @@ _DATE = re.compile(
 )
 _FOUR_DIGIT_YEARS = dt.datetime(1000, 1, 1)
 _DURATION = r"^([0-9]{1,9}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]{1,6}))?$"
-_SPACE, _TAB, _LF = b" \t\n"
+_SPACE, _LF = b" \n"
 
 
 class Parsed(NamedTuple):
@@ -37,36 +38,37 @@ class Parsed(NamedTuple):
 def parse(data: bytes, layout: Layout, separator: str, fields: Sequence[Field]) -> Parsed | None:
     """None if Polars cannot even match its rows to the lines."""
     if layout.spaced:
-        data = _single_spaced(data)
+        data = _single_spaced(data, dated=any(field.kind == "date" for field in layout.fields))
+    places = (
+        {field.place for field in fields} | {layout.pattern.lead} | ({layout.width - 1} if layout.spaced else set())
+    )
     numbers = [field for field in fields if field.kind == "number"]
     marks = {field.decimal or "." for field in numbers}
+    # From the fastest to the most forgiving: the columns to read, and those that must hold plain numbers.
+    guarded = places | {layout.fields[-1].place + 1} if layout.width else places
+    attempts: list[tuple[set[int], list[Field]]] = [(guarded, [])]
     # With decimal commas, Polars would still take the point in 1.250 for a decimal mark.
-    direct = marks == {"."} or (marks == {","} and separator != "," and b"." not in data)
-    for typed in [numbers, []] if direct else [[]]:
+    if marks == {"."} or (marks == {","} and separator != "," and b"." not in data):
+        attempts.insert(0, (places if len(places) == layout.width else guarded, numbers))
+    for columns, typed in attempts:
         with suppress(pl.exceptions.PolarsError):
-            raw = _split(data, layout, separator, fields, typed)
+            raw = _split(data, separator, columns, typed, strict=columns is places and bool(layout.width))
             return _settle(raw, layout, fields) if b'"' not in data or raw.height == count(data) else None
     return None
 
 
-def _split(
-    data: bytes, layout: Layout, separator: str, fields: Sequence[Field], typed: Sequence[Field]
-) -> pl.DataFrame:
-    places = {field.place for field in fields} | {layout.pattern.lead}
-    if layout.width:
-        places.add(layout.fields[-1].place + 1)
-    if layout.spaced:
-        places.add(layout.width - 1)
+def _split(data: bytes, separator: str, places: set[int], typed: Sequence[Field], *, strict: bool) -> pl.DataFrame:
+    """Polars refuses a line with a cell too many only if it reads every column. Otherwise `_settle` looks for one."""
     floats = {field.place for field in typed}
     schema = {str(place): pl.Float64 if place in floats else pl.String for place in range(max(places) + 1)}
     # A header of our own fixes the number of columns, whatever the block's first line holds.
     return pl.read_csv(
         separator.join(schema).encode() + b"\n" + data,
         schema=schema,
-        columns=sorted(places),
+        columns=None if strict else sorted(places),
         separator=separator,
         decimal_comma=any(field.decimal == "," for field in typed),
-        truncate_ragged_lines=True,
+        truncate_ragged_lines=not strict,
     )
 
 
@@ -75,9 +77,11 @@ def _settle(raw: pl.DataFrame, layout: Layout, fields: Sequence[Field]) -> Parse
     for field in fields:
         values = raw[str(field.place)]
         if values.dtype == pl.String:
+            if layout.spaced and field.kind == "date":
+                field = field._replace(example=field.example.replace(" ", "T"))
             values, doubt = _from_text(values.str.strip_chars(), field)
             doubts.append(doubt)
-        if field.kind == "number" and (field.sentinels or values.is_nan().any()):
+        if field.kind == "number" and (field.sentinels or math.isnan(values.sum())):
             values = values.set((values.is_nan() | values.is_in(list(field.sentinels))).fill_null(False), None)
         columns.append(values.alias(field.name))
     frame = pl.DataFrame(columns)
@@ -88,8 +92,9 @@ def _settle(raw: pl.DataFrame, layout: Layout, fields: Sequence[Field]) -> Parse
         doubts.append(~lead.str.contains(r"^\s*[-+]?[.,]?[0-9]"))
     if lead.has_nulls() and all(field.kind == "text" for field in fields):
         doubts.append(lead.is_null())
-    if layout.width and (beyond := raw[str(layout.fields[-1].place + 1)]).count():
-        doubts.append(beyond.str.contains("[0-9]"))
+    beyond = raw.get_column(str(layout.fields[-1].place + 1), default=None)
+    if beyond is not None and beyond.count():
+        doubts.append(beyond.str.contains(r"\S" if layout.spaced else "[0-9]"))
     if layout.spaced:
         doubts.append(raw[str(layout.width - 1)].is_null())
     lines = [doubt.arg_true().to_numpy() for doubt in doubts]
@@ -146,8 +151,15 @@ def _durations(text: pl.Series, field: Field) -> pl.Series:
     return (whole * 10**6 + fraction.fill_null("").str.pad_end(6, "0").cast(pl.Int64)).cast(pl.Duration("us"))
 
 
-def _single_spaced(data: bytes) -> bytes:
-    codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+def _single_spaced(data: bytes, *, dated: bool) -> bytes:
+    """With one space between cells, and a T between a date and its time."""
+    codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8).copy()
+    if dated:
+        at = np.flatnonzero((codes[:-3] == _SPACE) & (codes[3:] == ord(":")))
+        # A date ends in a mark and then two or four digits, and has the same mark three places before that.
+        for back in (3, 5):
+            marks = codes.take(at - back, mode="clip")
+            codes[at[np.isin(marks, list(b"-/.")) & (marks == codes.take(at - back - 3, mode="clip"))]] = ord("T")
     surplus = codes == _SPACE
     surplus[1:] &= surplus[:-1] | (codes[:-1] == _LF)
-    return codes[~surplus].tobytes() if surplus.any() else codes.tobytes()
+    return codes[~surplus].tobytes()

@@ -66,6 +66,10 @@ class Row(NamedTuple):
         cell = self.cell(index)
         return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
+    def erased(self, span: range) -> "Row":
+        shape = "".join(BLANK if place in span else shape for place, shape in enumerate(self.shape))
+        return Row(self.number, ["" if place in span else cell for place, cell in enumerate(self.cells)], shape)
+
 
 def row_of(number: int, cells: list[Cell], missing: Collection[str] = ()) -> Row:
     return Row(number, cells, "".join([shape_of(cell, missing) for cell in cells]))

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from slopewise.errors import InputError
 from slopewise.files import cells as c
-from slopewise.files.cells import Row
 from slopewise.files.header import hits, names_of
 from slopewise.files.locate import FEW_ROWS, Found
 from slopewise.files.options import Options, option
 from slopewise.table import listed
+
+MUCH_LARGER = 3
 
 
 def choose(tables: Sequence[Found], options: Options, name: str) -> Found:
@@ -19,8 +20,7 @@ def choose(tables: Sequence[Found], options: Options, name: str) -> Found:
     tables = _joined(_with_inherited_names(tables), options.wanted)
     ranks = [_rank(table, options.wanted) for table in tables]
     best = [table for table, rank in zip(tables, ranks, strict=True) if rank == max(ranks)]
-    largest = max(map(_size, best))
-    best = [table for table in best if _size(table) == largest or not _is_labelled(table)]
+    best = [table for table in best if not any(_is_settings_of(table, other) for other in best)]
     if len(best) > 1:
         offers = [_offer(table, best) for table in best]
         raise InputError(f"{name} holds {len(best)} tables. Choose one: {listed(offers, quote=False)}.")
@@ -38,11 +38,22 @@ def runs_along_rows(table: Found, wanted: Sequence[str]) -> bool:
     return table.header is None and len(table.pattern.values) > len(table.body)
 
 
-def _rank(table: Found, wanted: Sequence[str]) -> tuple[int, bool, bool]:
+def _rank(table: Found, wanted: Sequence[str]) -> tuple[int, bool, bool, bool]:
+    """Tables of equal rank are rivals. Size does not count beyond what a fit needs: the shorter run may be meant."""
     if runs_along_rows(table, wanted):
         labels = [row.text(table.pattern.span.start) for row in table.body]
-        return hits(labels, wanted), True, len(table.pattern.values) >= FEW_ROWS
-    return _hits(table, wanted), len(table.pattern.values) > 1, len(table.body) >= FEW_ROWS
+        long = len(table.pattern.values) >= FEW_ROWS
+        return hits(labels, wanted), long, True, long
+    wide, long = len(table.pattern.values) > 1, len(table.body) >= FEW_ROWS
+    return _hits(table, wanted), wide and long, wide and (long or not _is_labelled(table)), long
+
+
+def _is_settings_of(table: Found, other: Found) -> bool:
+    if not _is_labelled(table):
+        return False
+    if _is_labelled(other):
+        return _size(table) * MUCH_LARGER < _size(other)
+    return _size(table) < _size(other) * (1 if runs_along_rows(table, ()) else MUCH_LARGER)
 
 
 def _hits(table: Found, wanted: Sequence[str]) -> int:
@@ -120,14 +131,9 @@ def _join(left: Found, right: Found) -> Found:
         if row.number in own[0] or row.number in own[1]:
             # The footer of the shorter table stands beside measurements of the longer.
             for table, numbers in zip((left, right), own, strict=True):
-                row = row if row.number in numbers else _erased(row, table.pattern.span)
+                row = row if row.number in numbers else row.erased(table.pattern.span)
             body.append(row)
     repeats = frozenset([tuple(left.header.names.text(place).casefold() for place in span)] if left.header else [])
     pattern = replace(left.pattern, span=span, values=left.pattern.values | right.pattern.values, repeats=repeats)
     names = dict.fromkeys(span, "") | left.names | right.names
     return replace(left, pattern=pattern, names=names, body=body, open_ended=left.open_ended or right.open_ended)
-
-
-def _erased(row: Row, span: range) -> Row:
-    shape = "".join(c.BLANK if place in span else shape for place, shape in enumerate(row.shape))
-    return Row(row.number, ["" if place in span else cell for place, cell in enumerate(row.cells)], shape)

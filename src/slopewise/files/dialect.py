@@ -17,6 +17,7 @@ SEPARATORS = "\t;|, "
 """In order of preference. A space stands for any run of spaces and tabs."""
 JUDGED_LINES = 40
 HEADER_BONUS = 1.25
+SPACE_HANDICAP = 0.9  # spaces split at tabs too, but lose the empty cells
 _JUDGED_CHARACTERS = 2000
 _PADDING = " \t\r\n\0\x1a\x0c\u00a0\u200b\u202f\u3000\ufeff"
 # A unit stays with its name, and a time with its date.
@@ -25,6 +26,8 @@ _TOKEN = re.compile(
     r"|[^ \t]+(?: / [^ \t]+)?(?:(?<=[^ \t)\]]) (?:\([^()]*\)|\[[^\[\]]*\])(?![^ \t]))?"
 )
 _WIDE_TOKEN = re.compile(r"[^ \t]+(?: [^ \t]+)*")
+_BANNER = re.compile(r"\s*([-=*>+_~])\1\1+ ?[^\W\d_]")
+_UNSPLIT = re.compile(r'\d"?[\t;|,]|[\t;|,]"? ?[-+]?\d|\d +[-+]?\d')
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 _NUMBERLIKE = c.VALUES + c.QUANTITY + c.CENSORED
 
@@ -53,7 +56,7 @@ class Dialect(NamedTuple):
 
     def split(self, line: str) -> list[str]:
         if self.separator == " ":
-            return [token.strip('"') for token in self._tokens(line.rstrip(_PADDING))]
+            return [token.strip('"') for token in self._tokens(line.rstrip(_PADDING.replace("\t", "")))]
         cells = self._quoted([line]) if '"' in line else line.split(self.separator)
         return [cell.strip(_PADDING) for cell in cells]
 
@@ -70,7 +73,7 @@ class Dialect(NamedTuple):
             return self.split(line), 1
         for end in range(at + 1, len(lines)):
             inside = lines[end].partition('"')[0]
-            if sum(shape_of(cell) in c.VALUES for cell in self.split(inside)) > 1:
+            if self.separator in inside and any(shape_of(cell) in c.VALUES for cell in self.split(inside)):
                 break  # a row of measurements: the quote was a ditto mark or a slip, and must not swallow it
             if '"' in lines[end] and not self._ends_open('"' + lines[end]):
                 cells = self._quoted([part.rstrip("\r") + "\n" for part in lines[at : end + 1]])
@@ -87,10 +90,14 @@ class Dialect(NamedTuple):
         marker = COMMENT.match(line.lstrip())
         if marker and shape_of(line.split()[0]) != c.MISSING:
             tokens = self._tokens(re.sub(r"^[#/%!;\s]+", "", line))
-            if len(tokens) == self.width > 0:
+            if tokens and self.width in (0, len(tokens)):
                 return ["#" + tokens[0], *tokens[1:]]
             return line.split() if len(line.split()) == self.width and line.split()[0] == "#" else [line.strip()]
+        if _BANNER.match(line):
+            return [line.strip()]
         line = line.partition(" # ")[0]
+        if line.count("\t") + 1 == self.width > len(line.split()):
+            return [cell.strip() for cell in line.split("\t")]
         found = list(_TOKEN.finditer(line))
         if self.width and len(found) != self.width:
             wide = list(_WIDE_TOKEN.finditer(line))
@@ -113,12 +120,15 @@ class Dialect(NamedTuple):
             under = [i for i, (start, end) in enumerate(self.extents) if match.start() < end and start < match.end()]
             if len(under) != 1 or cells[under[0]]:
                 return []
+            start, end = self.extents[under[0]]
+            if shape_of(match[0]) in c.VALUES and match.start() != start and match.end() != end:
+                return []
             cells[under[0]] = match[0]
         return cells
 
 
 def sniff(text: str, decimal: str | None) -> Dialect:
-    """The separator that puts the most of the text into values."""
+    """The separator that splits the most lines cleanly into values."""
     lines = [line for line in text.split("\n") if line.strip(_PADDING)]
     if lines and (hint := _SEPARATOR_HINT.fullmatch(lines[0].rstrip("\r"))) and hint[1] in SEPARATORS.strip(" "):
         return Dialect(hint[1])
@@ -133,20 +143,22 @@ def sniff(text: str, decimal: str | None) -> Dialect:
 
 
 def _score(dialect: Dialect, lines: Sequence[str]) -> float:
+    """The lines that yield values, less for each cell that still holds some, and more under a header that fits."""
     by_width: dict[int, float] = {}
     headed, previous = set(), 0
     for line in lines:
         cells = dialect.split(line)
-        values = [cell for cell in cells if shape_of(cell) in _NUMBERLIKE]
+        others = [cell for cell in cells if shape_of(cell) not in _NUMBERLIKE]
+        values = len(cells) - len(others)
         if len(cells) > 1 and values:
             if previous == len(cells):
                 headed.add(previous)
-            share = sum(map(len, values)) / sum(map(len, cells))
-            # Gaps are real in a delimited file, so its lines count whatever their length.
-            by_width[len(cells)] = by_width.get(len(cells), 0) + share
+            unsplit = sum(bool(_UNSPLIT.search(cell)) for cell in others)
+            by_width[len(cells)] = by_width.get(len(cells), 0) + values / (values + unsplit)
         previous = 0 if values else len(cells)
     scores = [score * (HEADER_BONUS if width in headed else 1) for width, score in by_width.items()]
-    return max(scores, default=0) if dialect.separator == " " else sum(scores)
+    # Prose splits at spaces into any number of cells, so there only lines of one width count.
+    return SPACE_HANDICAP * max(scores, default=0) if dialect.separator == " " else sum(scores)
 
 
 def _aligned(lines: Sequence[str]) -> Dialect:
@@ -164,4 +176,6 @@ def _aligned(lines: Sequence[str]) -> Dialect:
         (min(m.start() for m in column), max(m.end() for m in column)) for column in zip(*full, strict=True)
     )
     lined_up = all(left[1] < right[0] for left, right in pairwise(extents))
-    return Dialect(" ", width, extents if lined_up else ())
+    # Numbers of equal length line up even when nobody aligned them, and a gap then leaves no trace.
+    padded = any("  " in found[0].string for found in full) and not any("\t" in found[0].string for found in full)
+    return Dialect(" ", width, extents if lined_up and padded else ())

@@ -12,9 +12,10 @@ from slopewise.files.roles import COMMENT, Pattern
 from slopewise.table import Column, matches, split_unit
 
 _SYMBOL = (
-    r"(?:[pnuµμmcdhkMG]?(?:m|s|g|l|L|V|A|N|J|W|K|M|Hz|Pa|bar|mol|eV|Ω|[oO]hms?|cal)|[mµμnp][FTHCS]|°\s?[CF]?|deg ?[CF]?|%"
+    r"(?:[pnuµμmcdhkMG]?(?:m|s|g|l|L|V|A|N|J|W|K|M|Hz|Pa|bar|mol|eV|Ω|[oO]hms?|cal)"
+    r"|[mµμnp][FTHCS]|°\s?[CF]?|deg ?[CF]?|%"
     r"|(?i:sec|min|h|hrs?|rad|rpm|pp[mb]|db|psi|atm|a\.?u\.?|cps|lbs?|ft|in"
-    r"|(?:second|minute|hour|day|volt|count|gram)s?)"
+    r"|(?:second|minute|hour|day|volt|amp|count|gram|newton|joule|degree|(?:centi|milli)?met(?:er|re))s?)"
     r"|C|1|-)(?:\^?-?\d|[²³]|⁻[¹²³])?"
 )
 _UNIT = re.compile(rf"\(.*\)|\[.*\]|{_SYMBOL}(?:[/·* ]{_SYMBOL}){{0,4}}")

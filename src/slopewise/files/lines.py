@@ -1,12 +1,14 @@
 """A text file as blocks of whole lines, in UTF-8."""
 
 import codecs
+import io
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple, cast
 
 import numpy as np
 
 from slopewise.errors import InputError
+from slopewise.files.options import OPEN_END
 from slopewise.files.source import Source
 from slopewise.table import Array
 
@@ -14,8 +16,8 @@ BLOCK_BYTES = 8 << 20  # smaller blocks leave Polars' threads idle; larger ones 
 MAX_LINE_BYTES = 1 << 20
 ENCODING_SAMPLE = 128 << 10
 _QUOTE_REACH = 64 << 10  # how far back an open quote moves the end of a block
-# A header's one or two signs are too little to tell the rarer encodings from these.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251"]
+# The one or two signs in a header cannot tell code pages apart: given the choice, chardet reads °C as Chinese.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _LF, _CR = b"\n\r"
 
 
@@ -45,14 +47,14 @@ def is_wide(encoding: str) -> bool:
     return encoding.startswith(("utf-16", "utf-32"))
 
 
-def blocks(source: Source, encoding: str, size: int, start: int = 0, stop: int | None = None) -> Iterator[Block]:
+def blocks(source: Source, encoding: str, size: int, start: int = 0, stop: int = OPEN_END) -> Iterator[Block]:
     """Lines end in LF or CR LF. `start` and `stop` are the ends of earlier blocks."""
     with source.open() as stream:
         stream.seek(start)
         if is_wide(encoding):
             stream, encoding = cast(IO[bytes], codecs.EncodedFile(stream, "utf-8", encoding, "replace")), "utf-8"
         rest, at = b"", start
-        while more := _read(stream, size if stop is None else min(size, stop - at - len(rest)), source):
+        while more := _read(stream, size, stop - at - len(rest), source):
             end = _last_line_end(more)
             first = more.find(b"\n" if b"\n" in more else b"\r")
             if len(rest) + (first if first >= 0 else len(more)) > MAX_LINE_BYTES or len(more) - end > MAX_LINE_BYTES:
@@ -63,7 +65,7 @@ def blocks(source: Source, encoding: str, size: int, start: int = 0, stop: int |
             if not end:
                 rest += more
                 continue
-            data = b"".join((rest, memoryview(more)[:end]))
+            data = b"".join((rest, memoryview(more)[:end])) if rest else more[:end]
             keep = outside_quotes(data)
             data, rest = data[:keep], data[keep:] + more[end:]
             yield Block(_plain(data, encoding, at == 0), at := at + keep)
@@ -71,9 +73,14 @@ def blocks(source: Source, encoding: str, size: int, start: int = 0, stop: int |
             yield Block(_plain(rest + b"\n" * (not rest.endswith(b"\n")), encoding, at == 0), at + len(rest))
 
 
-def _read(stream: IO[bytes], size: int, source: Source) -> bytes:
+def _read(stream: IO[bytes], size: int, most: int, source: Source) -> bytes:
+    if isinstance(stream, io.BufferedReader):  # reading to a line's end saves copying the block
+        at = stream.tell()
+        stream.seek(at + size - 1)
+        size += max(len(stream.readline(_QUOTE_REACH)) - 1, 0)
+        stream.seek(at)
     try:
-        return stream.read(size)
+        return stream.read(min(size, most))
     except UnicodeError as error:
         raise InputError(f"{source.name} cannot be decoded: {error}. Check --encoding.") from None
 

@@ -14,7 +14,7 @@ from slopewise.files import cells as c
 from slopewise.files.cells import Row
 from slopewise.files.header import Header, covers, find_header, named_in, names_of
 from slopewise.files.options import OPEN_END, Area, Options
-from slopewise.files.roles import Pattern, body_length, pattern_of, subtotals_in
+from slopewise.files.roles import Pattern, body_length, pattern_of, subtotals_in, without_inner_footers
 
 MOST_SEEDS = 60  # the runs after these are shorter still, and are the odd numbers of a preamble
 FEW_ROWS = 3
@@ -139,7 +139,10 @@ def _divides(between: list[Row], above: list[Row], body: list[Row], pattern: Pat
         return True
     headings = [row for row in new if pattern.has_word(row) and not pattern.has_value(row)]
     if any(covers(row, pattern) for row in headings):
-        settings = len(body) < FEW_ROWS and not any(covers(row, pattern) for row in above)
+        short = len(body) < FEW_ROWS and not any(covers(row, pattern) for row in above)
+        settings = short or (
+            len(pattern.values) > 1 and all(pattern.filled(row) <= 2 < len(pattern.span) for row in body)
+        )
         named = any(named_in(row, pattern, wanted) > 1 for row in headings)
         if settings or named or len(set(map(pattern.key, headings))) > 1:
             return True
@@ -156,7 +159,7 @@ def _table(
     repeats = frozenset(pattern.key(row) for row in above if row not in damaged)
     pattern = replace(pattern, repeats=repeats, subtotals=subtotals_in(rows, pattern))
     open_ended = is_last and not grid.whole
-    body = damaged + (rows if open_ended else rows[: body_length(rows, pattern)])
+    body = damaged + without_inner_footers(rows if open_ended else rows[: body_length(rows, pattern)], pattern)
     return Found(grid, pattern, header, names_of(header, pattern.span), body, open_ended) if body else None
 
 

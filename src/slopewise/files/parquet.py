@@ -69,7 +69,9 @@ class ParquetReader:
                 pl.Series(list(self.missing), dtype=pl.String).cast(pl.Float64, strict=False).to_list()
             )
         else:
-            return column.cast({pl.Date: pl.Datetime("us"), pl.Time: pl.Duration("us")}.get(type(dtype), dtype))
+            return column.cast(
+                pl.Datetime("us") if dtype == pl.Date else pl.Duration("us") if dtype == pl.Time else dtype
+            )
         return pl.when(~absent).then(column).alias(name) if self.missing else column
 
 

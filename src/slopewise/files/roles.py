@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from slopewise.files import cells as c
 from slopewise.files.cells import Row, tidy, to_number
@@ -70,7 +71,7 @@ class Pattern:
         for place in range(self.lead, -1, -1):
             if row.at(place) == c.WORD:
                 text = row.text(place).lower()
-                if _SUMMARY.fullmatch(text) or _MAYBE_SUMMARY.fullmatch(text):
+                if _is_summary_word(text):
                     return text
             if place < self.span.start and row.at(place) != c.BLANK:
                 break
@@ -161,6 +162,23 @@ def body_length(rows: Sequence[Row], pattern: Pattern) -> int:
             break
         end += 1
     return end
+
+
+def without_inner_footers(rows: Sequence[Row], pattern: Pattern) -> list[Row]:
+    """The mean under a short run stands beside measurements of a longer one. Erase it, and keep the row."""
+    kept: list[Row] = []
+    ended = set(pattern.values)
+    for row in reversed(rows):
+        for place in sorted(ended) if kept else ():
+            if row.at(place) == c.WORD and _is_summary_word(row.text(place).lower()):
+                row = row.erased(range(place, next(p for p in count(place) if p not in ended)))
+        ended = {place for place in ended if row.at(place) not in pattern.values[place]}
+        kept.append(row)
+    return kept[::-1]
+
+
+def _is_summary_word(text: str) -> bool:
+    return bool(_SUMMARY.fullmatch(text) or _MAYBE_SUMMARY.fullmatch(text))
 
 
 def _labelled_after(row: Row, above: Sequence[Row], pattern: Pattern) -> bool:

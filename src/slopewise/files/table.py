@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slopewise.errors import InputError
+from slopewise.files.midnight import watched
 from slopewise.files.options import Options
 from slopewise.files.reader import Chunk, Part, Reader
 from slopewise.files.source import Source
 from slopewise.files.text import TextReader
 from slopewise.files.workbook import OLE, ZIP, WorkbookReader
-from slopewise.table import listed
+from slopewise.table import Kind, listed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,8 +80,14 @@ class FileTable:
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """The rows of these columns, in order, in bounded memory."""
+        return self._chunks(names, [c.name for c in self.columns if c.kind == "duration" and c.name in names])
+
+    def _chunks(self, names: Sequence[str], clocks: Sequence[str] = ()) -> Iterator[Chunk]:
         for i, reader in enumerate(self._readers()):
-            yield from self._labelled(partial(reader.chunks, names), i, names)()
+            chunks = self._labelled(partial(reader.chunks, names), i, names)()
+            for name in clocks:
+                chunks = watched(chunks, name, self._sources[i].name)
+            yield from chunks
             self._summaries[i] = reader.summary
 
     def parts(self, names: Sequence[str]) -> list[Part]:
@@ -101,26 +108,20 @@ class FileTable:
     def read(self) -> pl.DataFrame:
         import polars as pl
 
-        frames = [chunk.frame for chunk in self.chunks([column.name for column in self.columns])]
+        frames = [chunk.frame for chunk in self._chunks([column.name for column in self.columns])]
         if not frames:
             raise InputError(f"There are no rows in {self._sources[0].name}. Check the export.")
-        for frame in frames[1:]:
-            # Unlike concat, this needs none of Polars' threads.
-            frames[0] = (
-                frames[0].vstack(frame)
-                if frame.schema == frames[0].schema
-                else pl.concat([frames[0], frame], how="vertical_relaxed")
-            )
-        return frames[0]
+        # Unlike concat, this needs none of Polars' threads.
+        return reduce(pl.DataFrame.vstack, frames)
 
 
-def _deliver(part: Part, place: str, kinds: dict[str, str]) -> Iterator[Chunk]:
+def _deliver(part: Part, place: str, kinds: dict[str, Kind]) -> Iterator[Chunk]:
     for frame, rows, _ in part():
         if len(rows):
             yield Chunk(_conformed(frame, place, kinds) if place else frame, rows, place)
 
 
-def _conformed(frame: pl.DataFrame, place: str, kinds: dict[str, str]) -> pl.DataFrame:
+def _conformed(frame: pl.DataFrame, place: str, kinds: dict[str, Kind]) -> pl.DataFrame:
     """One file's columns with the types that they have in the others."""
     import polars as pl
 

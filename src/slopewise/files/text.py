@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -100,7 +99,8 @@ class TextReader:
         cuttable = self.layout.open_ended and self.bottom == OPEN_END and not lines.is_wide(self.encoding)
         if not cuttable or self.source.zipped or isinstance(self.source.content, bytes):
             return [partial(self.chunks, names)]
-        return [partial(self._part, names, *start, stop) for start, (stop, _) in pairwise([*self._cuts, (None, 0)])]
+        stops = [*(start for start, _ in self._cuts[1:]), OPEN_END]
+        return [partial(self._part, names, *cut, stop) for cut, stop in zip(self._cuts, stops, strict=True)]
 
     @cached_property
     def _cuts(self) -> list[tuple[int, int]]:
@@ -112,12 +112,12 @@ class TextReader:
                 cuts.append((end, line))
         return cuts
 
-    def _part(self, names: Sequence[str], start: int, line: int, stop: int | None) -> Iterator[Chunk]:
+    def _part(self, names: Sequence[str], start: int, line: int, stop: int) -> Iterator[Chunk]:
         fields, skip = self.layout.select(names), 0 if start else self.sampled
         if not start:
             yield self.layout.read(self.layout.head, fields)
         blocks = lines.blocks(self.source, self.encoding, lines.BLOCK_BYTES, start, stop)
-        yield from self._stream(lines.between(blocks, skip), line + skip, fields, stop is None)
+        yield from self._stream(lines.between(blocks, skip), line + skip, fields, stop == OPEN_END)
 
     def _stream(self, blocks: Iterable[bytes], line: int, fields: Sequence[Field], to_end: bool) -> Iterator[Chunk]:
         tail: list[bytes] = []

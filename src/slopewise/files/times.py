@@ -15,6 +15,7 @@ _DATES = [
         rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?{_YEAR}",
         rf"(?P<d>\d\d?)\.?[- /]?(?P<m>{_MONTH})\.?,?[- /]?{_YEAR}",
         rf"(?P<m>{_MONTH})\.? (?P<d>\d\d?),? {_YEAR}",
+        rf"(?P<m>{_MONTH})\.?[- ](?P<y>\d{{4}})",
         r"(?P<y>(?:19|20)\d\d)-(?P<m>0[1-9]|1[0-2])",
     )
 ]
