@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
@@ -33,6 +34,9 @@ class Piece(NamedTuple):
     matrix: Array | None = None
     """The columns x1, x2, ... as they were given in one array, which BLAS can read in place."""
 
+    def take(self, index: Array) -> Piece:
+        return Piece({name: values[index] for name, values in self.values.items()}, row_numbers(self.rows)[index])
+
 
 class Table:
     """Columns in memory. Tables that stream override `load`, `reduce` and `pieces`."""
@@ -54,6 +58,10 @@ class Table:
         values, rows, matrix = self.piece
         yield Piece({name: as_values(values[name], name) for name in names}, rows, matrix)
 
+    def head(self, names: Sequence[str]) -> Piece:
+        """Some first rows."""
+        return next(self.pieces(names))
+
     def reduce(self, names: Sequence[str], task: Callable[[Piece], T], merge: Callable[[T, T], T]) -> T:
         return reduce(merge, map(task, self.pieces(names)))
 
@@ -67,7 +75,16 @@ class Table:
                 f"{listed(arrays)} cannot be an array when the data is {self.streams_as}. Name a column, "
                 "or load the table first, as sw.read(path) does."
             )
-        return from_columns({**self.piece.values, **arrays}, matrix)
+        table = from_columns({**self.piece.values, **arrays}, matrix)
+        known = {column.name: column for column in self.columns if column.name not in arrays}
+        rows = self.piece.rows if known else table.piece.rows
+        return self.holding(table.piece._replace(rows=rows), [known.get(c.name, c) for c in table.columns])
+
+    def holding(self, piece: Piece, columns: Sequence[Column] | None = None) -> Table:
+        """A table in memory that remembers where this one came from."""
+        table = Table(piece, self.columns if columns is None else columns)
+        table.paths, table.places, table.summary = self.paths, self.places, self.summary
+        return table
 
 
 class Files(Table):
@@ -75,7 +92,7 @@ class Files(Table):
 
     def __init__(self, file: FileTable) -> None:
         self.file, self.columns, self.paths = file, file.columns, file.paths
-        self.places = getattr(file, "places", ())
+        self.places = file.places
 
     @property
     def summary(self) -> str:  # type: ignore[override]
@@ -84,17 +101,7 @@ class Files(Table):
     def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece | None:
         if self.file.estimated_rows * len(names) * 8 > most_bytes:
             return None
-        import polars as pl
-
-        pieces = list(self.pieces(names))
-        if len(pieces) == 1:
-            return pieces[0]
-        spans = [piece.rows for piece in pieces]
-        if all(isinstance(rows, range) for rows in spans) and all(a.stop == b.start for a, b in pairwise(spans)):
-            rows: range | Array = range(spans[0].start, spans[-1].stop)
-        else:
-            rows = np.concatenate(list(map(row_numbers, spans)))
-        return Piece({name: pl.concat([piece.values[name] for piece in pieces]) for name in names}, rows)
+        return join_pieces(list(self.pieces(names)))
 
     def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
         empty = True
@@ -113,10 +120,25 @@ class Files(Table):
         piece = self.load([column.name for column in self.columns])
         if piece is None:
             return super().with_arrays(arrays)
-        table = from_columns({**piece.values, **arrays}, matrix)
-        table.piece = table.piece._replace(rows=piece.rows)
-        table.paths, table.places, table.summary = self.paths, self.places, self.summary
-        return table
+        return self.holding(piece).with_arrays(arrays, matrix)
+
+
+def join_pieces(pieces: Sequence[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    import polars as pl
+
+    spans = [piece.rows for piece in pieces if isinstance(piece.rows, range)]
+    if len(spans) == len(pieces) and all(a.stop == b.start for a, b in pairwise(spans)):
+        rows: range | Array = range(spans[0].start, spans[-1].stop)
+    else:
+        rows = np.concatenate([row_numbers(piece.rows) for piece in pieces])
+    values = {}
+    for name in pieces[0].values:
+        each = [piece.values[name] for piece in pieces]
+        arrays = all(isinstance(part, np.ndarray) for part in each)
+        values[name] = np.concatenate(each) if arrays else pl.concat(map(pl.Series, each), how="vertical")
+    return Piece(values, rows)
 
 
 def piece_of(chunk: Chunk, places: Sequence[str]) -> Piece:
@@ -125,6 +147,10 @@ def piece_of(chunk: Chunk, places: Sequence[str]) -> Piece:
 
 
 def from_columns(columns: Mapping[Any, Any], matrix: Array | None = None) -> Table:
+    if "dask" in sys.modules and any(type(column).__module__.startswith("dask") for column in columns.values()):
+        from slopewise.data.cluster import of_columns
+
+        return of_columns({str(name): column for name, column in columns.items()})
     # A pandas column of text is slow to convert, so that waits until it is used.
     values = {str(name): c if _pandas_text(c) else as_values(c, str(name)) for name, c in columns.items()}
     lengths = {len(column): name for name, column in values.items()}

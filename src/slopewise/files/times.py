@@ -20,6 +20,7 @@ _DATES = [
     )
 ]
 _DURATION = re.compile(rf"(?P<minus>-)?(?:(?P<days>\d{{1,5}}) days?,? )?(?P<clock>{_CLOCK})", re.IGNORECASE)
+_ISO_DURATION = re.compile(r"^(-?)PT(\d+)H(\d\d)M([\d.]+)S$")  # how ods stores 24 hours or more
 _CLOCK_PARTS = re.compile(_CLOCK, re.IGNORECASE)
 _LAST_YEAR_OF_THIS_CENTURY = 68  # the POSIX rule for two-digit years
 
@@ -49,7 +50,7 @@ def to_date(text: str, order: str) -> dt.datetime | None:
 
 def to_duration(text: str, minutes_first: bool = False) -> dt.timedelta | None:
     """`25:10:00` or a time of day. `1:30` is hours and minutes, as in a spreadsheet, unless `minutes_first`."""
-    match = _DURATION.fullmatch(text)
+    match = _DURATION.fullmatch(_ISO_DURATION.sub(r"\1\2:\3:\4", text))
     if match is None:
         return None
     length = dt.timedelta(days=int(match["days"] or 0)) + _clock(match["clock"], minutes_first)

@@ -11,9 +11,9 @@ import numpy as np
 
 from slopewise.data.block import Block, row_numbers
 from slopewise.data.census import Rules
-from slopewise.data.dataset import Dataset
+from slopewise.data.dataset import Dataset, Source
 from slopewise.data.layout import Layout, short_names
-from slopewise.data.tables import LOAD_BYTES, Piece, Table
+from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.catalogue import lookup
@@ -29,6 +29,8 @@ from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_
 from slopewise.verbs.roles import Given, Roles, choose, gather
 
 ModelLike = str | Callable[..., Any]
+GROUPS_BYTES = 2 << 30
+"""Groups are fitted in memory, up to this much of the columns used."""
 
 
 def pose(
@@ -48,27 +50,31 @@ def pose(
     x_range: Any = None,
     verb: str = "fit",
     carry: Sequence[Column] = (),
-    most_bytes: int = LOAD_BYTES,
+    keys: Sequence[str] = (),
     **reading: Any,
 ) -> Problem:
-    """The arguments are those of `fit`. The `carry` columns ride along at the end of each block's extras."""
+    """The arguments are those of `fit`.
+
+    Rows that lack a value in a `carry` column are skipped too. `keys` are the columns that name groups: with them, the
+    rows are left unchecked, since a fault in one group must not stop the others.
+    """
     options.check_combination(sigma, sigma_x, weights, loss)
     excluded = options.rows_to_exclude(exclude)
     trust = {k: v for k, v in (("sigma", sigma), ("weights", weights), ("sigma_x", sigma_x)) if v is not None}
     arrays = {f"<{option}>": value for option, value in trust.items() if not _is_text_or_number(value)}
     name = lookup(model) if isinstance(model, str) else None
-    wanted = names_of(*parse(model)) if name is None and isinstance(model, str) else []
-    given = gather(data, x, y, arrays, wanted, excluded, **reading)
-    bound = _bind(model, name, given, [*arrays, *(c.name for c in carry), *_aside(trust, given)], verb)
+    given = gather(data, x, y, arrays, mentioned(model), excluded, **reading)
+    bound = _bind(model, name, given, [*arrays, *keys, *_aside(trust, given)], verb)
     roles, extra = bound.roles, bound.extra
     weighting = _weighting(trust, given.table.columns, roles, extra) if trust else None
+    carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]
     layout = Layout(tuple(roles.x), roles.y, (*extra, *carry), passed_over=roles.passed_over)
     layout = _as_numbers(layout, categories=name == "linear", carried=len(carry))
     left = bound.model.left
     finish = (
         Finish(left, Notation(layout.short_names).write(left) if left else "", weighting) if left or weighting else None
     )
-    dataset = open_dataset(given.table, layout, excluded, x_range, finish, most_bytes)
+    dataset = open_dataset(given.table, layout, excluded, x_range, finish, keys)
     resolved = linear_in(dataset) if name == "linear" else bound.model
     start, fixed, box = options.constraints(resolved.params, start, fixed, bounds)
     return Problem(resolved, dataset, weighting, loss, start, fixed, box)
@@ -80,14 +86,22 @@ def open_dataset(
     exclude: Sequence[int] = (),
     x_range: Any = None,
     finish: Finish | None = None,
-    most_bytes: int = LOAD_BYTES,
+    keys: Sequence[str] = (),
 ) -> Dataset:
-    piece = table.load(layout.names, most_bytes)
+    piece = table.load(list(dict.fromkeys([*layout.names, *keys])), GROUPS_BYTES) if keys else table.load(layout.names)
     layout = layout.coded(table, piece)
     if exclude:
         _check_exclude(exclude, table, piece)
     window = None if x_range is None else options.window(x_range, layout)
-    return Dataset.open(table, layout, Rules([c.name for c in layout.columns], exclude, window, finish), piece)
+    rules = Rules([c.name for c in layout.columns], exclude, window, finish)
+    if keys:
+        return Dataset(Source(table if piece is None else table.holding(piece), layout, rules))
+    return Dataset.open(table, layout, rules, piece)
+
+
+def mentioned(model: ModelLike) -> list[str]:
+    """The names in a formula, some of which may be columns."""
+    return names_of(*parse(model)) if isinstance(model, str) and lookup(model) is None else []
 
 
 def linear_in(data: Dataset) -> Model:

@@ -63,6 +63,13 @@ def gather(
     return Given(table, chosen[: len(x_names)] if x_names else None, chosen[-1] if y_names else None)
 
 
+def opened(
+    data: Any, wanted: Sequence[str], exclude: Collection[int], reading: dict[str, Any]
+) -> tuple[Table | None, dict[str, Any]]:
+    """`data` as a table that can be read many times, and the reading options that are still to be used."""
+    return (None, reading) if data is None else (as_table(data, wanted, exclude, **reading), {})
+
+
 def names_in(choice: Any) -> list[str] | None:
     """The column names in an `x`, `y` or `by`, or None if it holds values."""
     if isinstance(choice, str | int):
@@ -112,7 +119,7 @@ def choose(given: Given, aside: Collection[str] = (), *, many: bool = False, ver
 
 
 def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column]:
-    piece = next(table.pieces([c.name for c in columns]))
+    piece = table.head([c.name for c in columns])
 
     def is_junk(column: Column) -> bool:
         values = piece.values[column.name]

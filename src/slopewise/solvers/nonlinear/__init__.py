@@ -120,7 +120,7 @@ def _with_rivals(problem: Problem, solutions: list[Solution]) -> Solution:
 
 def _conclude(problem: Problem, model: Separable, rows: Block, theta: Array) -> Solution:
     """From a minimum on some rows to the solution on all."""
-    theta = tidy(model, rows, theta, problem.start, box_of(problem.bounds, model.names))
+    theta = tidy(model, rows, theta[:, None], problem.start, box_of(problem.bounds, model.names))[:, 0]
     cost_free = model.linear.stop and np.abs(theta[model.linear]).min() <= 1e-10 * np.abs(theta[model.linear]).max()
     if cost_free:
         sizes = np.abs(theta) * f.lengths(rows.weigh(model.curve.gradient(rows.x, theta, rows.n)))

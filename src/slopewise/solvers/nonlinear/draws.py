@@ -40,16 +40,24 @@ class Want(NamedTuple):
 
 
 class Scene:
-    """The rows, sorted along their first input, and what the best curve so far leaves unexplained."""
+    """The rows, sorted along their first input, and what the best curve so far leaves unexplained.
+
+    The arrays may have one row for each of many curves, which then take equal runs of the draws.
+    """
 
     def __init__(self, block: Block, residuals: Array) -> None:
         self.block, self.residuals = block, residuals
-        self.interest = np.cumsum((residuals / (np.abs(residuals).max() or 1.0)) ** 2)
+        r = np.atleast_2d(residuals)
+        shares = (r / (np.abs(r).max(axis=1, keepdims=True) + 1e-300)) ** 2 + 1e-12
+        self.interest = np.cumsum(shares / shares.sum(axis=1, keepdims=True))
+        self.curves, self.n = r.shape
         self._spectra: dict[int, Spectrum] = {}
 
     def spectrum(self, column: int) -> Spectrum:
         if column not in self._spectra:
-            self._spectra[column] = Spectrum.of(self.block.x[column], self.residuals)
+            self._spectra[column] = Spectrum.of(
+                self.block.x[column].ravel()[: self.n], self.residuals.ravel()[: self.n]
+            )
         return self._spectra[column]
 
 
@@ -65,7 +73,10 @@ def draw(
             drawing.aim(term, Want())
     if drawing.is_open(model.offset):
         drawing.pick_rows()
-        drawing.aim(model.offset, Want(drawing.y[1]))
+        range_of_y = drawing.sign() * drawing.per_curve(
+            np.ptp(scene.block.y, axis=-1)
+        )  # beside a linear term, only the variation is known
+        drawing.aim(model.offset, Want(np.where(drawing.chance(0.6 * bool(model.terms)), range_of_y, drawing.y[1])))
     return np.array([drawing.values.get(name, np.nan_to_num(row)) for name, row in drawing.given.items()])
 
 
@@ -94,12 +105,17 @@ class _Drawing:
 
     def pick_rows(self) -> None:
         """Half of the first rows lie where the fit is worst, and half of the second lie close to the first."""
-        block, interest = self.scene.block, self.scene.interest
-        a, b = self.rng.integers(block.n, size=(2, self.count))
-        a = np.where(self.chance(0.5), a, np.searchsorted(interest, self.rng.random(self.count) * interest[-1]))
-        near = a + (self.sign() * self.between(1, block.n)).astype(np.intp)
-        rows = np.array([a, np.where(self.chance(0.6) & (near >= 0) & (near < block.n), near, b)])
-        self.x, self.y = [column[rows] for column in block.x], block.y[rows]
+        scene, n = self.scene, self.scene.n
+        curve = self.per_curve(np.arange(scene.curves))
+        a, b = self.rng.integers(n, size=(2, self.count))
+        striking = np.searchsorted(scene.interest, curve + self.rng.random(self.count)) - curve * n
+        a = np.where(self.chance(0.5), a, np.clip(striking, 0, n - 1))
+        near = a + (self.sign() * self.between(1, n)).astype(np.intp)
+        rows = np.array([a, np.where(self.chance(0.6) & (near >= 0) & (near < n), near, b)]) + curve * n
+        self.x, self.y = [column.take(rows, mode="wrap") for column in scene.block.x], scene.block.y.take(rows)
+
+    def per_curve(self, values: Any) -> Array:
+        return np.repeat(values, self.count // self.scene.curves)
 
     def is_open(self, node: Node) -> bool:
         return not node.params <= self.values.keys()
@@ -162,8 +178,8 @@ class _Drawing:
 
     def _offset(self, rest: Array, singular: bool) -> Array:
         """What to add to `rest`: enough to cancel it at a, or to put its zero somewhere outside the data."""
-        seen = rest[np.isfinite(rest)]
-        low, high = (seen.min(), seen.max()) if len(seen) else (0.0, 1.0)
+        seen = np.where(np.isfinite(rest), rest, np.nan).reshape(2, self.scene.curves, -1)
+        low, high = (self.per_curve(extreme.reduce(seen, axis=(0, 2))) for extreme in (np.fmin, np.fmax))
         room = self.between(0.05, 20)
         beyond = np.where(self.chance(0.6), (rest[1] - low) * room - low, (rest[1] - high) * room - high)
         outside = np.where(self.chance(0.5), beyond, rest[1] * self.between(0.1, 10))
@@ -176,6 +192,12 @@ class _Drawing:
             scales = node.op == "add" and all(term.params for term in node.args)
             return 0 if not self.is_open(node) else 4 if not node.has_data else 3 if scales else 1 + (node.op == "exp")
 
+        if want.level is not None:
+            # A factor that also appears inside the others, as in a*exp(-b*x/a), must have its size first.
+            for k, part in parts:
+                if part.op == "param" and any(o.has_data and part.value in o.params for _, o in parts):
+                    self.aim(part, Want(want.level**k))
+                    break
         *others, (exponent, last) = sorted(parts, key=freedom)
         rest = np.ones((2, self.count))
         for k, other in others:

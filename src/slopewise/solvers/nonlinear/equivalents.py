@@ -6,6 +6,7 @@ Where there are start values, their order, signs and phases are kept instead. Ev
 import itertools
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.solvers.nonlinear.marquardt import rounding
 from slopewise.solvers.nonlinear.separable import Separable
-from slopewise.solvers.stacked import Box
+from slopewise.solvers.stacked import Box, pick
 from slopewise.table import Array
 
 _MOST_PAIRS = 12  # with more stepped parameters than this, signs are only tried one at a time
@@ -24,49 +25,60 @@ _MOST_PAIRS = 12  # with more stepped parameters than this, signs are only tried
 
 @np.errstate(all="ignore")
 def tidy(model: Separable, rows: Block, theta: Array, start: Mapping[str, float], box: Box | None) -> Array:
-    """`theta` is one parameter set."""
+    """`theta` is parameters by batch."""
     phases, families = _structure(model)
-    wanted = np.array([start.get(name, np.nan) for name in model.names])
+    theta, wanted = theta.copy(), np.array([start.get(name, np.nan) for name in model.names])
     weights = np.ones(len(theta))
     weights[model.stepped], weights[list(phases)] = len(theta), 0
-    wrong_sign = np.where(wanted < 0, -weights, weights)
+    signs = np.where(wanted < 0, -weights, weights)[:, None]
 
     def faults(sets: Array) -> Array:
-        return weights @ (wrong_sign[:, None] * sets < 0)
+        return weights @ (signs * sets < 0)
 
-    def best_of(sets: list[Array]) -> Array:
-        """The first with the fewest wrong signs, of those that are the same curve."""
-        trial = np.array([*sets, theta]).T
-        r = model.residuals(rows, trial, box)
+    def choose(members: Array, sets: list[Array]) -> None:
+        """For each member, take the first set with the fewest wrong signs, of those that draw the same curve."""
+        if not members.any():
+            return
+        index = np.flatnonzero(members)
+        trial = np.hstack([each[:, index] for each in (*sets, theta)])
+        data = pick(rows, np.tile(index, len(sets) + 1))
+        r = model.residuals(data, trial, box).reshape(len(sets) + 1, len(index), -1)
         change = np.vecdot(r - r[-1], r - r[-1])
-        same = change <= 1e-10 * (r[-1] @ r[-1]) + 1e8 * rounding(rows)
+        same = (change <= 1e-10 * np.vecdot(r[-1], r[-1]) + 1e8 * rounding(pick(rows, index))).ravel()
         if box is not None:
-            same &= ((box[0] <= trial.T) & (trial.T <= box[1])).all(axis=1)
-        return trial[:, np.where(same, faults(trial), np.inf).argmin()] if same.any() else theta
+            same &= ((box[0] <= trial.T) & (box[1] >= trial.T)).all(axis=1)
+        scores = np.where(same, faults(trial), np.inf).reshape(change.shape)
+        scores[-1] = np.minimum(scores[-1], 1e300)
+        theta[:, index] = trial[:, scores.argmin(axis=0) * len(index) + np.arange(len(index))]
 
-    def periods() -> dict[int, float]:
-        return {i: abs(2 * np.pi / tape((), list(theta))[0]) for i, tape in phases.items()}
+    def periods() -> dict[int, Array]:
+        return {i: np.abs(2 * np.pi / tape((), list(theta))[0]) for i, tape in phases.items()}
 
-    if phases or families or (wrong_sign * theta < 0)[model.stepped].any():
-        for _ in range(len(theta)):
-            before = faults(theta[:, None])[0]
-            theta = best_of([theta, *_flips(model, theta, periods())]) if before else theta
-            if faults(theta[:, None])[0] == before:
-                break
+    unsure = (signs * theta < 0)[slice(None) if phases else model.stepped].any(axis=0)
+    while unsure.any():
+        before = faults(theta)
+        choose(unsure, [theta, *_flips(model, theta, periods())])
+        unsure &= (faults(theta) < before) & (faults(theta) > 0)
     for family in families:
-        if (orders := _orders(family, theta, wanted)) and not np.array_equal(orders[0], theta):
-            theta = best_of(orders)
+        if orders := _orders(family, theta, wanted):
+            choose((orders[0] != theta).any(axis=0) | (signs * theta < 0).any(axis=0), orders)
     for i, period in periods().items():
-        if turns := np.rint((theta[i] - np.nan_to_num(wanted[i])) / period):
-            theta = best_of([np.where(np.arange(len(theta)) == i, theta - turns * period, theta)])
+        turns = np.rint((theta[i] - np.nan_to_num(wanted[i])) / period)
+        choose(turns != 0, [_with(theta, i, theta[i] - turns * period)])
     return theta
 
 
-def _flips(model: Separable, theta: Array, periods: Mapping[int, float]) -> list[Array]:
-    stepped, index = range(len(theta))[model.stepped], np.arange(len(theta))
-    subsets = [*((i,) for i in stepped), *(itertools.combinations(stepped, 2) if len(stepped) <= _MOST_PAIRS else ())]
-    flipped = [np.where(np.isin(index, subset), -theta, theta) for subset in subsets]
-    return flipped + [np.where(index == i, theta + period / 2, theta) for i, period in periods.items()]
+def _with(theta: Array, index: Any, values: Array) -> Array:
+    changed = theta.copy()
+    changed[index] = values
+    return changed
+
+
+def _flips(model: Separable, theta: Array, periods: Mapping[int, Array]) -> list[Array]:
+    stepped = range(len(theta))[model.stepped]
+    pairs = itertools.combinations(stepped, 2) if len(stepped) <= _MOST_PAIRS else ()
+    flipped = [_with(theta, subset, -theta[subset]) for subset in (*stepped, *map(list, pairs))]
+    return flipped + [_with(theta, i, theta[i] + period / 2) for i, period in periods.items()]
 
 
 def _orders(family: Array, theta: Array, wanted: Array) -> list[Array]:
@@ -77,9 +89,8 @@ def _orders(family: Array, theta: Array, wanted: Array) -> list[Array]:
         return []
     key = keys[0] if keys else 0
     places = family[np.argsort(wanted[family[:, key]], kind="stable")]
-    sources, orders = family[np.argsort(theta[family[:, key]], kind="stable")], [theta.copy(), theta.copy()]
-    orders[0][places], orders[1][places] = theta[sources], theta[sources[::-1]]
-    return orders[:1] if keys else orders
+    ranked = np.take_along_axis(theta[family], np.argsort(theta[family[:, key]], axis=0)[:, None], axis=0)
+    return [_with(theta, places, ranked), _with(theta, places, ranked[::-1])][: 1 if keys else 2]
 
 
 @lru_cache(maxsize=256)

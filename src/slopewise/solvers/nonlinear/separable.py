@@ -62,7 +62,9 @@ class Separable:
             gram, size = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         k = self.linear.stop
         frozen = box and (theta[:k] <= box[0][:k, None]) | (theta[:k] >= box[1][:k, None])
-        return System(eliminate(gram, k, frozen)[k:, k:], size[k:-1])
+        cost = gram[-1, -1].copy()  # as summed: elimination through nearly equal terms could take it anywhere
+        eliminate(gram, k, frozen)[-1, -1] = cost
+        return System(gram[k:, k:], size[k:-1])
 
     @staticmethod
     def _runs(block: Block, theta: Array, height: int) -> list[slice]:

@@ -1,0 +1,236 @@
+"""A table whose rows stay on Dask workers. Only summaries and the sample travel."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from slopewise.data.block import PLACE_SHIFT, row_numbers
+from slopewise.data.layout import matrix_names
+from slopewise.data.tables import LOAD_BYTES, Files, Piece, Table, as_table, join_pieces, piece_of
+from slopewise.data.values import as_values, labels_of
+from slopewise.errors import InputError
+from slopewise.table import Column
+
+try:
+    import dask
+    import distributed
+except ImportError:
+    raise InputError('A scheduler needs Dask. Install Slopewise with its extra: pip install ".[dask]".') from None
+
+T = TypeVar("T")
+Parts = Callable[[Sequence[str]], list[Any]]
+"""For some columns, one delayed value a partition: a function that gives its pieces."""
+
+_CONNECT_SECONDS = 3
+_WORKER_SECONDS = 30
+_FAN_IN = 8
+_HEAD_ROWS = 1000
+_clients: dict[str, Any] = {}
+_connecting = threading.Lock()
+
+
+class Cluster(Table):
+    streams_as = "on a cluster"
+
+    def __init__(self, parts: Parts, columns: Sequence[Column], places: Sequence[str] = ()) -> None:
+        self.parts, self.columns, self.places = parts, columns, places
+        self.client: Any = None
+        self.file: Files | None = None
+
+    def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece | None:
+        return None
+
+    def changed(self) -> bool:
+        return self.file is not None and self.file.changed()
+
+    def reduce(self, names: Sequence[str], task: Callable[[Piece], T], merge: Callable[[T, T], T]) -> T:
+        """Merged as a tree in a fixed order, so that the answer does not depend on who finishes first."""
+        level = [_delayed(_summarise, task, merge)(part) for part in self.parts(names)]
+        while len(level) > 1:
+            level = [_delayed(_merge_all, merge)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+        result = self._compute(level)[0] if level else None
+        if result is None:
+            raise InputError("There are no rows to fit. Check the data.")
+        return result
+
+    def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        for part in self.parts(names):
+            yield from self._compute([_delayed(_listed)(part)])[0]
+
+    def head(self, names: Sequence[str]) -> Piece:
+        heads = (self._compute([_delayed(_head)(part)])[0] for part in self.parts(names))
+        return next(filter(None, heads), Piece(dict.fromkeys(names, np.zeros(0)), range(0)))
+
+    def by_groups(self, names: Sequence[str], keys: Sequence[str], task: Callable[[Piece], T]) -> list[T]:
+        """Shuffle the rows among the workers so that each group is whole in one piece, and run `task` on each."""
+        parts = self.parts([*names, *(key for key in keys if key not in names)])
+        count = len(parts)
+        dealt = [_delayed(_deal, keys, count)(part) for part in parts]
+        hands = [[_delayed(operator.itemgetter(i))(each) for each in dealt] for i in range(count)]
+        return [result for result in self._compute([_delayed(_play, task)(*hand) for hand in hands]) if result]
+
+    def _compute(self, tasks: list[Any]) -> tuple[Any, ...]:
+        try:
+            return dask.compute(*tasks, scheduler=self.client, optimize_graph=False)
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "Workers keep dying on one partition. Give them more memory, or smaller partitions."
+            ) from error
+
+
+def _delayed(function: Callable[..., Any], *fixed: Any) -> Any:
+    """Arguments inside a partial reach the worker as they are; Dask would take others apart."""
+    return dask.delayed(partial(function, *fixed), pure=False)
+
+
+def _summarise(task: Callable[[Piece], T], merge: Callable[[T, T], T], part: Callable[[], Iterable[Piece]]) -> T | None:
+    return _fold(merge, (task(piece) for piece in part() if len(piece.rows)))
+
+
+def _merge_all(merge: Callable[[T, T], T], *results: T | None) -> T | None:
+    return _fold(merge, (result for result in results if result is not None))
+
+
+def _fold(merge: Callable[[T, T], T], results: Iterator[T]) -> T | None:
+    first = next(results, None)
+    return None if first is None else reduce(merge, results, first)
+
+
+def _listed(part: Callable[[], Iterable[Piece]]) -> list[Piece]:
+    return [piece for piece in part() if len(piece.rows)]
+
+
+def _head(part: Callable[[], Iterable[Piece]]) -> Piece | None:
+    return next((piece.take(np.arange(min(len(piece.rows), _HEAD_ROWS))) for piece in part() if len(piece.rows)), None)
+
+
+def _deal(keys: Sequence[str], count: int, part: Callable[[], Iterable[Piece]]) -> list[list[Piece]]:
+    import polars as pl
+
+    hands: list[list[Piece]] = [[] for _ in range(count)]
+    for piece in _listed(part):
+        labels = pl.DataFrame({key: labels_of(piece.values[key]) for key in keys})
+        owner = (labels.cast({pl.selectors.numeric(): pl.Float64}).hash_rows() % count).to_numpy()
+        for i in np.unique(owner):
+            hands[i].append(piece.take(np.flatnonzero(owner == i)))
+    return hands
+
+
+def _play(task: Callable[[Piece], T], *hands: list[Piece]) -> T | None:
+    pieces = [piece for hand in hands for piece in hand]
+    return task(join_pieces(pieces)) if pieces else None
+
+
+def on_cluster(data: Any, scheduler: Any) -> Cluster:
+    """`data` is a Dask frame or array, a table of them, or files that every worker can see under the same paths."""
+    if isinstance(data, Files):
+        if not data.paths:
+            raise InputError(
+                "A scheduler cannot be combined with standard input. Give a path that the workers can read."
+            )
+        table = Cluster(partial(_file_parts, data), data.columns, data.places)
+        table.file, table.paths, table.summary = data, data.paths, data.summary
+    elif type(data).__module__.startswith("dask"):
+        table = _of_frame(data) if hasattr(data, "columns") else _of_matrix(data)
+    elif not isinstance(table := as_table(data), Cluster):  # type: ignore[assignment]
+        raise InputError(
+            "A scheduler cannot be combined with data in memory. Give a path or a Dask frame, or leave it out."
+        )
+    table.client = connect(scheduler) if isinstance(scheduler, str) else scheduler
+    return table
+
+
+def _file_parts(files: Files, names: Sequence[str]) -> list[Any]:
+    return [_delayed(partial, _read_part, part, files.places)() for part in files.file.parts(names)]
+
+
+def _read_part(part: Callable[[], Iterable[Any]], places: Sequence[str]) -> Iterator[Piece]:
+    return (piece_of(chunk, places) for chunk in part())
+
+
+def _of_frame(frame: Any) -> Cluster:
+    real = {str(name): name for name in frame.columns}
+    kinds = {"M": "date", "m": "duration", "O": "text", "U": "text", "T": "text"}
+    columns = [Column(str(name), kinds.get(dtype.kind, "number")) for name, dtype in frame.dtypes.items()]  # type: ignore[arg-type]
+
+    def parts(names: Sequence[str]) -> list[Any]:
+        partitions = frame[[real[name] for name in names]].to_delayed()
+        return [_delayed(_frame_part, i << PLACE_SHIFT)(partition) for i, partition in enumerate(partitions)]
+
+    return Cluster(parts, columns, [f"partition {i}" for i in range(frame.npartitions)])
+
+
+def _frame_part(first: int, frame: Any) -> Callable[[], list[Piece]]:
+    return _arrays_part(list(map(str, frame.columns)), first, *(column for _, column in frame.items()))
+
+
+def _arrays_part(names: Sequence[str], first: int, *columns: Any) -> Callable[[], list[Piece]]:
+    rows = (
+        row_numbers(range(first, first + len(columns[0])))
+        if first >> PLACE_SHIFT
+        else range(first, first + len(columns[0]))
+    )
+    return partial(list, [Piece(dict(zip(names, map(as_values, columns, names), strict=True)), rows)])
+
+
+def _of_matrix(matrix: Any) -> Cluster:
+    if matrix.ndim != 2 or matrix.shape[1] < 2:
+        raise InputError("A Dask array as data needs x in its first columns and y in its last. Or give x= and y=.")
+    k = matrix.shape[1] - 1
+    return of_columns({name: matrix[:, i] for i, name in enumerate([*(matrix_names(k) if k > 1 else "x"), "y"])})
+
+
+def of_columns(columns: Mapping[str, Any]) -> Cluster:
+    """Columns of which some are Dask arrays or series."""
+    import dask.array as da
+
+    arrays = {}
+    for name, column in columns.items():
+        array = column.to_dask_array(lengths=True) if hasattr(column, "to_dask_array") else da.asarray(column)
+        arrays[name] = array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
+    if len({array.shape for array in arrays.values()}) > 1 or any(array.ndim != 1 for array in arrays.values()):
+        shapes = ", ".join(f"{name} has {array.shape}" for name, array in arrays.items())
+        raise InputError(f"The columns differ in length: {shapes}. Give each row one value in every column.")
+    chunks = max((array.chunks[0] for array in arrays.values()), key=len)
+
+    def parts(names: Sequence[str]) -> list[Any]:
+        blocks = zip(*(arrays[name].rechunk((chunks,)).to_delayed() for name in names), strict=True)
+        firsts = np.cumsum([0, *chunks]).tolist()
+        return [_delayed(_arrays_part, names, first)(*each) for first, each in zip(firsts, blocks, strict=False)]
+
+    return Cluster(parts, [Column(name, "text" if a.dtype.kind in "OU" else "number") for name, a in arrays.items()])
+
+
+def connect(address: str) -> Any:
+    """One client an address, kept until the program ends. `local` starts workers on this machine's loopback."""
+    with _connecting:
+        if address in _clients and _clients[address].status == "running":
+            return _clients[address]
+        target: Any = address
+        if address == "local":
+            target = distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, silence_logs=logging.CRITICAL)
+            atexit.register(target.close)
+        try:
+            client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {address!r}. Check the address, such as tcp://host:8786, "
+                "and that the scheduler is running; or give 'local' to start one."
+            ) from error
+        atexit.register(client.close)
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler at {address!r} has no workers. Start one with: dask worker {address}"
+            ) from None
+        _clients[address] = client
+        return client

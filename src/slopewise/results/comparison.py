@@ -1,0 +1,149 @@
+"""Several models of the same rows, ranked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
+from slopewise.report.numbers import general, share
+from slopewise.results import fit_chart
+from slopewise.results.fit import FORMAT, Fit
+from slopewise.results.frames import frame_writers
+from slopewise.results.result import Note, Result, Writer, data_lines, data_notes, strict
+from slopewise.table import listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TOO_CLOSE = 2.0  # in AICc: Burnham and Anderson's limit for models with substantial support
+_DRAWN = 3
+
+
+class Entry(NamedTuple):
+    model: str
+    fit: Fit
+    aicc: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Result):
+    entries: tuple[Entry, ...]
+    """Best first."""
+    not_applied: Mapping[str, str]
+    """The reason, for each model that could not be ranked."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], not_applied: Mapping[str, str]) -> Comparison:
+        ranked = sorted(entries, key=lambda entry: round(entry.aicc, 7))  # ties keep the order given
+        return cls(tuple(ranked), MappingProxyType(dict(not_applied)))
+
+    @property
+    def best(self) -> Fit:
+        return self.entries[0].fit
+
+    @property
+    def fits(self) -> dict[str, Fit]:
+        return {entry.model: entry.fit for entry in self.entries}
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """Best first. `weight` is Akaike's: the share of the support that each model has among these."""
+        import polars as pl
+
+        return pl.DataFrame(self._rows())
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        close = [entry.model for entry in self.entries if entry.aicc < self.entries[0].aicc + _TOO_CLOSE]
+        message = (
+            f"The data cannot choose between {listed(close, quote=False)}; prefer the one that theory supports, "
+            "or measure where their curves differ."
+        )
+        undecided = [Note("cannot_choose", message)] * (len(close) > 1)
+        return (*self.best.cautions, *undecided, *data_notes(self.best.data), *self.best.verdict.notes)
+
+    @property
+    def inputs(self) -> Sequence[Path]:
+        return self.best.inputs
+
+    def _rows(self) -> list[dict[str, Any]]:
+        deltas = [max(entry.aicc - self.entries[0].aicc, 0.0) for entry in self.entries]
+        total = sum(math.exp(-delta / 2) for delta in deltas)
+        return [
+            {
+                "model": model,
+                "aicc": aicc,
+                "weight": math.exp(-delta / 2) / total,
+                "rss": fit.rss,
+                "delta": delta,
+                "parameters": len(fit.params),
+                "equation": fit.equation,
+            }
+            for (model, fit, aicc), delta in zip(self.entries, deltas, strict=True)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        described = {"table": self._rows(), "not_applied": self.not_applied, "notes": self.notes}
+        return strict({"format": FORMAT, "kind": "comparison", "best": self.best.to_dict(), **described})
+
+    def writers(self) -> dict[str, Writer]:
+        return super().writers() | frame_writers(lambda: self.table)
+
+    def report(self) -> Document:
+        best = self.best
+        header = (
+            "model",
+            "parameters",
+            "AICc",
+            "behind by",
+            "weight",
+            "chi-square" if best.problem.absolute else "rss",
+            "R²",
+        )
+        rows = [
+            (
+                row["model"],
+                str(row["parameters"]),
+                f"{row['aicc']:.1f}",
+                f"{row['delta']:.1f}",
+                f"{row['weight']:.3f}",
+                general(row["rss"]),
+                share(entry.fit.r_squared),
+            )
+            for row, entry in zip(self._rows(), self.entries, strict=True)
+        ]
+        parts: list[Text | Grid] = [Text(f"Best: {self.entries[0].model}"), Text(best.equation, "equation")]
+        parts += [Grid(header, rows), *(note.text() for note in self.notes)]
+        parts += [Text(f"{name} did not apply. {reason}", "detail") for name, reason in self.not_applied.items()]
+        meaning = (
+            "Lower AICc is better: it rewards a close fit and charges for each parameter. It ranks only these models."
+        )
+        return Document(
+            f"Models of {fit_chart.response_label(best)}", [*parts, *data_lines(best.data), Text(meaning, "detail")]
+        )
+
+    def chart(self) -> Chart:
+        """The leaders over the points, and their residuals."""
+        best, leaders = self.best, self.entries[:_DRAWN]
+        top, below = best.chart().panels
+        same_x = len(best.layout.x) == 1 and all(entry.fit.layout.x == best.layout.x for entry in leaders)
+        if not same_x or best.layout.x[0].kind == "text":
+            return Chart([entry.fit.chart().panels[0]._replace(title=entry.model) for entry in leaders])
+        block = fit_chart.drawn(best)
+        grid = fit_chart.grid_over(block.x[0], top.log_x)
+        curves = [marks for marks in top.marks if marks.kind not in ("line", "band")]
+        misses = [Marks("dashed", grid[[0, -1]], np.zeros(2), colour=fit_chart.GREY)]
+        for colour, (row, (_, fit, _)) in enumerate(zip(self._rows(), leaders, strict=False), 1):
+            label = f"{row['model']} (weight {row['weight']:.2f})"
+            curves.append(Marks("line", grid, fit.values_at([grid], len(grid)), label=label, colour=colour))
+            misses.insert(1, Marks("points", block.x[0], fit.solution.residuals(block), colour=colour))
+        return Chart(
+            [Panel(curves, top.x_label, top.y_label, log_x=top.log_x), below._replace(marks=misses)], "residuals"
+        )
