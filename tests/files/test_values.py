@@ -8,7 +8,7 @@ from slopewise.errors import InputError
 from slopewise.files import open_bytes
 
 
-def table_of(cells, name="v", **options):
+def table_of(cells, name="v", /, **options):
     text = f"i;{name}\n" + "".join(f"{i};{cell}\n" for i, cell in enumerate(cells))
     return open_bytes(text.encode(), "data.csv", **options)
 
