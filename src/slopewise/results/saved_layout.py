@@ -1,0 +1,52 @@
+"""A layout as plain values: the columns' names, the labels of categories, and the day that dates count from."""
+
+from __future__ import annotations
+
+from typing import Any, get_args
+
+from slopewise.data.layout import Layout
+from slopewise.data.values import Coding
+from slopewise.results.result import strict
+from slopewise.results.saved_values import require, texts, typed, undamaged
+from slopewise.table import Column, Kind
+
+
+def layout_state(layout: Layout) -> dict[str, Any]:
+    """Strict JSON. It says nothing of where the columns came from."""
+
+    def described(column: Column) -> dict[str, Any]:
+        state: dict[str, Any] = {"name": column.name, "kind": column.kind}
+        coding = layout.codings.get(column.name)
+        if coding is not None and coding.kind == "text":
+            state["levels"] = strict(coding.levels)
+        elif coding is not None and coding.kind == "date":
+            state["epoch"] = int(coding.epoch)
+        return state
+
+    return {
+        "x": list(map(described, layout.x)),
+        "y": described(layout.y),
+        "extra": list(map(described, layout.extra)),
+        "passed_over": list(layout.passed_over),
+    }
+
+
+def layout_from(state: Any) -> Layout:
+    """The inverse of `layout_state`. Anything else is an InputError."""
+    codings: dict[str, Coding] = {}
+
+    def column(described: Any) -> Column:
+        name, kind = typed(described["name"], str), described["kind"]
+        require(kind in get_args(Kind), f"column {name!r} is of no known kind")
+        if kind == "text":
+            levels = tuple(typed(described["levels"], list))
+            require(not any(isinstance(level, list | dict) for level in levels), f"a label of {name!r} is no label")
+            codings[name] = Coding(kind, levels)
+        elif kind != "number":
+            codings[name] = Coding(kind, epoch=typed(described["epoch"], int) if kind == "date" else 0)
+            require(codings[name].unit, f"column {name!r} has no first date")
+        return Column(name, kind)
+
+    with undamaged():
+        x, extra = (tuple(map(column, typed(state[role], list))) for role in ("x", "extra"))
+        return Layout(x, column(state["y"]), extra, codings, texts(state["passed_over"]))
