@@ -111,6 +111,11 @@ class Problem:
         return self.weighting is not None and self.weighting.kind == "sigma"
 
     @property
+    def follows_fit(self) -> bool:
+        """Whether the weights depend on the fitted values."""
+        return self.weighting is not None and self.weighting.follows_fit
+
+    @property
     def errors_in_x(self) -> bool:
         return self.weighting is not None and self.weighting.sigma_x is not None
 

@@ -73,6 +73,10 @@ def closest(name: str, columns: Sequence[Column]) -> str | None:
     return by_fold[close[0]] if close else None
 
 
+def free_name(name: str, taken: Sequence[str]) -> str:
+    return free_name(name + "_", taken) if name in taken else name
+
+
 def listed(items: Iterable[object], most: int = _LISTED, *, quote: bool = True) -> str:
     """`'a', 'b' and 'c'`, cut short when there are many."""
     every = list(items)

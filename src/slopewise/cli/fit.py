@@ -1,5 +1,6 @@
 """`slopewise fit`."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -7,6 +8,8 @@ from typer import Option
 
 import slopewise as sw
 from slopewise.cli import common as c
+
+_RUN = re.compile(r".*[^.]\.\.[^.].*")
 
 
 def fit(
@@ -24,6 +27,8 @@ def fit(
     start: c.Start = None,
     fixed: Annotated[list[str] | None, Option(metavar="k=V", help="Hold a parameter at a value.")] = None,
     bounds: Annotated[list[str] | None, Option(metavar="k=LO:HI", help="Keep a parameter in a range.")] = None,
+    by: Annotated[list[str] | None, Option(metavar="COL", help="Fit each group that this column names.")] = None,
+    shared: Annotated[list[str] | None, Option(metavar="k", help="A parameter that all the curves share.")] = None,
     exclude: c.Exclude = None,
     x_range: c.XRange = None,
     predict: Annotated[
@@ -48,7 +53,7 @@ def fit(
     as_json: c.AsJson = False,
     outputs: c.Outputs = None,
 ) -> None:
-    """Fit a line, a named curve or a formula to a table."""
+    """Fit a line, a named curve or a formula to a table. Several -y, or -y A1..H12, fit a curve to each column."""
     options: dict[str, Any] = {
         "x": x or None,
         "y": y or None,
@@ -65,6 +70,15 @@ def fit(
     }
     if (new_sigma is not None or new_weight is not None) and not (predict or invert):
         raise sw.InputError("--new-sigma and --new-weight describe a reading. Give them with --predict or --invert.")
+    if by or shared or len(y or ()) > 1 or any(_RUN.fullmatch(name) for name in y or ()):
+        if asked := [f"--{name}" for name in ("predict", "invert", "derive", "profile") if context.params[name]]:
+            raise sw.InputError(f"{asked[0]} cannot be combined with --by or several -y. Fit that curve alone.")
+        names = [name.strip() for text in shared or () for name in text.split(",")]
+        fits = sw.fit_each(file, model, by=by or None, shared=names, **options)
+        c.deliver(fits, as_json, outputs)
+        if len(fits.tally.failures) == len(fits):
+            raise sw.FitError("No curve could be fitted. See each one's status.")
+        return
     result = sw.fit(file, model, **options)
     several = len(result.layout.x) > 1
     result = result.asked(

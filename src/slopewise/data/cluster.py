@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from slopewise.data.block import PLACE_SHIFT, row_numbers
+from slopewise.data.groups import deal
 from slopewise.data.layout import matrix_names
 from slopewise.data.tables import LOAD_BYTES, Files, Piece, Table, as_table, join_pieces, piece_of
-from slopewise.data.values import as_values, labels_of
+from slopewise.data.values import as_values
 from slopewise.errors import InputError
 from slopewise.table import Column
 
@@ -71,7 +72,7 @@ class Cluster(Table):
 
     def by_groups(self, names: Sequence[str], keys: Sequence[str], task: Callable[[Piece], T]) -> list[T]:
         """Shuffle the rows among the workers so that each group is whole in one piece, and run `task` on each."""
-        parts = self.parts([*names, *(key for key in keys if key not in names)])
+        parts = self.parts(names)
         count = len(parts)
         dealt = [_delayed(_deal, keys, count)(part) for part in parts]
         hands = [[_delayed(operator.itemgetter(i))(each) for each in dealt] for i in range(count)]
@@ -113,14 +114,10 @@ def _head(part: Callable[[], Iterable[Piece]]) -> Piece | None:
 
 
 def _deal(keys: Sequence[str], count: int, part: Callable[[], Iterable[Piece]]) -> list[list[Piece]]:
-    import polars as pl
-
     hands: list[list[Piece]] = [[] for _ in range(count)]
     for piece in _listed(part):
-        labels = pl.DataFrame({key: labels_of(piece.values[key]) for key in keys})
-        owner = (labels.cast({pl.selectors.numeric(): pl.Float64}).hash_rows() % count).to_numpy()
-        for i in np.unique(owner):
-            hands[i].append(piece.take(np.flatnonzero(owner == i)))
+        for hand, rows in deal(piece, keys, count):
+            hands[hand].append(rows)
     return hands
 
 

@@ -17,6 +17,7 @@ from slopewise.data.layout import Layout
 from slopewise.data.tables import Piece, Table
 from slopewise.data.threads import in_parallel
 from slopewise.errors import InputError
+from slopewise.table import Column
 
 T = TypeVar("T")
 
@@ -36,6 +37,17 @@ class Source:
         self.census: Census | None = None
         self.sample: Block | None = None
         self.whole: Block | None = None
+        self.places = table.places if table else ()
+
+    def holding(self, raw: Block) -> Dataset:
+        """These rows, read by this source's layout and rules."""
+        source = Source(self.table, self.layout, self.rules, raw)
+        source.known = self.known
+        if raw.n * len(self.rules.names) <= KEEP_CELLS:
+            own, k = np.array(raw.columns, dtype=float), len(raw.x)
+            block = Block(own[:k], own[k], raw.rows, list(own[k + 1 :]), places=raw.places)
+            source.keep(*self.rules.apply(block, finite=bool(np.isfinite(own).all())))
+        return Dataset(source)
 
     def keep(self, block: Block, census: Census) -> None:
         self.sample, self.census = block, census
@@ -72,13 +84,8 @@ class Dataset:
     @classmethod
     def open(cls, table: Table, layout: Layout, rules: Rules, piece: Piece | None) -> Dataset:
         """`piece` is the whole table, if it could be loaded."""
-        raw = piece and layout.block(piece, table.places, rules.exclude)
-        source = Source(table, layout, rules, raw)
-        if raw is not None and raw.n * len(rules.names) <= KEEP_CELLS:
-            own, k = np.array(raw.columns, dtype=float), len(raw.x)
-            block = Block(own[:k], own[k], raw.rows, list(own[k + 1 :]), places=raw.places)
-            source.keep(*rules.apply(block, finite=bool(np.isfinite(own).all())))
-        return cls(source)
+        source = Source(table, layout, rules)
+        return cls(source) if piece is None else source.holding(layout.block(piece, table.places, rules.exclude))
 
     @classmethod
     def of(cls, block: Block, layout: Layout, census: Census | None = None) -> Dataset:
@@ -152,6 +159,13 @@ class Dataset:
         mapped = copy(self)
         mapped._later, mapped._sample = (*self._later, change), None
         return mapped
+
+    def renamed(self, y: Column) -> Dataset:
+        """The same rows, with another name for the response."""
+        twin, old = copy(self), self.layout
+        twin.source = copy(self.source)
+        twin.source.known = old._replace(y=y, extra=tuple(y if column == old.y else column for column in old.extra))
+        return twin
 
     def reduce(
         self,

@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import pickle
+import tempfile
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from functools import reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from slopewise.data.block import Block
+from slopewise.data.block import Block, join
+from slopewise.data.census import Census
+from slopewise.data.dataset import Dataset, Source
+from slopewise.data.tables import Files, Piece, join_pieces
 from slopewise.data.values import labels_of
+from slopewise.errors import InputError
 from slopewise.table import Array
 
 if TYPE_CHECKING:
     import polars as pl
 
 _PADDING = 1.5  # groups that share an array differ in length by at most this factor
-_PART_CELLS = 1 << 18  # of one column: the work that a thread takes at a time
+_PART_CELLS = 1 << 17  # of one column: the work that a thread takes at a time
+_COPIED_CELLS = 1 << 21
+_HAND_BYTES = 32 << 20
+_MOST_HAND_BYTES = 160 << 20
 
 
 class Groups(NamedTuple):
@@ -74,29 +86,121 @@ def _codes(labels: pl.Series) -> Array:
     return codes.to_numpy().astype(np.int64)
 
 
-def side_by_side(block: Block, sizes: Array, wanted: Array) -> Iterator[tuple[Array, Block]]:
-    """Parts of the `wanted` groups: their indices, and a block with one row of each array for each group.
+class Part(NamedTuple):
+    """Some groups of about one length, among all groups lying end to end."""
 
-    `block` holds the groups end to end. Short groups repeat their last row, with a weight of zero.
-    """
+    members: Array
+    firsts: Array
+    sizes: Array
+
+    def rows(self, block: Block) -> Block:
+        """A block with one row of each array for each group. Short groups repeat their last row, with weight zero."""
+        n, firsts = int(self.sizes.max()), self.firsts
+        even = self.sizes.min() == n
+        index: Any = slice(firsts[0], firsts[-1] + n)
+        if not even or index.stop - index.start != n * len(firsts):
+            index = (firsts[:, None] + np.minimum(np.arange(n), self.sizes[:, None] - 1)).ravel()
+        *x, y = (column[index].reshape(-1, n) for column in (*block.x, block.y))
+        w = None if block.w is None else block.w[index].reshape(-1, n)
+        if not even:
+            w = (np.arange(n) < self.sizes[:, None]) * (1.0 if w is None else w)
+        return Block(x, y, range(n), w=w)
+
+
+def side_by_side(sizes: Array, wanted: Array) -> Iterator[Part]:
+    """The `wanted` groups, in parts that a thread takes at a time."""
     firsts = np.cumsum(sizes) - sizes
-    even = wanted.all() and sizes.min() == sizes.max()
-    classes = np.zeros(len(sizes)) if even else np.floor(np.log(np.maximum(sizes, 1)) / np.log(_PADDING))
-    for size_class in [0] if even else np.unique(classes[wanted]):
+    classes = (np.log(np.maximum(sizes, 1)) / np.log(_PADDING)).astype(np.intp)
+    for size_class in np.flatnonzero(np.bincount(classes[wanted])):
         members = np.flatnonzero(wanted & (classes == size_class))
-        count = min(-(-len(members) * int(sizes[members].max()) // _PART_CELLS), len(members))
+        count = -(-len(members) * int(sizes[members].max()) // _PART_CELLS)
         for part in np.array_split(members, min(count + count % 2 * (count > 1), len(members))):
-            n = int(sizes[part].max())
-            if even:
-                index: Any = slice(firsts[part[0]], firsts[part[-1]] + n)
+            yield Part(part, firsts[part], sizes[part])
+
+
+class Grouped:
+    """A piece of a table that holds whole groups. Their rows are not checked yet, since one may be faulty."""
+
+    def __init__(self, like: Source, names: Sequence[str], piece: Piece) -> None:
+        self.like = like
+        self.keys, order, self.sizes = Groups.by({name: piece.values[name] for name in names})
+        self.ends = np.cumsum(self.sizes)
+        raw = like.layout.block(piece, like.places, like.rules.exclude)
+        self.unlabelled = raw.n - int(self.sizes.sum())
+        self.borrowed = isinstance(order, slice) and raw.n * len(raw.columns) > _COPIED_CELLS
+        """Whether these are the caller's own arrays, which may be written to later."""
+        self.raw = raw if self.borrowed else raw.take(order) if isinstance(order, np.ndarray) else deepcopy(raw)
+
+    def dataset(self, index: int) -> Dataset:
+        return self.like.holding(self._run(index, index + 1))
+
+    def cleaned(self) -> tuple[Block, Array, Census]:
+        """The rows to use, end to end, and the count in each group. A group with a faulty row has none."""
+        runs = list(self._clean(0, len(self.sizes)))
+        if len(runs) == 1:
+            return runs[0]
+        blocks, sizes, censuses = zip(*runs, strict=True)
+        return join(blocks), np.concatenate(sizes), reduce(Census.merge, censuses)
+
+    def _run(self, first: int, stop: int) -> Block:
+        return self.raw.take(slice(self.ends[first] - self.sizes[first], self.ends[stop - 1]))
+
+    def _clean(self, first: int, stop: int) -> Iterator[tuple[Block, Array, Census]]:
+        """Halve the groups until those that are refused stand alone."""
+        rules, raw, sizes = self.like.rules, self._run(first, stop), self.sizes[first:stop]
+        try:
+            block, census = rules.apply(raw)
+        except InputError:
+            if stop - first > 1:
+                yield from self._clean(first, middle := (first + stop) // 2)
+                yield from self._clean(middle, stop)
             else:
-                index = (firsts[part, None] + np.minimum(np.arange(n), sizes[part, None] - 1)).ravel()
-            *x, y = (column[index].reshape(-1, n) for column in (*block.x, block.y))
-            w = None if block.w is None else block.w[index].reshape(-1, n)
-            if sizes[part].min() < n:
-                w = (np.arange(n) < sizes[part, None]) * (1.0 if w is None else w)
-            yield part, Block(x, y, range(n), _stacked(block.extra, index, n), w)
+                yield rules.apply(raw.take(slice(0)))[0], 0 * sizes, Census(0, 0)
+            return
+        if block.n < raw.n:
+            marked = raw._replace(extra=[*raw.extra, np.arange(len(sizes)).repeat(sizes)])
+            owners = rules._replace(names=[*rules.names, "group"]).apply(marked)[0].extra[-1]
+            sizes = np.bincount(owners.astype(np.intp), minlength=len(sizes))
+        yield block, sizes, census
 
 
-def _stacked(columns: Sequence[Array], index: Any, n: int) -> list[Array]:
-    return [column[index].reshape(-1, n) for column in columns]
+def deal(piece: Piece, keys: Sequence[str], count: int) -> Iterator[tuple[int, Piece]]:
+    """Share the rows among `count` hands, so that a group always goes to the same one."""
+    import polars as pl
+
+    labels = pl.DataFrame({key: labels_of(piece.values[key]) for key in keys})
+    owners = (labels.cast({pl.selectors.numeric(): pl.Float64}).hash_rows() % count).to_numpy()
+    order = owners.argsort(kind="stable")
+    for hand, rows in enumerate(np.split(order, np.bincount(owners.astype(np.intp)).cumsum()[:-1])):
+        if len(rows):
+            yield hand, piece.take(rows)
+
+
+def rows_with(key: dict[str, Any], piece: Piece) -> Piece:
+    import polars as pl
+
+    labels = pl.DataFrame({name: labels_of(piece.values[name]) for name in key})
+    return piece.take(
+        labels.select(pl.arg_where(pl.all_horizontal(labels[k] == v for k, v in key.items()))).to_numpy()[:, 0]
+    )
+
+
+def through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Iterator[Piece]:
+    """A file too large for memory as pieces that hold whole groups, sorted through a temporary folder."""
+    count = -(-table.file.estimated_rows * (len(names) + 1) * 8 // _HAND_BYTES)
+    with tempfile.TemporaryDirectory(prefix="slopewise-") as folder:
+        for piece in table.pieces(names):
+            for hand, rows in deal(piece, keys, count):
+                with Path(folder, str(hand)).open("ab") as file:
+                    pickle.dump(rows, file)
+                    if file.tell() > _MOST_HAND_BYTES:
+                        raise InputError(
+                            f"fit_each cannot stream a group of over {_MOST_HAND_BYTES >> 20} MB. Load the table "
+                            "first, as sw.read(path) does, or give each group a file of its own."
+                        )
+        for path in Path(folder).iterdir():
+            with path.open("rb") as file:
+                pieces = []
+                while file.peek(1):
+                    pieces.append(pickle.load(file))
+            yield join_pieces(pieces)

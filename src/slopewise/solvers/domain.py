@@ -14,6 +14,7 @@ from slopewise.models.curve import stack
 from slopewise.models.expression import Node
 from slopewise.models.printing import Notation
 from slopewise.models.tape import Tape
+from slopewise.table import Array
 
 
 def refuse_undefined(terms: Sequence[Node], data: Dataset) -> NoReturn:
@@ -29,6 +30,16 @@ def check_rows(expressions: Sequence[Node], data: Dataset) -> None:
         data.reduce(partial(_check_block, parts, data.layout.short_names))
 
 
+def faulty_rows(expr: Node, block: Block) -> Array:
+    """A mask of the rows that `check_rows` would refuse."""
+    return ~np.logical_and.reduce([np.ones(block.n, bool), *(_defined(part, block) for part in _fixed_parts(expr))])
+
+
+def _defined(part: Node, block: Block) -> Array:
+    # A fitted exponent is as good as never whole, so its base must not be negative.
+    return np.isfinite(stack(Tape(tuple(part.params), [part])(block.x, [0.5] * len(part.params)), (block.n,))[0])
+
+
 def _fixed_parts(node: Node) -> Iterator[Node]:
     if not node.params:
         yield node
@@ -41,9 +52,7 @@ def _fixed_parts(node: Node) -> Iterator[Node]:
 
 def _check_block(parts: Sequence[Node], names: Sequence[str], block: Block) -> int:
     for part in parts:
-        # A fitted exponent is as good as never whole, so its base must not be negative.
-        values = stack(Tape(tuple(part.params), [part])(block.x, [0.5] * len(part.params)), (block.n,))[0]
-        if not (good := np.isfinite(values)).all():
+        if not (good := _defined(part, block)).all():
             i = int(good.argmin())
             where = ", ".join(f"{names[j]} is {block.x[j][i]:.6g}" for j in e.leaves(part, "data"))
             raise InputError(

@@ -25,6 +25,8 @@ def profile_intervals(problem: Problem, solution: Solution, reach: float) -> dic
     """
     if problem.loss == "huber":
         raise InputError("Profile intervals cannot be combined with loss='huber'. Use the symmetric ones.")
+    if solution.scatter:
+        raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
     exact = not reach > 1e-7 * solution.norm or not reach > 1e-12 * lengths(
         solution.data.sample.weigh(solution.data.sample.y)
     )

@@ -15,7 +15,7 @@ from slopewise.table import Array
 def solve(problem: Problem) -> Solution:
     if problem.data.whole is not None:
         _check_count(problem)
-    if problem.loss == "huber" or (problem.weighting and problem.weighting.follows_fit):
+    if problem.loss == "huber" or problem.follows_fit:
         solution = reweighted(problem, _least_squares)
     else:
         solution = _least_squares(problem)

@@ -117,7 +117,7 @@ def _entry(name: str, problem: Problem, asked: bool) -> Entry:
     else:
         floor = float(np.dot(_EXACT, fit.solution.totals or response_totals(fit.data)))
         misfit = n * (2 * math.log(max(fit.solution.norm, floor, 1e-300)) - math.log(n))
-    if problem.weighting and problem.weighting.follows_fit:  # each model then has weights of its own
+    if problem.follows_fit:  # each model then has weights of its own
         misfit -= 2 * fit.data.reduce(_log_weights)
     return Entry(name, fit, misfit + 2 * k + 2 * k * (k + 1) / (n - k - 1))
 

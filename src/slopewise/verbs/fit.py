@@ -1,14 +1,16 @@
 """The main verb."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from slopewise.data.dataset import Dataset
 from slopewise.errors import FitWarning
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.solvers.solve import solve
+from slopewise.table import Array
 from slopewise.verbs.pose import ModelLike, pose
 
 
@@ -75,15 +77,21 @@ def fitted(problem: Problem) -> Fit:
     return Fit.of(problem, solve(problem))
 
 
-def about_origin(problem: Problem) -> Problem:
-    """Move an exponential's origin to the data, unless the caller has said something about its amplitude."""
+def _surveyed(data: Dataset) -> Array:
+    data.survey()
+    return data.outline.x[0]
+
+
+def about_origin(problem: Problem, extremes: Callable[[Dataset], Array] = _surveyed) -> Problem:
+    """Move an exponential's origin to the data, unless the caller has said something about its amplitude.
+
+    `extremes` gives values of x that include the lowest and the highest.
+    """
     named = problem.model.named
     if not named or not named.amplitude or problem.model.origin:
         return problem
     if any(named.amplitude in option for option in (problem.start, problem.fixed, problem.bounds)):
         return problem
-    problem.data.survey()
-    x = problem.data.outline.x[0]
-    return (
-        replace(problem, model=problem.model.about_round_origin(float(x.min()), float(x.max()))) if len(x) else problem
-    )
+    if not len(x := extremes(problem.data)):
+        return problem
+    return replace(problem, model=problem.model.about_round_origin(float(x.min()), float(x.max())))

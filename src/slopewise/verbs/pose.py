@@ -29,8 +29,6 @@ from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_
 from slopewise.verbs.roles import Given, Roles, choose, gather
 
 ModelLike = str | Callable[..., Any]
-GROUPS_BYTES = 2 << 30
-"""Groups are fitted in memory, up to this much of the columns used."""
 
 
 def pose(
@@ -88,7 +86,7 @@ def open_dataset(
     finish: Finish | None = None,
     keys: Sequence[str] = (),
 ) -> Dataset:
-    piece = table.load(list(dict.fromkeys([*layout.names, *keys])), GROUPS_BYTES) if keys else table.load(layout.names)
+    piece = table.load(list(dict.fromkeys([*layout.names, *keys])))
     layout = layout.coded(table, piece)
     if exclude:
         _check_exclude(exclude, table, piece)

@@ -27,6 +27,7 @@ RIVAL = 3.84
 """In residual variances: a solution within this of the best cannot be rejected at 95%."""
 _MOST_STEPS = 500
 _MOST_RIVALS = 3
+_BETWEEN = np.array([0, 0.19, 0.38, 0.62, 0.81])  # of a gap in x: uneven, so that no alias can hide
 _NEGLIGIBLE = 1e-14  # of the response: an amplitude this small is zero, and what it multiplies is undetermined
 
 
@@ -90,10 +91,16 @@ def _smoothest_first(model: Separable, rows: Block, minima: Minima) -> Array:
     """Without those that swing wildly between the points, as an alias or a pole does, if a calm one fits as well."""
     if len(minima.cost) == 1 or len(rows.x) != 1:
         return minima.theta
-    x = rows.x[0]
-    fine = (x[:-1, None] + np.diff(x)[:, None] * np.array([0, 0.19, 0.38, 0.62, 0.81])).ravel()
-    swing = np.fmin(np.abs(np.diff(model.curve.values([fine], minima.theta.T, len(fine)))).sum(axis=1), np.inf)
+    swing = swings(model, rows.x[0], minima.theta)[1]
     return minima.theta[:, swing <= 1.5 * swing.min()]
+
+
+def swings(model: Separable, x: Array, theta: Array) -> tuple[Array, Array]:
+    """How far each curve travels up and down from one sorted x to the next, and with what it does between them."""
+    fine = (x[..., :-1, None] + np.diff(x)[..., None] * _BETWEEN).reshape(*x.shape[:-1], -1)
+    values = model.curve.values([fine], theta.T, fine.shape[-1])
+    at_points, between = (np.abs(np.diff(each)).sum(axis=1) for each in (values[:, :: len(_BETWEEN)], values))
+    return at_points, np.fmin(between, np.inf)
 
 
 def _with_rivals(problem: Problem, solutions: list[Solution]) -> Solution:

@@ -51,14 +51,12 @@ class Scene:
         shares = (r / (np.abs(r).max(axis=1, keepdims=True) + 1e-300)) ** 2 + 1e-12
         self.interest = np.cumsum(shares / shares.sum(axis=1, keepdims=True))
         self.curves, self.n = r.shape
-        self._spectra: dict[int, Spectrum] = {}
+        self._spectra: dict[int, list[Spectrum]] = {}
 
-    def spectrum(self, column: int) -> Spectrum:
+    def frequencies(self, column: int, rng: np.random.Generator, count: int) -> Array:
         if column not in self._spectra:
-            self._spectra[column] = Spectrum.of(
-                self.block.x[column].ravel()[: self.n], self.residuals.ravel()[: self.n]
-            )
-        return self._spectra[column]
+            self._spectra[column] = list(map(Spectrum.of, *np.atleast_2d(self.block.x[column], self.residuals)))
+        return np.concatenate([spectrum.sample(rng, count // self.curves) for spectrum in self._spectra[column]])
 
 
 @np.errstate(all="ignore")
@@ -243,7 +241,7 @@ class _Drawing:
         elif name in WAVES:
             column, change = wave_column(argument), self.between(0.3, 30)
             if column is not None:
-                turns = self.scene.spectrum(column).sample(self.rng, self.count) * np.diff(self.x[column], axis=0)[0]
+                turns = self.scene.frequencies(column, self.rng, self.count) * np.diff(self.x[column], axis=0)[0]
                 change = np.where(self.chance(0.9), turns, self._swing())
             self.aim(argument, Want(self.rng.uniform(-np.pi, np.pi, self.count), change))
         else:
@@ -258,6 +256,6 @@ class _Drawing:
         gap, y, one = np.abs(b - a), self.y[1], np.ones(self.count)
         scales = np.array([one, gap, 1 / gap, 1 / gap, b, 1 / b, y, y / gap, self.y[0] - y, gap**2, gap**-2])
         scaled = scales[self.rng.integers(len(scales), size=self.count), np.arange(self.count)] * self.between(0.3, 3)
-        frequency = self.scene.spectrum(0).sample(self.rng, self.count)
+        frequency = self.scene.frequencies(0, self.rng, self.count)
         exact = np.where(self.chance(0.7), a, np.where(self.chance(0.5), frequency, 2 * np.pi / frequency))
         return np.where(self.chance(0.25), exact, scaled * self.sign(0.8))

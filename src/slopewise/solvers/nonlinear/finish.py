@@ -29,7 +29,7 @@ _TOLERANCE = 2e-12  # the error left in a parameter, against its size
 _LAST_STEP = 1e-7  # the covariance is taken one step before the end, so that step must be this small
 _SLOW = 0.05  # steps that shrink less than this are extrapolated
 _NUMERIC_BLUR = 1e-10  # the relative error of a difference quotient
-_WILD = 30  # a standard error this many times the value needs a closer look
+WILD = 30  # a standard error this many times the value needs a closer look
 _PROBE = 1e-3  # of a standard error: over so little, any determined curve is straight
 
 
@@ -132,7 +132,7 @@ class Finisher:
         """The parameters whose error dwarfs their value, unless that is only because the value is near zero."""
         root, scatter = here.factor.root, self._scatter(here)
         reach, lost = f.lengths(root), []
-        for i in np.flatnonzero(reach * scatter > _WILD * np.abs(here.theta)):
+        for i in np.flatnonzero(reach * scatter > WILD * np.abs(here.theta)):
             block, step = self.data.sample, root @ (root[i] / reach[i]) * (_PROBE * scatter)
             rows = settle(curve_rows(self.curve, block, list(here.theta), (block.n,)))
             ahead = curve_rows(self.curve, block, list(moved(here.theta, step, self.by_ratio, None)), (block.n,))

@@ -20,7 +20,7 @@ _DRAWS = 100  # for each stepped parameter and round
 _DESCENTS = 6  # likewise
 _STEPS = 16
 _LEADERS = 8
-_SAME = 1e-4  # costs this close are one minimum
+SAME = 1e-4  # costs this close are one minimum
 _MOST_ROUNDS = 24
 _MOST_WORK = 4e8  # rows times parameters times descents' steps: a few seconds
 _PATTERN = 3.0  # standard deviations of the correlation of neighbouring residuals
@@ -42,6 +42,12 @@ def thinned(block: Block, count: int, residuals: Array) -> Block:
     squares = np.cumsum((residuals / (np.abs(residuals).max() or 1.0)) ** 4)
     striking = np.searchsorted(squares, (np.arange(count // 3) + 0.5) * (squares[-1] / (count // 3)))
     return block.take(np.unique(np.concatenate([spread_over(block.n, count - count // 3), striking, [0, block.n - 1]])))
+
+
+def patterned(r: Array, floor: Array) -> Array:
+    """Whether neighbouring residuals are too much alike for noise. `floor` is the cost of an exact fit."""
+    root, squares = math.sqrt(r.shape[-1]), np.vecdot(r, r)
+    return (squares > 1e6 * floor) & (np.vecdot(r[..., 1:], r[..., :-1]) > _PATTERN * squares / max(root, 8))
 
 
 class Search:
@@ -118,8 +124,8 @@ class Search:
             if not len(leaders.cost):
                 continue
             waiting, cost = leaders.theta[:, ~leaders.settled], leaders.cost[0]
-            quiet, best = quiet + 1 if cost > best * (1 - 10 * _SAME) else 0, cost
-            agreed = np.count_nonzero(found.cost <= cost * (1 + _SAME)) >= max(3, starts.shape[1] / 2)
+            quiet, best = quiet + 1 if cost > best * (1 - 10 * SAME) else 0, cost
+            agreed = np.count_nonzero(found.cost <= cost * (1 + SAME)) >= max(3, starts.shape[1] / 2)
             patience = (q + 1) // 2 - (agreed and q <= 2)
             if patient and q > 1 and (self._patterned(rows, leaders) or not leaders.settled[0]):
                 patience += 1 + q // 2
@@ -169,12 +175,9 @@ class Search:
         if not len(order):
             return found.take(order)
         ordered = cost[order]
-        first = np.flatnonzero(np.r_[True, ordered[1:] > ordered[:-1] * (1 + _SAME / 10)])
+        first = np.flatnonzero(np.r_[True, ordered[1:] > ordered[:-1] * (1 + SAME / 10)])
         return found.take(np.minimum.reduceat(order, first)[:_LEADERS])
 
     def _patterned(self, rows: Block, leaders: Minima) -> bool:
         r = self.model.residuals(rows, leaders.theta[:, :1].copy(), self.box)[0]
-        return bool(
-            r @ r > 1e6 * rounding(rows)
-            and r[1:] @ r[:-1] * math.sqrt(len(r)) > _PATTERN * (r @ r) * min(1, math.sqrt(len(r)) / 8)
-        )
+        return bool(patterned(r, rounding(rows)))

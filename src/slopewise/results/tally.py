@@ -1,0 +1,68 @@
+"""The numbers of many fits, as they are gathered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from slopewise.data.census import Census
+from slopewise.results.fit import Fit
+from slopewise.results.result import Note
+from slopewise.table import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Tally(NamedTuple):
+    """The last axis of each array is the curve."""
+
+    keys: pl.DataFrame
+    values: Array
+    """Of the free parameters."""
+    errors: Array
+    norms: Array
+    counts: Array
+    failures: dict[int, Exception]
+    cautions: dict[int, Sequence[Note]]
+    census: Census = Census(0, 0)
+    unlabelled: int = 0
+    """Rows that belong to no group."""
+
+    @classmethod
+    def blank(cls, keys: pl.DataFrame, p: int) -> Tally:
+        count = len(keys)
+        return cls(keys, *np.full((2, p, count), np.nan), np.full(count, np.nan), np.zeros(count, np.int64), {}, {})
+
+    @classmethod
+    def join(cls, parts: Sequence[Tally]) -> Tally:
+        """In the order of their keys."""
+        import polars as pl
+
+        keys = pl.concat([part.keys for part in parts], how="vertical_relaxed")
+        order = keys.select(pl.arg_sort_by(pl.all())).to_series().to_numpy()
+        places = np.split(order.argsort(), np.cumsum([len(part.keys) for part in parts])[:-1])
+        values, errors, norms, counts = (
+            np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 5)
+        )
+        pairs = list(zip(parts, places, strict=True))
+        failures = {int(place[i]): error for part, place in pairs for i, error in part.failures.items()}
+        cautions = {int(place[i]): notes for part, place in pairs for i, notes in part.cautions.items()}
+        census = reduce(Census.merge, (part.census for part in parts))
+        return cls(
+            keys[order], values, errors, norms, counts, failures, cautions, census, sum(p.unlabelled for p in parts)
+        )
+
+    def enter(self, index: int, fit: Fit) -> None:
+        names, params, stderr = fit.problem.free.params, fit.params, fit.stderr
+        self.values[:, index], self.errors[:, index] = [params[k] for k in names], [stderr[k] for k in names]
+        self.norms[index], self.counts[index] = fit.solution.norm, fit.n
+        if cautions := fit.cautions:
+            self.cautions[index] = cautions
+
+    def fail(self, index: int, error: Exception) -> None:
+        self.values[:, index] = self.errors[:, index] = self.norms[index] = np.nan
+        self.failures[index] = type(error)(str(error))  # without its traceback, which holds the rows

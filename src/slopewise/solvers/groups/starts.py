@@ -1,0 +1,119 @@
+"""The best minimum of each of many curves, with no start.
+
+All go downhill from the answer for one of them. Any whose fit then looks poor gets draws of its own, and any still in
+doubt is left for the full search.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.problem import Problem
+from slopewise.solvers.nonlinear import RIVAL, swings
+from slopewise.solvers.nonlinear.draws import Scene, draw
+from slopewise.solvers.nonlinear.marquardt import Minima, minimise, rounding
+from slopewise.solvers.nonlinear.search import SAME, Search, in_order, patterned
+from slopewise.solvers.nonlinear.separable import Separable
+from slopewise.solvers.stacked import box_of, pick
+from slopewise.table import Array
+
+_DRAWS = 40  # for each stepped parameter and group
+_DESCENTS = 4  # likewise
+_DRAWN_CELLS = 1 << 20
+_STEPS = 40
+_TOLERANCE = 1e-6
+_WEAK = 0.25  # a fit that leaves this share of the variance may have missed the feature altogether
+_SWING = 1.5  # a curve that travels this much further between the points than at them may be an alias or have a pole
+
+
+class Starts(NamedTuple):
+    problem: Problem
+    model: Separable
+    first: Array
+    """Where every group sets out from."""
+    searching: bool
+    """False if the caller gave the start, so that each group only goes downhill."""
+    thorough: bool
+    """Whether every group gets its own draws, as it does when that is cheap or the model has many minima."""
+
+    @classmethod
+    def of(cls, problem: Problem, model: Separable, pilot: Block, rows: int) -> "Starts":
+        given = np.array([problem.start.get(name, np.nan) for name in model.names])
+        q = int(np.isnan(given[model.stepped]).sum())
+        if q:
+            found = Search(model, in_order(pilot), problem.start, problem.bounds).run().theta
+            given = found[:, 0] if found.size else given
+        return cls(problem, model, np.nan_to_num(given), q > 0, q > 2 or rows * q * _DRAWS <= _DRAWN_CELLS)
+
+    def minima(self, block: Block, counts: Array) -> Minima:
+        """A group that is not `settled` is in doubt."""
+        start = np.repeat(self.first[:, None], len(counts), axis=1)
+        found = self._downhill(block, start)
+        if not self.searching:
+            return found
+        block = _sorted(block)
+        weak, poor = self._doubts(block, found)
+        again = np.flatnonzero(weak | poor | ~found.settled | self.thorough)
+        size = max(1, _DRAWN_CELLS // (self._q * _DRAWS * block.y.shape[1]))
+        for members in (again[i : i + size] for i in range(0, len(again), size)):
+            better = self._redrawn(pick(block, members), found.take(members), counts[members])
+            found.theta[:, members], found.cost[members], found.settled[members] = better
+        return found
+
+    @property
+    def _q(self) -> int:
+        return self.model.stepped.stop - self.model.stepped.start
+
+    def _downhill(self, block: Block, start: Array) -> Minima:
+        found = minimise(self.model, block, start, box_of(self.problem.bounds, self.model.names), _STEPS, _TOLERANCE)
+        return found._replace(settled=found.settled & np.isfinite(found.cost))
+
+    def _doubts(self, block: Block, found: Minima) -> tuple[Array, Array]:
+        """Which fits explain little, and which leave a pattern."""
+        r = block.weigh(block.y - self.model.curve.values(block.x, found.theta.T, block.y.shape[1]))
+        return ~(found.cost <= _WEAK * _spread(block)[1]), patterned(r, rounding(block))
+
+    def _redrawn(self, block: Block, old: Minima, counts: Array) -> Minima:
+        """The best of each group's old minimum and those from its own draws."""
+        model, problem, groups = self.model, self.problem, np.arange(len(counts))
+        draws, descents = self._q * _DRAWS, self._q * _DESCENTS
+        given = np.repeat([[problem.start.get(name, np.nan)] for name in model.names], len(groups) * draws, axis=1)
+        drawn = draw(model, Scene(block, _spread(block)[0]), np.random.default_rng(0), given, problem.bounds)
+        costs = model.costs(pick(block, groups.repeat(draws)), drawn, box_of(problem.bounds, model.names))
+        ranks = np.arange(descents)
+        ranks += ((draws // 2 - descents) * (ranks / descents) ** 4).astype(np.intp)
+        chosen = costs.reshape(-1, draws).argsort(axis=1)[:, ranks] + draws * groups[:, None]
+        new = self._downhill(pick(block, groups.repeat(descents)), drawn[:, chosen.T.ravel("F")])
+        every = old.join(new).take(
+            np.column_stack([groups, len(groups) + np.arange(chosen.size).reshape(chosen.shape)])
+        )
+        cost = every.cost + 1e6 * rounding(block)[:, None]
+        least = cost.min(axis=1, keepdims=True)
+        same = cost <= least * (1 + SAME / 10)
+        best = Minima(*(each[..., groups, (same & every.settled).argmax(axis=1)] for each in every))
+        margin = 2 * RIVAL * least / np.maximum(counts - len(model.names), 1)[:, None]
+        contested = (~same & every.settled & (cost <= least + margin)).any(axis=1)
+        weak, poor = self._doubts(block, best)
+        agreed = (same & every.settled).sum(axis=1)
+        sure = (agreed > 0) & ~contested & ~(weak & (self._q > 1)) & ~((weak | poor) & ((agreed < 2) | (self._q > 2)))
+        if len(block.x) == 1:
+            at_points, between = swings(model, block.x[0], best.theta)
+            sure &= between <= _SWING * at_points
+        return best._replace(settled=sure)
+
+
+def _spread(block: Block) -> tuple[Array, Array]:
+    """Each group's weighted deviations from its mean, and their sum of squares."""
+    weights = None if block.w is None else block.w**2
+    deviations = block.weigh(block.y - np.average(block.y, axis=1, weights=weights, keepdims=True))
+    return deviations, np.vecdot(deviations, deviations)
+
+
+def _sorted(block: Block) -> Block:
+    """Each group along its first input."""
+    if not len(block.x) or (block.x[0][:, 1:] >= block.x[0][:, :-1]).all():
+        return block
+    order = block.x[0].argsort(axis=1) + block.y.shape[1] * np.arange(len(block.y))[:, None]
+    *x, y = (column.take(order) for column in (*block.x, block.y))
+    return block._replace(x=x, y=y, w=None if block.w is None else block.w.take(order))
