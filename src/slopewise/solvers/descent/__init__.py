@@ -1,0 +1,1 @@
+"""Iterative descent: small update rules, one driver, and the landscapes that they descend."""

@@ -1,0 +1,110 @@
+"""The one loop that runs every rule, and decides what its end means."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from slopewise.data.progress import progress
+from slopewise.solvers.descent.landscape import Landscape, Point
+from slopewise.solvers.descent.rules import Rule
+from slopewise.solvers.descent.steering import Steered, Textbook
+from slopewise.table import Array
+
+Stop = Literal["converged", "step_limit", "diverged", "stuck", "interrupted"]
+
+_SPARE = 100  # a smooth descent goes this much nearer than it must, and rounding is allowed this much more
+_BLOWN = 1e6  # times the first cost: far above the overshoot of any stable rate
+_SHOWN = 3  # steps of a blow-up that are kept, so that it can be seen
+_PROOF = 10  # steps after which a rate known to be unstable has had its chance
+
+
+class Goal(NamedTuple):
+    """Gaps: a run stops at `aim`, and has converged if it ends within `threshold`."""
+
+    aim: float
+    threshold: float
+
+
+class Run(NamedTuple):
+    thetas: Array
+    costs: Array
+    gap: float
+    threshold: float
+    stop: Stop
+    rate: Any
+    """The rate of the first step."""
+
+    @property
+    def status(self) -> str:
+        return self.stop if self.stop in ("converged", "diverged") else "step_limit"
+
+
+def goal_of(landscape: Landscape, rule: Rule, start: Point, every_step: bool) -> Goal:
+    """With `every_step`, the run ends early only where further steps would change nothing but rounding."""
+    rounding = landscape.rounding or 1e-13 * start.gap
+    wanted = (rule.tolerance or 0.0) * landscape.standard_error
+    aim = 0.0 if every_step else wanted if rule.noisy else wanted / _SPARE
+    return Goal(max(aim, rounding), max(wanted, _SPARE * rounding))
+
+
+@np.errstate(all="ignore")
+def run(landscape: Landscape, rule: Rule, start: Point, steps: int | None, stable_rate: float = math.inf) -> Run:
+    """Descend from `start`. `stable_rate` is the largest at which `batch` can settle."""
+    goal = goal_of(landscape, rule, start, rule.given and steps is not None)
+    steps = rule.default_steps if steps is None else steps
+    pilot = Textbook(landscape, rule) if rule.given else Steered(landscape, rule, start)
+    watch = _Watch(rule, start, goal, stable_rate)
+    point, trail = start, [(start.theta, start.cost)]
+    rate = rule.rate if rule.given else rule.pick(start, pilot.frame)
+    stop: Stop | None = "converged" if watch.arrived(start) else None
+    try:
+        with progress("Descending", steps) as advance:
+            while stop is None and len(trail) <= steps:
+                after = pilot.step(point)
+                if after is None or not math.isfinite(after.cost):
+                    stop = "stuck" if after is None else "diverged"
+                    break
+                stop, point = watch.judge(point, after, len(trail)), after
+                trail.append((after.theta, after.cost))
+                advance(1)
+    except KeyboardInterrupt:
+        stop = "interrupted"
+    thetas, costs = map(np.array, zip(*trail, strict=True))
+    return Run(thetas, costs, point.gap, goal.threshold, watch.verdict(stop, point), rate)
+
+
+class _Watch:
+    """Looks at each step for a reason to stop."""
+
+    def __init__(self, rule: Rule, start: Point, goal: Goal, stable_rate: float) -> None:
+        self.rule, self.goal = rule, goal
+        self.first = start.cost + goal.threshold**2
+        self.can_blow = rule.given and rule.stability is not None
+        self.unstable = self.can_blow and rule.rate > stable_rate * (rule.stability or 0)
+        self.lowest, self.idle = start.cost, 0
+        self.patience = 30 * (rule.size if rule.probes else 1) + 10
+
+    def arrived(self, point: Point) -> bool:
+        return point.gap <= self.goal.aim and self.rule.tolerance is not None
+
+    def judge(self, before: Point, after: Point, step: int) -> Stop | None:
+        if self.arrived(after):
+            return "converged"
+        if self.can_blow and after.cost > self.first:
+            if (step >= _SHOWN and after.cost > _BLOWN * self.first) or (step >= _PROOF and self.unstable):
+                return "diverged"
+        self.lowest = min(self.lowest, after.cost)
+        if self.rule.tolerance is None or (self.rule.given and not self.rule.probes):
+            return None
+        still = abs(after.cost - before.cost) <= 1e-13 * before.cost and not after.gap < 0.999 * before.gap
+        self.idle = self.idle + 1 if still else 0
+        return "stuck" if self.idle >= self.patience else None
+
+    def verdict(self, stop: Stop | None, last: Point) -> Stop:
+        if stop in ("diverged", "interrupted"):
+            return stop
+        if last.gap <= self.goal.threshold and self.rule.tolerance is not None:
+            return "converged"
+        blown = self.can_blow and last.cost > _BLOWN * self.first
+        return "diverged" if blown or (self.unstable and last.cost > self.lowest) else stop or "step_limit"

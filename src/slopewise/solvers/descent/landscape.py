@@ -1,0 +1,56 @@
+"""What a descent needs to know of the cost that it lowers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.dataset import Dataset
+from slopewise.solvers.descent.sweep import Pace, Sweep, shuffled
+from slopewise.table import Array
+
+
+class Point(NamedTuple):
+    theta: Array
+    cost: float
+    downhill: Array
+    """Minus the gradient of the cost."""
+    gap: float
+    """The distance from the minimum. For least squares, the root mean square difference of the two predictions."""
+
+
+class Landscape(ABC):
+    """A cost that is a mean over rows."""
+
+    data: Dataset
+    quadratic = False
+    """Whether the curvature is the same everywhere."""
+    standard_error: float
+    """The gap within which no parameter is more than one standard error from its best value."""
+    rounding: float
+    """The gap that float64 cannot be relied on to close."""
+
+    @abstractmethod
+    def at(self, theta: Array) -> Point: ...
+
+    @abstractmethod
+    def curvature(self, theta: Array) -> Array:
+        """R, where R'R is the Hessian of the cost or its Gauss-Newton part."""
+
+    def pull(self, block: Block, theta: Array) -> Array:
+        """`Point.downhill` for these rows alone, times their number. Only `sweep` needs it."""
+        raise NotImplementedError
+
+    def sweep(self, theta: Array, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
+        """Where one pass of stochastic descent leads. With a `scale` S, it descends on u, where theta = S u."""
+        sweep = Sweep(theta.copy(), pace, np.ones(len(theta)) if scale is None else scale @ scale.T)
+        for block in shuffled(self.data, rng):
+            sweep.over(block.n, partial(self._pull_on, block))
+        return sweep.finish()
+
+    def _pull_on(self, block: Block, rows: slice, theta: Array) -> Array:
+        return self.pull(block.take(rows), theta)

@@ -1,0 +1,121 @@
+"""The least-squares cost, J = sum((y - prediction)^2) / 2n, and its landscape for any model."""
+
+import math
+from abc import abstractmethod
+from functools import partial
+
+import numpy as np
+
+from slopewise.data.block import Block, spread_over
+from slopewise.data.dataset import Dataset
+from slopewise.errors import InputError
+from slopewise.models.curve import Curve, settle
+from slopewise.problem import Solution
+from slopewise.solvers import factor as f
+from slopewise.solvers.descent.landscape import Landscape, Point
+from slopewise.solvers.objective import curve_rows, response_totals
+from slopewise.table import Array, Columns
+
+_SQUARABLE = 1e130  # a response further than this from 1 has a cost that float64 cannot follow to its minimum
+_PIECE_ROWS = 1 << 14
+_MAP_ROWS = 1000
+_MAP_CELLS = 1 << 17
+
+
+class Squares(Landscape):
+    """A landscape whose coordinates may be better conditioned than the model's own parameters."""
+
+    def __init__(self, data: Dataset, best: Solution | None) -> None:
+        self.data, self.best = data, best
+        about_mean, about_zero = (best and best.totals) or response_totals(data)
+        n = data.census.n
+        if about_zero and not 1 / _SQUARABLE < about_zero < _SQUARABLE:
+            raise InputError(
+                f"The values of {data.layout.y.name!r} are too {'large' if about_zero > 1 else 'small'} for their "
+                "squared errors to be held. Express them in other units."
+            )
+        self.rounding = (1e-13 * about_mean + 4 * f.EPS * about_zero) / math.sqrt(n)
+        self.standard_error = best.norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
+        self.lowest = best.norm**2 / (2 * n) if best else 0.0
+
+    def from_params(self, params: Array) -> Array:
+        return params
+
+    def to_params(self, thetas: Array) -> Array:
+        """One row a point."""
+        return thetas
+
+    @abstractmethod
+    def values(self, x: Columns, theta: Array, n: int) -> Array: ...
+
+    @abstractmethod
+    def costs(self, params: Array) -> Array:
+        """The cost for each row of parameter values, closely enough to draw."""
+
+    @abstractmethod
+    def bowl(self, start: Array) -> Array:
+        """`curvature` in the model's own parameters, at the minimum or, if there is none, at `start`."""
+
+
+class Curved(Squares):
+    """Each point takes a pass over the rows."""
+
+    def __init__(self, curve: Curve, data: Dataset, best: Solution | None) -> None:
+        super().__init__(data, best)
+        self.curve = curve
+        self._left = best.residuals(data.whole) if best and data.whole else None
+
+    @np.errstate(all="ignore")
+    def at(self, theta: Array) -> Point:
+        whole, best = self.data.whole, self.best
+        if whole:
+            sums = _sums(self.curve, theta, whole, self._left)
+        else:
+            sums = self.data.reduce(partial(_block_sums, self.curve, theta, best and (best.shape, best.theta)))
+        means = sums / self.data.census.n
+        return Point(theta, means.item(-2) / 2, means[:-2], math.sqrt(means.item(-1)))
+
+    def curvature(self, theta: Array) -> Array:
+        r = self.data.reduce(partial(_triangle, self.curve, theta), f.merge_triangles)
+        return r / math.sqrt(self.data.census.n)
+
+    def pull(self, block: Block, theta: Array) -> Array:
+        return _sums(self.curve, theta, block, None)[:-2]
+
+    def values(self, x: Columns, theta: Array, n: int) -> Array:
+        return self.curve.values(x, theta, n)
+
+    @np.errstate(all="ignore")
+    def costs(self, params: Array) -> Array:
+        rows = self.data.sample
+        rows = rows.take(spread_over(rows.n, _MAP_ROWS))
+        target = rows.y
+        if self.best and rows.n < self.data.census.n:  # a sample's own noise would move the minimum
+            target = target - self.best.residuals(rows)
+        groups = np.array_split(params, len(params) * rows.n // _MAP_CELLS + 1)
+        misses = (target - self.curve.values(rows.x, group, rows.n) for group in groups)
+        costs = np.concatenate([np.vecdot(miss, miss) for miss in misses]) / (2 * rows.n)
+        return costs if target is rows.y else costs + self.lowest
+
+    def bowl(self, start: Array) -> Array:
+        return self.curvature(np.array([self.best.values[name] for name in self.curve.names]) if self.best else start)
+
+
+def _sums(curve: Curve, theta: Array, block: Block, left: Array | None) -> Array:
+    """The pull on each parameter, the squared errors, and the squared distance from the best fit's errors, `left`."""
+    z = curve_rows(curve, block, list(theta), (block.n,))
+    settle(z[:-1])
+    apart = z[-1] if left is None else z[-1] - left
+    return np.append(z.dot(z[-1]), apart.dot(apart))
+
+
+@np.errstate(all="ignore")
+def _block_sums(curve: Curve, theta: Array, best: tuple | None, block: Block) -> Array:
+    total = np.zeros(len(theta) + 2)
+    for piece in block.split(_PIECE_ROWS):
+        total += _sums(curve, theta, piece, best and piece.y - best[0].values(piece.x, best[1], piece.n))
+    return total
+
+
+def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
+    return f.triangle(curve.gradient(piece.x, theta, piece.n) for piece in block.split(_PIECE_ROWS))
