@@ -16,6 +16,11 @@ class Grid(NamedTuple):
     rows: Sequence[Sequence[str]]
     caption: str = ""
 
+    def filled(self) -> "Grid":
+        """Without the columns that are empty in every row."""
+        kept = [i for i in range(len(self.header)) if any(row[i] for row in self.rows)]
+        return Grid([self.header[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.caption)
+
 
 class Document(NamedTuple):
     title: str

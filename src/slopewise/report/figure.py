@@ -1,20 +1,50 @@
 """A chart as a Matplotlib figure."""
 
+import io
 import math
 import sys
+import threading
+import warnings
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from slopewise.report.document import PALETTE, Chart, Marks, Panel
+from slopewise.report.fonts import families_for
 from slopewise.report.text import printable
 
 _MANY_POINTS = 500
+_LONGEST_LABEL = 75
+_DPI = 300
+# Text stays text, in the kind of font that journals accept, and the same chart gives the same bytes.
+_FOR_FILES: Any = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "slopewise", "text.usetex": False}
+_UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_SETTINGS = threading.Lock()  # Matplotlib's settings belong to the whole process
+
+
+class _Figure(Figure):
+    """Shows in a notebook even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        self.savefig(content, format="png", dpi=110)
+        return content.getvalue()
+
+
+def as_image(chart: Chart, kind: str) -> bytes:
+    """`kind` is png, svg or pdf."""
+    content = io.BytesIO()
+    with _SETTINGS, rc_context(_FOR_FILES), warnings.catch_warnings():
+        if kind == "svg":  # its viewer chooses the fonts
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+        as_figure(chart).savefig(content, format=kind, dpi=_DPI, metadata=_UNDATED[kind])
+    return content.getvalue()
 
 
 def new_figure(width: float, height: float, shown: bool = False) -> Figure:
     """A figure that is `shown` belongs to pyplot if the program uses it, so that `plt.show()` finds it."""
-    make = sys.modules["matplotlib.pyplot"].figure if shown and "matplotlib.pyplot" in sys.modules else Figure
+    make = sys.modules["matplotlib.pyplot"].figure if shown and "matplotlib.pyplot" in sys.modules else _Figure
     return make(figsize=(width, height), layout="constrained")
 
 
@@ -41,21 +71,28 @@ def draw(ax: Any, panel: Panel, small: bool = False) -> None:
     """Draw on any axes. Names are never read as mathtext."""
     size = 7 if small else 10
     handles = [(_marks(ax, marks, small), marks.label) for marks in panel.marks]
-    ax.set_xlabel(printable(panel.x_label), parse_math=False, fontsize=size)
-    ax.set_ylabel(printable(panel.y_label), parse_math=False, fontsize=size)
-    ax.set_title(printable(panel.title), parse_math=False, fontsize=size + 1, loc="left", wrap=False)
+    ax.set_xlabel("").set(**_plain(panel.x_label), fontsize=size)
+    ax.set_ylabel("").set(**_plain(panel.y_label), fontsize=size)
+    if panel.title:
+        ax.set_title("", loc="left").set(**_plain(panel.title), fontsize=size + 1)
     ax.tick_params(labelsize=size - 1)
     ax.spines[["top", "right"]].set_visible(False)
     if panel.log_x:
         ax.set_xscale("log")
     if panel.log_y:
         ax.set_yscale("log")
-    if labelled := [(handle, printable(label)) for handle, label in handles if label]:
+    if labelled := [(handle, label) for handle, label in handles if label]:
         legend = ax.legend(
             [handle for handle, _ in labelled], ["label"] * len(labelled), frameon=False, fontsize=size - 1
         )
         for text, (_, label) in zip(legend.get_texts(), labelled, strict=True):
-            text.set(text=label, parse_math=False)
+            text.set(**_plain(label))
+
+
+def _plain(text: str) -> dict[str, Any]:
+    """The properties of a label that shows `text` as it is."""
+    text = printable(text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…")
+    return {"text": text, "parse_math": False, "usetex": False, "fontfamily": families_for(text)}
 
 
 def _marks(ax: Any, marks: Marks, small: bool) -> Any:

@@ -6,8 +6,9 @@ import textwrap
 from slopewise.report.document import Document, Grid, Text
 
 WIDTH = 100
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a header must not be able to steer the terminal
-_PREFIX = {"warning": "Warning: ", "note": "Note: "}
+# A header must not be able to steer the terminal, or to make a file invalid.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+PREFIX = {"warning": "Warning: ", "note": "Note: "}
 
 
 def as_text(document: Document) -> str:
@@ -17,7 +18,7 @@ def as_text(document: Document) -> str:
         role = part.role if isinstance(part, Text) else "grid"
         if role != previous or role == "grid":
             lines.append("")
-        lines += _grid(part) if isinstance(part, Grid) else _paragraph(part)
+        lines += _grid(part.filled()) if isinstance(part, Grid) else _paragraph(part)
         previous = role
     return "\n".join(lines)
 
@@ -29,7 +30,7 @@ def printable(text: str) -> str:
 def _paragraph(part: Text) -> list[str]:
     if part.role == "equation":
         return ["  " + printable(part.text)]
-    prefix = _PREFIX.get(part.role, "")
+    prefix = PREFIX.get(part.role, "")
     indent = "  " if prefix else ""
     return textwrap.wrap(
         prefix + printable(part.text), WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
@@ -38,7 +39,6 @@ def _paragraph(part: Text) -> list[str]:
 
 def _grid(grid: Grid) -> list[str]:
     columns = [list(map(printable, column)) for column in zip(grid.header, *grid.rows, strict=True)]
-    columns = [column for column in columns if any(column[1:])]
     padded = [[cell.ljust(width) for cell in column] for column in columns for width in [max(map(len, column))]]
     lines = ["  " + "   ".join(row).rstrip() for row in zip(*padded, strict=True)]
     return _paragraph(Text(grid.caption)) + lines

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
 from slopewise.report.numbers import general, share
 from slopewise.results import fit_chart
@@ -92,6 +93,12 @@ class Comparison(Result):
     def to_dict(self) -> dict[str, Any]:
         described = {"table": self._rows(), "not_applied": self.not_applied, "notes": self.notes}
         return strict({"format": FORMAT, "kind": "comparison", "best": self.best.to_dict(), **described})
+
+    def saved(self) -> dict[str, Any]:
+        return self.to_dict() | {"best": self.best.saved()}
+
+    def book(self) -> Book:
+        return with_table(self.best.book(), self.table)
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table)

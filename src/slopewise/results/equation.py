@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from slopewise.data.block import Block
 from slopewise.data.layout import Layout
 from slopewise.models import expression as e
 from slopewise.models.curve import Shape, curve_of
@@ -40,26 +41,44 @@ def as_text(fit: Fit) -> str:
 
 def rounded(fit: Fit) -> Node:
     """The right side with numbers in it. A polynomial that no digits can carry is written about the data's centre."""
-    block = fit.data.outline
-    if block.n > _ROWS:
-        block = block.take(
-            np.argsort(block.x[0] if len(block.x) else block.y)[np.linspace(0, block.n - 1, _ROWS).astype(int)]
-        )
+    block = probe(fit)
     exact = fit.values_at(block.x, block.n)
     allowed = max(
         _OF_SCATTER * float(np.sqrt(np.mean((block.y - exact) ** 2))),
         _OF_SCALE * float(np.ptp(exact) or np.abs(exact).max()),
     )
-    model, solution = fit.problem.model, fit.solution
-    forms: list[tuple[Shape, Array]] = [(model.curve, np.array(list(fit.params.values())))]
-    if solution.shape.names != tuple(solution.values):
-        forms.append((curve_of(solution.shape.expr, solution.shape.names), solution.theta))
-    for shape, theta in forms:
+    for shape, theta in (each := forms(fit)):
         for digits in _DIGITS:
-            short = np.array([float(f"{value:.{digits}g}") for value in theta])
-            if np.abs(shape.values(block.x, short, block.n) - exact).max() <= allowed:
-                return _filled(shape, short)
-    return _filled(*forms[-1])
+            if miss(shape, theta, digits, block, exact) <= allowed:
+                return _filled(shape, _shortened(theta, digits))
+    return _filled(*each[-1])
+
+
+def probe(fit: Fit) -> Block:
+    """A few rows from across the data, on which to try a way of writing the fit."""
+    block = fit.data.outline
+    if block.n <= _ROWS:
+        return block
+    order = np.argsort(block.x[0] if len(block.x) else block.y)
+    return block.take(order[np.linspace(0, block.n - 1, _ROWS).astype(int)])
+
+
+def forms(fit: Fit) -> list[tuple[Shape, Array]]:
+    """The model with its own parameters and then, if it was solved about a centre, with those of that basis."""
+    shape = fit.solution.shape
+    found: list[tuple[Shape, Array]] = [(fit.problem.model.curve, np.array(list(fit.params.values())))]
+    if shape.names != tuple(fit.solution.values):
+        found.append((curve_of(shape.expr, shape.names), fit.solution.theta))
+    return found
+
+
+def miss(shape: Shape, theta: Array, digits: int, block: Block, exact: Array) -> float:
+    """How far the curve strays from `exact` when its parameters keep only so many digits."""
+    return float(np.abs(shape.values(block.x, _shortened(theta, digits), block.n) - exact).max())
+
+
+def _shortened(theta: Array, digits: int) -> Array:
+    return np.array([float(f"{value:.{digits}g}") for value in theta])
 
 
 def _filled(shape: Shape, theta: Array) -> Node:

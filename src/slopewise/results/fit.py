@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,14 @@ from slopewise.problem import Problem, Solution
 from slopewise.report.document import Chart, Document
 from slopewise.results import alternatives, calibration, cautions, equation, fit_chart, fit_report, verdict
 from slopewise.results.inference import Reading, quantile, two_sided_p
-from slopewise.results.result import Estimate, Note, Result, data_notes, frozen, input_files, strict
+from slopewise.results.result import Estimate, Note, Result, data_notes, frozen, input_files
 from slopewise.solvers.factor import lengths
 from slopewise.solvers.objective import refuse_if_changed, response_totals
 from slopewise.solvers.profile import profile_intervals
 from slopewise.table import Array, Columns
+
+if TYPE_CHECKING:
+    from slopewise.report.book import Book
 
 FORMAT = 1
 
@@ -34,6 +37,11 @@ class Answers(NamedTuple):
     inversions: Sequence[tuple[float, Estimate]] = ()
     derived: Sequence[tuple[str, Estimate]] = ()
     profile: dict[str, tuple[float, float]] | None = None
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        asked = (*self.predictions, *self.inversions, *self.derived)
+        return tuple(note for _, estimate in asked for note in estimate.notes)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -147,9 +155,7 @@ class Fit(Result):
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        answers = self.answers
-        asked = (note for each in answers[:3] for _, estimate in each for note in estimate.notes)
-        return (*self.cautions, *data_notes(self.data), *self.verdict.notes, *asked)
+        return (*self.cautions, *data_notes(self.data), *self.verdict.notes, *self.answers.notes)
 
     def predict(self, x: Any) -> Any:
         """The fitted value at one x or many: numbers, dates, rows of several inputs, or a table that has the columns."""
@@ -223,7 +229,19 @@ class Fit(Result):
         return replace(self, answers=answers)
 
     def to_dict(self) -> dict[str, Any]:
-        return strict({"format": FORMAT, **fit_report.summary(self)})
+        from slopewise.results.saved_state import with_state
+
+        return with_state(self, {"format": FORMAT, "kind": "fit", **fit_report.summary(self)})
+
+    def saved(self) -> dict[str, Any]:
+        from slopewise.results.saved_state import with_rows
+
+        return with_rows(self)
+
+    def book(self) -> Book:
+        from slopewise.results.export_book import book
+
+        return book(self)
 
     def report(self) -> Document:
         return fit_report.document(self)
@@ -238,6 +256,11 @@ class Fit(Result):
     @property
     def data(self) -> Dataset:
         return self.solution.data
+
+    @property
+    def has_rows(self) -> bool:
+        """False only for a fit that was loaded from a file without them."""
+        return True
 
     @property
     def layout(self) -> Layout:
@@ -273,9 +296,10 @@ class Fit(Result):
         return alternatives.of(self)
 
     @cached_property
-    def _totals(self) -> tuple[float, float]:
+    def totals(self) -> tuple[float, float]:
+        """The weighted norms of the response about its mean and about zero."""
         return self.solution.totals or response_totals(self.data)
 
     def _explained(self, about: int) -> float:
-        total = self._totals[about]
+        total = self.totals[about]
         return 1 - (self.solution.norm / total) ** 2 if total > 0 else math.nan

@@ -19,12 +19,12 @@ DRAWN_POINTS = 5000
 GREY = 6
 _CURVE_POINTS = 400
 _LOG_AXIS = 300  # positive x that spans this ratio, and crowds at the low end, is drawn on a log axis
-_LONGEST_TITLE = 75
+_LONGEST_TITLE = 70
 
 
 def chart(fit: Fit) -> Chart:
     block, left_out = drawn(fit), fit.data.census.left_out
-    one_x = len(block.x) == 1 and fit.layout.x[0].kind != "text"
+    one_x = has_one_x(fit)
     y_label = response_label(fit)
     x_label = fit.layout.label(fit.layout.x[0]) if one_x else f"fitted {y_label}"
     main: list[Marks] = []
@@ -47,10 +47,26 @@ def chart(fit: Fit) -> Chart:
     else:
         main.append(Marks("line", grid, grid, label="perfect fit", colour=1))
     below.append(Marks("dashed", grid[[0, -1]], np.zeros(2), colour=GREY))
-    title = fit.equation if len(fit.equation) <= _LONGEST_TITLE else ""
     return Chart(
-        [Panel(main, x_label, y_label, title, log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals"
+        [Panel(main, x_label, y_label, _title(fit), log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals"
     )
+
+
+def curve_alone(fit: Fit) -> Chart:
+    """For a fit that was saved without its rows."""
+    layout = fit.layout
+    if not has_one_x(fit):
+        return Chart([Panel([], y_label=response_label(fit), title="This fit was saved without its rows.")])
+    marks = curve_marks(fit, grid_over(fit.data.outline.x[0], False))
+    return Chart([Panel(marks, layout.label(layout.x[0]), response_label(fit), _title(fit))])
+
+
+def has_one_x(fit: Fit) -> bool:
+    return len(fit.layout.x) == 1 and fit.layout.x[0].kind != "text"
+
+
+def _title(fit: Fit) -> str:
+    return fit.equation if len(fit.equation) <= _LONGEST_TITLE else ""
 
 
 def drawn(fit: Fit, most: int = DRAWN_POINTS) -> Block:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from slopewise.data.block import name_rows
 from slopewise.data.dataset import Dataset
+from slopewise.errors import InputError
 from slopewise.report.document import Chart, Document, Text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import as_text
+from slopewise.results.exports import EXPORTS
 from slopewise.table import Array, listed
+
+if TYPE_CHECKING:
+    from slopewise.report.book import Book
 
 Writer = Callable[[Path], object]
 SERIOUS = ("undetermined", "at_bound", "separation", "rival_solution")
@@ -70,12 +74,24 @@ class Result(ABC):
     def to_dict(self) -> dict[str, Any]:
         """Plain values that are strict JSON: None stands for NaN and infinity."""
 
+    def saved(self) -> dict[str, Any]:
+        """What `save` writes as JSON: `to_dict()`, and whatever more it takes to open the result whole."""
+        return self.to_dict()
+
+    def book(self) -> Book:
+        """What a workbook holds besides the report."""
+        from slopewise.report.book import book_of
+
+        return book_of(self.chart())
+
     def plot(self, ax: Any = None) -> Any:
         """Draw the result and return the Matplotlib figure. Given `ax`, draw the main panel there."""
         from slopewise.report.figure import as_figure, draw
 
         if ax is None:
             return as_figure(self.chart(), shown=True)
+        if not hasattr(ax, "set_xlabel"):
+            raise InputError(f"ax is a {type(ax).__name__}. Give one Matplotlib Axes, as plt.subplots() returns.")
         draw(ax, self.chart().panels[0])
         return ax.figure
 
@@ -87,16 +103,12 @@ class Result(ABC):
 
     def writers(self) -> dict[str, Writer]:
         """By extension, a function that writes this result to a path."""
-        return {
-            **dict.fromkeys((".png", ".svg", ".pdf"), self._write_figure),
-            ".json": lambda path: path.write_text(json.dumps(self.to_dict(), indent=1), encoding="utf-8"),
-            ".txt": lambda path: path.write_text(f"{self}\n", encoding="utf-8"),
-        }
+        return dict.fromkeys(EXPORTS, lambda path: path.write_bytes(EXPORTS[path.suffix](self)))
 
-    def _write_figure(self, path: Path) -> None:
-        from slopewise.report.figure import as_figure
+    def _repr_html_(self) -> str:
+        from slopewise.report.html import as_fragment
 
-        as_figure(self.chart()).savefig(path, dpi=200)
+        return as_fragment(self.report(), self.chart())
 
     def __repr__(self) -> str:
         return as_text(self.report())
@@ -104,6 +116,8 @@ class Result(ABC):
 
 def strict(value: Any) -> Any:
     """`value` as strict JSON."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiu" and np.isfinite(value).all():
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Note):
@@ -131,12 +145,8 @@ def data_notes(data: Dataset) -> list[Note]:
     census, notes = data.census, []
     if census.skipped:
         rows = name_rows(census.skipped_rows, data.sample.places, census.skipped)
-        notes.append(
-            Note(
-                "rows_skipped",
-                f"Skipped {rows} for a missing value; fill in the value to use {'it' if census.skipped == 1 else 'them'}.",
-            )
-        )
+        them = "it" if census.skipped == 1 else "them"
+        notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {them}."))
     if data.layout.passed_over:
         names = listed(data.layout.passed_over)
         notes.append(

@@ -1,0 +1,47 @@
+"""An expression as a spreadsheet formula. No name or label enters a formula: it only refers to cells."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from xlsxwriter.utility import xl_col_to_name
+
+from slopewise.models.expression import PI, Node
+from slopewise.models.printing import ATOM, PRODUCT, Notation
+
+ROW = "#"
+"""Stands for the row's number, so that a column's formula is written out once."""
+LONGEST = 8000  # Excel takes 8,192 characters
+
+
+class CellNotation(Notation):
+    plus, minus = "+", "-"
+
+    def __init__(self, cells: Mapping[str, str], labels: Mapping[int, str]) -> None:
+        """`cells` locates each parameter, and `labels` the column that lists a field's categories from row 2."""
+        super().__init__(())
+        self.cells, self.labels = cells, labels
+
+    def number(self, value: float) -> str:
+        return "PI()" if value == PI.value else super().number(value).upper()
+
+    def param(self, name: str) -> str:
+        return self.cells[name]
+
+    def column(self, index: int) -> str:
+        return xl_col_to_name(index) + ROW
+
+    def indicator(self, index: int, code: int) -> str:
+        return f"EXACT({self.column(index)},{self.labels[index]}${code + 2})"
+
+    def function(self, name: str, argument: str) -> str:
+        if name == "log2":
+            return f"LOG({argument},2)"
+        return f"{'LN' if name == 'log' else name.upper()}({argument})"
+
+    def negative(self, node: Node) -> str:
+        # A spreadsheet reads -x^2 as (-x)^2.
+        return "-" + self.write(node, ATOM)
+
+    def quotient(self, a: Node, b: Node) -> str:
+        return f"{self.write(a, PRODUCT)}/{self.write(b, ATOM)}"

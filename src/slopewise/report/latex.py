@@ -1,0 +1,154 @@
+"""A document as LaTeX, to paste or \\input. It needs no package."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from slopewise.errors import InputError
+from slopewise.models import expression as e
+from slopewise.models.expression import PI, Node
+from slopewise.models.parser import NAME, parse
+from slopewise.models.printing import ATOM, PRODUCT, Notation, quote, split_sign
+from slopewise.report.document import Document, Grid, Text
+from slopewise.report.text import PREFIX, printable
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+).split()
+_MATH = {
+    unicodedata.lookup(
+        f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.replace('mb', 'm')}"
+    ): f"\\{name}"
+    for name in _GREEK
+} | {
+    **{"±": r"\pm", "×": r"\times", "·": r"\cdot", "−": "-", "√": r"\surd", "∞": r"\infty", "≤": r"\le", "≥": r"\ge"},
+    **{"≈": r"\approx", "→": r"\to", "∂": r"\partial", "µ": r"\mu", "\u2126": r"\Omega", "°": r"{}^\circ"},
+    **{"<": "<", ">": ">", "|": "|"},
+}
+_TEXT = {
+    **{char: "\\" + char for char in "#$%&_{}"},
+    **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
+    **{"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},  # [ and * would join a preceding \\
+    **{char: f"${command}$" for char, command in _MATH.items()},
+}
+_SCRIPTS = re.compile("([⁰¹²³⁴-⁹⁺⁻]+|[₀-₉]+)")
+_SCIENTIFIC = r"(-?\d+(?:\.\d+)?)(?:e(-?\d+))?"
+_NUMERIC = re.compile(rf"<?{_SCIENTIFIC}(?:(?: ± | to ){_SCIENTIFIC})?")
+_INDICATOR = re.compile(rf"`(?:[^`]|``)+`(\[[^\]]*\])?|{NAME.pattern}(\[[^\]]*\])?")
+_KNOWN = {"exp", "sin", "cos", "tan", "sinh", "cosh", "tanh"}
+_FUNCTIONS = {"log": r"\ln", "log10": r"\log_{10}", "log2": r"\log_2"} | {
+    "asin": r"\arcsin",
+    "acos": r"\arccos",
+    "atan": r"\arctan",
+}
+_LINE = 62  # characters of the plain equation that fit across a page
+
+
+def as_latex(document: Document) -> str:
+    blocks = [f"\\noindent\\textbf{{{escape(document.title)}}}"]
+    blocks += [_table(part.filled()) if isinstance(part, Grid) else _paragraph(part) for part in document.parts]
+    return "\n\n".join(blocks) + "\n"
+
+
+def escape(text: str) -> str:
+    """Text that LaTeX prints as it is."""
+    pieces = _SCRIPTS.split(printable(text))
+    for i, piece in enumerate(pieces):
+        if i % 2:
+            digits = unicodedata.normalize("NFKC", piece).replace("−", "-")
+            pieces[i] = f"${{}}{'_' if '₀' <= piece[0] <= '₉' else '^'}{{{digits}}}$"
+        else:
+            pieces[i] = "".join(_TEXT.get(char, char) for char in piece)
+    return "".join(pieces)
+
+
+def _paragraph(part: Text) -> str:
+    if part.role == "equation":
+        return _equation(part.text)
+    text = escape(PREFIX.get(part.role, "") + part.text)
+    return f"{{\\footnotesize\\noindent {text}\\par}}" if part.role == "detail" else f"\\noindent {text}"
+
+
+def _table(grid: Grid) -> str:
+    numeric = [all(_NUMERIC.fullmatch(row[i]) or not row[i] for row in grid.rows) for i in range(len(grid.header))]
+    rows = [list(map(escape, grid.header))]
+    rows += [[_cell(cell) if i else escape(cell) for i, cell in enumerate(row)] for row in grid.rows]
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    columns = "".join("r" if is_number and i else "l" for i, is_number in enumerate(numeric))
+    table = [f"\\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    caption = [_paragraph(Text(grid.caption))] if grid.caption else []
+    return "\n".join([*caption, r"\begin{center}\small", *table, r"\end{center}"])
+
+
+def _cell(text: str) -> str:
+    if not _NUMERIC.fullmatch(text):
+        return escape(text)
+    return "$" + _powers_of_ten(text).replace("±", r"\pm").replace(" to ", "$ to $") + "$"
+
+
+def _powers_of_ten(text: str) -> str:
+    return re.sub(r"e(-?\d+)", r" \\times 10^{\1}", text)
+
+
+def _equation(text: str) -> str:
+    """An equation is printed so that it can be typed back in, so it can be parsed. What cannot is set as text."""
+
+    def as_one_name(match: re.Match[str]) -> str:
+        level = match[1] or match[2]
+        return quote(match[0].removesuffix(level).strip("`").replace("``", "`") + level) if level else match[0]
+
+    try:
+        left, right = parse(_INDICATOR.sub(as_one_name, text))
+    except InputError:
+        return f"\\begin{{quote}}\\raggedright {escape(text)}\\end{{quote}}"
+    math = _MathNotation(())
+    lines, used = [f"{math.write(_named(left))} = " if left else ""], len(text.partition(" = ")[0])
+    right = _named(right)
+    for i, (negative, term) in enumerate(map(split_sign, right.args if right.op == "add" else [right])):
+        width = len(Notation(()).write(term)) + 3
+        if i and used + width > _LINE:
+            lines.append(r"\quad {}")
+            used = 0
+        lines[-1] += (" - " if negative else " + " if i else "") + math.write(term, PRODUCT)
+        used += width
+    if len(lines) == 1:
+        return f"\\[ {lines[0]} \\]"
+    return "\n".join(
+        [r"\[ \begin{array}{l}", " \\\\\n".join(rf"\displaystyle {line}" for line in lines), r"\end{array} \]"]
+    )
+
+
+def _named(side: Node) -> Node:
+    return e.rewrite(side, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
+
+
+class _MathNotation(Notation):
+    def number(self, value: float) -> str:
+        return r"\pi" if value == PI.value else _powers_of_ten(super().number(value))
+
+    def param(self, name: str) -> str:
+        if re.fullmatch(r"[A-Za-z]\d*", name):
+            return f"{name[0]}_{{{name[1:]}}}" if name[1:] else name
+        return f"\\{name}" if name in _GREEK else f"\\textrm{{{escape(name)}}}"
+
+    def function(self, name: str, argument: str) -> str:
+        if name in ("sqrt", "abs"):
+            return f"\\sqrt{{{argument}}}" if name == "sqrt" else f"\\left|{argument}\\right|"
+        return _FUNCTIONS.get(name, f"\\{name}" if name in _KNOWN else f"\\mathrm{{{name}}}") + self.group(argument)
+
+    def group(self, text: str) -> str:
+        return f"\\left({text}\\right)"
+
+    def product(self, a: Node, b: Node) -> str:
+        second = self.write(b, PRODUCT)
+        sign = r" \cdot " if second[0].isdigit() or second.startswith(r"\frac") else r"\,"
+        return self.write(a, PRODUCT) + sign + second
+
+    def quotient(self, a: Node, b: Node) -> str:
+        return f"\\frac{{{self.write(a)}}}{{{self.write(b)}}}"
+
+    def power(self, a: Node, b: Node) -> str:
+        base = self.write(a, ATOM)
+        return f"{self.group(base) if a.op == 'number' and '^' in base else base}^{{{self.write(b)}}}"

@@ -1,0 +1,118 @@
+"""A fit as a spreadsheet: every prediction is a formula of the parameter cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slopewise.data.block import PLACE_SHIFT, Block, row_numbers
+from slopewise.data.layout import Layout
+from slopewise.models import expression as e
+from slopewise.models.expression import Node
+from slopewise.report.book import Book, Field, Plot, Series, Sheet
+from slopewise.results import equation
+from slopewise.results.fit_chart import has_one_x, response_label
+from slopewise.table import Columns
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+_SPREADSHEET_DIGITS = 16  # as many as the file keeps
+_FAITHFUL = 1e-10  # of the largest prediction: what the cells' rounding may cost
+_UNIX_DAY = 25569  # 1970-01-01, as spreadsheets count
+_DAY = 86_400e6
+_HEADER = ("parameter", "value", "standard error", "95% low", "95% high", "unit")
+_LIVE = "The predictions, residuals and curve are formulas of the shaded cells; change one and they follow."
+
+
+def book(fit: Fit) -> Book:
+    right, parameters, remarks = _model(fit)
+    layout, block, left_out = fit.layout, fit.data.outline, fit.data.census.left_out
+    panels = fit.chart().panels
+    top, below = panels[0], panels[-1]
+    one_x = has_one_x(fit)
+    sheets, main, misses = [], [], []
+    for name, rows, kind in (("Data", block, "points"), ("Left out", left_out, "hollow")):
+        if rows is not None and fit.has_rows:
+            sheet, fitted = rows_sheet(name, layout, rows, right, response_label(fit), fit.problem.model.left)
+            sheets.append(sheet)
+            main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x)))
+            misses.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
+    sheets.append(Sheet("Predict", [*input_fields(layout, _to_predict(fit)), _prediction(fit, right)]))
+    if one_x:
+        grid = next(marks.x for marks in top.marks if marks.kind == "line")
+        sheets.append(Sheet("Curve", [*input_fields(layout, [grid]), Field("fit", formula=right)]))
+        main.append(Series("line", "Curve", 0, 1, 1))
+    if fit.has_rows and block.n < fit.n:
+        remarks.append(f"The data here is a sample of {block.n:,} of the {fit.n:,} rows that were fitted.")
+    plots = [Plot(main, top._replace(title="")), Plot(misses, below)]
+    return Book(sheets, plots, parameters, _HEADER, remarks)
+
+
+def input_fields(layout: Layout, columns: Columns) -> list[Field]:
+    """The first columns of a layout, in its order."""
+    return [
+        Field(layout.label(c) if c.kind == "date" else c.name, values, levels=coding.levels if coding else ())
+        for c, values in zip(layout.columns, columns, strict=False)
+        for coding in [layout.codings.get(c.name)]
+    ]
+
+
+def rows_sheet(
+    name: str, layout: Layout, block: Block, right: Node, response: str, left: Node | None = None
+) -> tuple[Sheet, int]:
+    """The rows with their predictions and residuals, and the index of the predictions."""
+    fields, y = input_fields(layout, block.columns), len(layout.x)
+    if left is not None:  # the response as measured is then among the extra columns
+        fields[y] = Field(response, block.y)
+    fitted = len(fields)
+    fields += [
+        Field(f"predicted {response}", formula=right),
+        Field("residual", formula=e.sub(e.data(y), e.data(fitted))),
+    ]
+    if block.w is not None:
+        fields.append(Field("weight", block.w**2))
+    return Sheet(name, fields + whereabouts(layout, block)), fitted
+
+
+def whereabouts(layout: Layout, block: Block) -> list[Field]:
+    """Each row's dates as dates, and its number."""
+    fields = [
+        Field(c.name, formula=e.add(e.data(i), e.number(_UNIX_DAY + layout.codings[c.name].epoch / _DAY)), is_date=True)
+        for i, c in enumerate(layout.x)
+        if c.kind == "date"
+    ]
+    place, row = np.divmod(row_numbers(block.rows), 1 << PLACE_SHIFT)
+    return [*fields, Field("row", row), *([Field("file", [block.places[i] for i in place])] if block.places else [])]
+
+
+def _prediction(fit: Fit, right: Node) -> Field:
+    return Field(f"predicted {response_label(fit)}", formula=right)
+
+
+def _to_predict(fit: Fit) -> Columns:
+    """The values that were asked for, or else one row to type over."""
+    asked = [fit.layout.inputs(x)[0] for x, _ in fit.answers.predictions]
+    return np.concatenate(asked, axis=1) if asked and fit.layout.x else [x[:1] for x in fit.data.sample.x]
+
+
+def _model(fit: Fit) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
+    """The right side, its parameters' rows, and what to say of them."""
+    notation, block = equation.notation_for(fit.layout), equation.probe(fit)
+    exact = fit.values_at(block.x, block.n)
+    forms = equation.forms(fit)
+    allowed = _FAITHFUL * np.abs(exact).max()
+    plain = equation.miss(*forms[0], _SPREADSHEET_DIGITS, block, exact) <= allowed or len(forms) == 1
+    shape, theta = forms[0 if plain else -1]
+    remarks = [f"{notation.write(equation.left_side(fit.problem))} = {notation.write(shape.expr)}", _LIVE]
+    if plain:
+        stderr, limits = fit.stderr, fit.intervals()
+        return shape.expr, [(k, v, stderr[k], *limits[k], fit.units.get(k)) for k, v in fit.params.items()], remarks
+    remarks.append(
+        "The model is written about the middle of the data, because a spreadsheet's 15 digits cannot carry its plain "
+        "coefficients. Those are on the Report sheet."
+    )
+    errors = np.linalg.norm(fit.solution.root, axis=1) * fit.error_scale
+    return shape.expr, list(zip(shape.names, theta.tolist(), errors.tolist(), strict=True)), remarks

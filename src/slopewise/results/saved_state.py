@@ -1,0 +1,86 @@
+"""Write down a fit: what predicting needs, the rows that drawing needs, and a checksum of each."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.results.result import strict
+from slopewise.results.saved_expression import shape_state, tree
+from slopewise.results.saved_layout import layout_state
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+SEALED = ("model", "equation", "origin", "n", "parameters", "alternatives", "notes", "excluded", "state")
+"""The entries that loading relies on, besides the rows."""
+
+
+def with_state(fit: Fit, summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The summary as strict JSON, with all that `load` needs. None of it depends on where the data came from."""
+    if fit.problem.model.is_function:
+        return strict({**summary, "state": None})
+    saved = strict({**summary, "state": _state(fit)})
+    return saved | {"checksum": checksum([saved[key] for key in SEALED])}
+
+
+def with_rows(fit: Fit) -> dict[str, Any]:
+    """`to_dict()` and the rows that the fit keeps."""
+    data, table = fit.data, fit.data.source.table
+    rows = strict(
+        {
+            "read": table.summary if table else "",
+            "places": data.sample.places,
+            "used": _block(data.sample),
+            "extremes": None if data.whole else _block(data.census.landmarks),
+            "left_out": _block(data.census.left_out),
+        }
+    )
+    return fit.to_dict() | {"rows": rows, "rows_checksum": checksum(rows)}
+
+
+def checksum(value: Any) -> str:
+    """It finds damage, not forgery. Tools that reorder keys or write 1.0 as 1 do not change it."""
+    uniform = json.loads(json.dumps(value), parse_int=float)
+    return hashlib.sha256(json.dumps(uniform, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _state(fit: Fit) -> dict[str, Any]:
+    problem, solution, census, outline = fit.problem, fit.solution, fit.data.census, fit.data.outline
+    weighting, verdict = problem.weighting, fit.verdict
+    return {
+        "columns": layout_state(fit.layout),
+        "ranges": [(column.min(), column.max()) for column in outline.x],
+        "sampled": fit.data.whole is None,
+        "counts": {"total": census.total, "skipped": census.skipped, "excluded": census.excluded},
+        "names": problem.model.params,
+        "right": tree(problem.model.expr),
+        "left": tree(problem.model.left),
+        "weighting": weighting and [weighting.kind, tree(weighting.expr), tree(weighting.sigma_x)],
+        "loss": problem.loss,
+        "fixed": list(problem.fixed),
+        "bounds": problem.bounds,
+        "free": list(solution.values),
+        "at_bound": list(solution.at_bound),
+        "undetermined": solution.undetermined,
+        "shape": shape_state(solution.shape),
+        "theta": solution.theta,
+        "root": solution.root,
+        "param_root": None if np.array_equal(solution.param_root, solution.root) else solution.param_root,
+        "null": solution.null,
+        "norm": solution.norm,
+        "totals": fit.totals,
+        "scatter": solution.scatter,
+        "huber_scale": solution.huber_scale,
+        "own_notes": len(fit.notes) - len(fit.answers.notes),
+        "verdict": {"hc3": verdict.hc3, "discounted": verdict.discounted, "ratio_advice": verdict.ratio_advice},
+    }
+
+
+def _block(block: Block | None) -> dict[str, Any] | None:
+    return block and {"numbers": block.rows, "columns": block.columns, "w": block.w, "sigma_x": block.sigma_x}
