@@ -1,6 +1,5 @@
 """The options that the verbs share, and how a result leaves the program."""
 
-import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 from typer import Option
 
 from slopewise.errors import InputError
+from slopewise.report import json_text
 from slopewise.report.output import check_target
 from slopewise.results.result import Result
 
@@ -82,7 +82,7 @@ def deliver(result: Result, as_json: bool, outputs: Sequence[Path] | None) -> No
     """Print the result and save it. Nothing is printed or written unless every path can be used."""
     for path in outputs or ():
         check_target(path, result.writers(), result.inputs)
-    print(json.dumps(result.to_dict(), indent=1) if as_json else result)
+    print(json_text.as_json(result.to_dict()) if as_json else result)
     for path in outputs or ():
         result.save(path)
         print(f"Saved {path}", file=sys.stderr)

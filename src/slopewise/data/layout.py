@@ -76,8 +76,7 @@ class Layout(NamedTuple):
         if is_table or (isinstance(new, str) and not any(c.name in self.codings for c in self.x[: 1 if k == 1 else 0])):
             one = isinstance(new, Mapping) and all(np.ndim(value) == 0 for value in new.values())
             table = as_table({name: [v] for name, v in new.items()} if one else new, [c.name for c in self.x])
-            only = k == 1 and len(table.columns) == 1
-            names = [table.columns[0].name if only else self._counterpart(table, column) for column in self.x]
+            names = self.counterparts(table)
             piece = table.load(list(dict.fromkeys(names)) or [table.columns[0].name], most_bytes=1 << 62)
             assert piece is not None
             given, rows = [piece.values[name] for name in names], piece.rows
@@ -96,6 +95,12 @@ class Layout(NamedTuple):
             given, rows = [as_values(column, "x") for column in matrix], range(matrix.shape[1])
         columns = [to_numbers(v, c.name, self.codings.get(c.name), rows) for v, c in zip(given, self.x, strict=False)]
         return [np.asarray(column, dtype=float) for column in columns], len(rows), one
+
+    def counterparts(self, table: Table) -> list[str]:
+        """The columns of another table that stand for x."""
+        if len(self.x) == 1 and len(table.columns) == 1:
+            return [table.columns[0].name]
+        return [self._counterpart(table, column) for column in self.x]
 
     @staticmethod
     def _counterpart(table: Table, column: Column) -> str:
