@@ -16,7 +16,7 @@ import polars as pl
 from slopewise.files.cells import GROUP_MARKS, MISSING_TEXTS, NUMBER_PATTERNS
 from slopewise.files.fields import Field
 from slopewise.files.layout import Layout
-from slopewise.files.lines import count
+from slopewise.files.lines import count, line_starts
 from slopewise.table import Array
 
 _DAYS = {"dmy": "%d{0}%m{0}%Y", "mdy": "%m{0}%d{0}%Y", "ymd": "%Y{0}%m{0}%d"}
@@ -43,6 +43,8 @@ def parse(data: bytes, layout: Layout, separator: str, fields: Sequence[Field]) 
         {field.place for field in fields} | {layout.pattern.lead} | ({layout.width - 1} if layout.spaced else set())
     )
     numbers = [field for field in fields if field.kind == "number"]
+    if any(field.doubt for field in numbers):
+        return None
     marks = {field.decimal or "." for field in numbers}
     # From the fastest to the most forgiving: the columns to read, and those that must hold plain numbers.
     guarded = places | {layout.fields[-1].place + 1} if layout.width else places
@@ -53,7 +55,9 @@ def parse(data: bytes, layout: Layout, separator: str, fields: Sequence[Field]) 
     for columns, typed in attempts:
         with suppress(pl.exceptions.PolarsError):
             raw = _split(data, separator, columns, typed, strict=columns is places and bool(layout.width))
-            return _settle(raw, layout, fields) if b'"' not in data or raw.height == count(data) else None
+            if b'"' in data and raw.height != count(data):
+                return None
+            return _settle(raw, layout, fields, _commented(data))
     return None
 
 
@@ -72,7 +76,7 @@ def _split(data: bytes, separator: str, places: set[int], typed: Sequence[Field]
     )
 
 
-def _settle(raw: pl.DataFrame, layout: Layout, fields: Sequence[Field]) -> Parsed:
+def _settle(raw: pl.DataFrame, layout: Layout, fields: Sequence[Field], commented: Array) -> Parsed:
     columns, doubts = [], []
     for field in fields:
         values = raw[str(field.place)]
@@ -98,7 +102,14 @@ def _settle(raw: pl.DataFrame, layout: Layout, fields: Sequence[Field]) -> Parse
     if layout.spaced:
         doubts.append(raw[str(layout.width - 1)].is_null())
     lines = [doubt.arg_true().to_numpy() for doubt in doubts]
-    return Parsed(frame, np.unique(np.concatenate([np.empty(0, np.int64), *lines])))
+    return Parsed(frame, np.unique(np.concatenate([commented, *lines])))
+
+
+def _commented(data: bytes) -> Array:
+    """The lines that start with #, whose first cell may lie in a column that is not read."""
+    if b"#" not in data:
+        return np.empty(0, np.int64)
+    return np.flatnonzero(np.frombuffer(data, np.uint8)[line_starts(data)[:-1]] == ord("#"))
 
 
 def _from_text(text: pl.Series, field: Field) -> tuple[pl.Series, pl.Series]:
@@ -136,7 +147,7 @@ def _dates(text: pl.Series, field: Field) -> pl.Series:
     """Those written like the sample's first."""
     match = _DATE.fullmatch(field.example)
     order = "ymd" if match and match[1] else field.order
-    if match is None or order is None:
+    if match is None or order is None or field.doubt or (order == "ymd" and not match[1]):
         return pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(text))
     form = _DAYS[order].format(match[2] or match[3])
     if match[4]:

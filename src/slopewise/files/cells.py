@@ -23,11 +23,15 @@ MISSING_TEXTS = frozenset(
     {"na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "missing", "-", "--", "---", "–", "—", "?", "."}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"}
     | {"#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!", "#nombre!", "#¡div/0!", "#¡valor!", "#n/d", "#n/b"}
+    | {"#valore!", "#valor!", "#waarde!", "#deling.door.0!", "#dziel/0!", "#дел/0!", "#н/д", "#знач!", "#¡ref!"}
+    | {"#n/v", "#division/0!", "#rif!", "#nom?", "err:502", "err:503", "err:508", "err:511", "err:522"}
+    | {"1.#qnan", "-1.#qnan", "1.#ind", "-1.#ind", "nan(ind)", "-nan(ind)", "+nan", "\\n"}
 )
 GROUP_MARKS = {".": ", '", ",": ". '"}
 """What may stand between thousands, for each decimal mark."""
 NUMBER_PATTERNS = {
-    mark: rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{groups}][0-9]{{2}})*[{groups}][0-9]{{3}})+)(?:[{mark}][0-9]*)?"
+    mark: rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{groups}][0-9]{{2}})*[{groups}][0-9]{{3}})+)"
+    rf"(?:[{mark}][0-9]{'*' if mark == '.' else '+'})?"
     rf"|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     for mark, groups in GROUP_MARKS.items()
 }
@@ -37,8 +41,13 @@ PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 _POWER = re.compile(r"(?<=[0-9.])(?: ?[x×*·] ?10\^|[dD](?=[-+][0-9]))")
 _QUANTITY = re.compile(r"([-+]?)([$€£¥]) ?(.+)|(.*?[0-9]) ?((?:[^\W\d_]|[%‰°℃$€£¥])[^\s,;]{0,11})")
-_CENSORED = re.compile(r"[<>≤≥]=? ?(?:[-+.,]?[0-9].*|lo[dq]|m?dl)|n\.?d\.?|b\.?d\.?l\.?|b?lo[dq]", re.IGNORECASE)
-_STARTS_LIKE_NUMBER = re.compile(r"[-+(~≈']? ?[.,]?[0-9]")
+_CENSORED = re.compile(
+    r"[<>≤≥]=? ?(?:[-+.,]?[0-9].*|lo[dq]|m?dl)|n\.?d\.?|b\.?d\.?l\.?|b?lo[dq]|over(?:flow|load)?|ovrflw|ovfl?|saturated",
+    re.IGNORECASE,
+)
+_STARTS_LIKE_NUMBER = re.compile(r"(?:(?:about|approx|around|roughly|circa|ca)\.? ?)?[-+(~≈']? ?[.,]?[0-9]", re.I)
+_ORDINAL = re.compile(r"[0-9]+(?:st|nd|rd|th)")
+_WRAPPED = re.compile(r"""="(.*)"|'(.*?)'?""")  # the ways to make a spreadsheet keep a number as text
 _LONGEST_VALUE = 400  # the largest float, written out in full, with room to spare
 # Unicode normalisation would do most of this, but it also turns 10² into 102.
 _TYPOGRAPHY = (
@@ -66,6 +75,14 @@ class Row(NamedTuple):
         cell = self.cell(index)
         return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
+    def roughly(self, index: int) -> float:
+        """A number's value, before the column's decimal mark is known."""
+        if PLAIN.fullmatch(text := str(self.cell(index))):
+            return float(text)
+        text = tidy(text)
+        marks = ".," if text.rfind(".") > text.rfind(",") else ",."
+        return to_number(text, marks[0]) or to_number(text, marks[1]) or 0.0
+
     def erased(self, span: range) -> "Row":
         shape = "".join(BLANK if place in span else shape for place, shape in enumerate(self.shape))
         return Row(self.number, ["" if place in span else cell for place, cell in enumerate(self.cells)], shape)
@@ -91,10 +108,12 @@ def shape_of(cell: Cell, missing: Collection[str] = ()) -> str:
         return NUMBER
     if to_duration(text) is not None:
         return DURATION
-    if to_date(text, "dmy") or to_date(text, "mdy"):
+    if to_date(text, "dmy") or to_date(text, "mdy") or to_date(text, "ymd"):
         return DATE
     if _CENSORED.fullmatch(text):
         return CENSORED
+    if _ORDINAL.fullmatch(text):
+        return WORD
     if split_quantity(text)[1]:
         return QUANTITY
     return GARBLED if _STARTS_LIKE_NUMBER.match(text) else WORD
@@ -102,7 +121,8 @@ def shape_of(cell: Cell, missing: Collection[str] = ()) -> str:
 
 def tidy(text: str) -> str:
     """With typographic signs, spaces and powers of ten in their plain forms."""
-    return _POWER.sub("e", text if text.isascii() else text.translate(_TYPOGRAPHY)).removeprefix("'")
+    text = _POWER.sub("e", text if text.isascii() else text.translate(_TYPOGRAPHY))
+    return wrapped[1] or wrapped[2] or "" if (wrapped := _WRAPPED.fullmatch(text)) else text
 
 
 def to_number(text: str, decimal: str) -> float | None:

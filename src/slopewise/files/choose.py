@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from slopewise.errors import InputError
 from slopewise.files import cells as c
+from slopewise.files.cells import Row
 from slopewise.files.header import hits, names_of
 from slopewise.files.locate import FEW_ROWS, Found
 from slopewise.files.options import Options, option
@@ -16,7 +17,10 @@ MUCH_LARGER = 3
 def choose(tables: Sequence[Found], options: Options, name: str) -> Found:
     if not tables:
         where = f"cells {options.area} of {name}" if options.area else name
-        raise InputError(f"There are no rows of numbers in {where}. Check that it holds the data, not only a header.")
+        raise InputError(
+            f"There are no rows of numbers in {where}. Check that it holds the data, not only a header, "
+            "and that each value has a cell of its own."
+        )
     tables = _joined(_with_inherited_names(tables), options.wanted)
     ranks = [_rank(table, options.wanted) for table in tables]
     best = [table for table, rank in zip(tables, ranks, strict=True) if rank == max(ranks)]
@@ -30,18 +34,27 @@ def choose(tables: Sequence[Found], options: Options, name: str) -> Found:
 def runs_along_rows(table: Found, wanted: Sequence[str]) -> bool:
     """Whether each row is a series, with its name in the first cell."""
     first = table.pattern.span.start
-    if table.open_ended or len(table.body) < 2 or any(row.at(first) in c.VALUES + c.BLANK for row in table.body):
+    series = _labelled_rows(table)
+    if table.open_ended or len(series) < 2 or any(row.at(first) in c.VALUES + c.BLANK for row in series):
         return False
-    down, across = hits((row.text(first) for row in table.body), wanted), hits(table.names.values(), wanted)
+    down, across = hits((row.text(first).rstrip(":") for row in series), wanted), hits(table.names.values(), wanted)
     if down != across:
         return down > across and len(table.pattern.values) > 1
-    return table.header is None and len(table.pattern.values) > len(table.body)
+    return (table.header is None or len(series) > len(table.body)) and len(table.pattern.values) > len(series)
+
+
+def _labelled_rows(table: Found) -> list[Row]:
+    """The body, and the header too if it holds a label and then values, such as dates."""
+    if table.header is None or (names := table.header.names).at(table.pattern.span.start) != c.WORD:
+        return table.body
+    values = sum(names.at(place) in c.VALUES for place in table.pattern.values)
+    return [names, *table.body] if 2 * values > len(table.pattern.values) else table.body
 
 
 def _rank(table: Found, wanted: Sequence[str]) -> tuple[int, bool, bool, bool]:
     """Tables of equal rank are rivals. Size does not count beyond what a fit needs: the shorter run may be meant."""
     if runs_along_rows(table, wanted):
-        labels = [row.text(table.pattern.span.start) for row in table.body]
+        labels = [row.text(table.pattern.span.start).rstrip(":") for row in _labelled_rows(table)]
         long = len(table.pattern.values) >= FEW_ROWS
         return hits(labels, wanted), long, True, long
     wide, long = len(table.pattern.values) > 1, len(table.body) >= FEW_ROWS

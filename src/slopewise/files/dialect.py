@@ -11,7 +11,7 @@ from slopewise.errors import InputError
 from slopewise.files import cells as c
 from slopewise.files.cells import Row, row_of, shape_of
 from slopewise.files.reader import MAX_COLUMNS
-from slopewise.files.roles import COMMENT
+from slopewise.files.words import COMMENT
 
 SEPARATORS = "\t;|, "
 """In order of preference. A space stands for any run of spaces and tabs."""
@@ -27,7 +27,8 @@ _TOKEN = re.compile(
 )
 _WIDE_TOKEN = re.compile(r"[^ \t]+(?: [^ \t]+)*")
 _BANNER = re.compile(r"\s*([-=*>+_~])\1\1+ ?[^\W\d_]")
-_UNSPLIT = re.compile(r'\d"?[\t;|,]|[\t;|,]"? ?[-+]?\d|\d +[-+]?\d')
+_UNSPLIT = re.compile(r'\d"?[\t;|,]|[\t;|,]"? ?[-+]?\d|^(?:[\W\deE]*\d +[-+]?\d|.*\d  +[-+]?\d|.*\d +[-+]?\d*\.\d)')
+_QUOTED_NAMES = re.compile(r'"[^"]*"(?:[ \t]+"[^"]*")+')
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 _NUMBERLIKE = c.VALUES + c.QUANTITY + c.CENSORED
 
@@ -56,7 +57,7 @@ class Dialect(NamedTuple):
 
     def split(self, line: str) -> list[str]:
         if self.separator == " ":
-            return [token.strip('"') for token in self._tokens(line.rstrip(_PADDING.replace("\t", "")))]
+            return [token.strip('"') for token in self._tokens(line.rstrip(_PADDING.replace("\t", ",;")))]
         cells = self._quoted([line]) if '"' in line else line.split(self.separator)
         return [cell.strip(_PADDING) for cell in cells]
 
@@ -71,6 +72,9 @@ class Dialect(NamedTuple):
         line = lines[at]
         if '"' not in line or self.separator == " " or not self._ends_open(line):
             return self.split(line), 1
+        plain = [cell.strip(_PADDING) for cell in line.split(self.separator)]
+        if plain.count('"') == line.count('"') and shape_of(plain[-1]) in c.VALUES:
+            return plain, 1  # ditto marks
         for end in range(at + 1, len(lines)):
             inside = lines[end].partition('"')[0]
             if self.separator in inside and any(shape_of(cell) in c.VALUES for cell in self.split(inside)):
@@ -90,9 +94,10 @@ class Dialect(NamedTuple):
         marker = COMMENT.match(line.lstrip())
         if marker and shape_of(line.split()[0]) != c.MISSING:
             tokens = self._tokens(re.sub(r"^[#/%!;\s]+", "", line))
+            tokens = tokens[1:] if len(tokens) == self.width + 1 and tokens[0].endswith(":") else tokens
             if tokens and self.width in (0, len(tokens)):
                 return ["#" + tokens[0], *tokens[1:]]
-            return line.split() if len(line.split()) == self.width and line.split()[0] == "#" else [line.strip()]
+            return line.split() if len(line.split()) == self.width > 2 and line.split()[0] == "#" else [line.strip()]
         if _BANNER.match(line):
             return [line.strip()]
         line = line.partition(" # ")[0]
@@ -101,8 +106,12 @@ class Dialect(NamedTuple):
         found = list(_TOKEN.finditer(line))
         if self.width and len(found) != self.width:
             wide = list(_WIDE_TOKEN.finditer(line))
-            if len(found) > self.width == len(wide):
+            if len(found) == self.width + 1 and found[0][0].endswith(":") and _are_words(found):
+                found = found[1:]  # "Columns: x y"
+            elif len(found) > self.width == len(wide):
                 found = wide
+            elif _QUOTED_NAMES.fullmatch(line):
+                pass
             elif placed := self._placed(found) or (len(wide) > 1 and self._placed(wide)):
                 return placed
             elif not any(shape_of(match[0]) in c.VALUES for match in found):
@@ -125,6 +134,24 @@ class Dialect(NamedTuple):
                 return []
             cells[under[0]] = match[0]
         return cells
+
+
+def _are_words(found: Sequence[re.Match[str]]) -> bool:
+    return all(shape_of(match[0]) == c.WORD for match in found)
+
+
+def with_row_names(rows: list[Row], text: str, separator: str) -> list[Row]:
+    """R writes no name above its row names, which leaves the header one cell short."""
+    if len(rows) < 3 or len(rows[0].cells) < 2 or set(rows[0].shape) != {c.WORD}:
+        return rows
+    header, body = rows[0], rows[1:]
+    if any(len(row.cells) != len(header.cells) + 1 or row.shape[-1] == c.BLANK for row in body):
+        return rows
+    quoted = text.partition("\n")[2].startswith('"') and text.count('"') < 2 * sum(len(row.cells) for row in body)
+    worded = separator != "," and all(row.at(0) == c.WORD for row in body)
+    if not (quoted or worded) or len({row.text(0) for row in body}) < len(body):
+        return rows
+    return [row_of(header.number, ["", *header.cells]), *body]
 
 
 def sniff(text: str, decimal: str | None) -> Dialect:
@@ -162,9 +189,8 @@ def _score(dialect: Dialect, lines: Sequence[str]) -> float:
 
 
 def _aligned(lines: Sequence[str]) -> Dialect:
-    split = [
-        list(_TOKEN.finditer(line.rstrip(_PADDING).partition(" # ")[0])) for line in lines if not COMMENT.match(line)
-    ]
+    lines = [line.rstrip(_PADDING + ",;").partition(" # ")[0] for line in lines if not COMMENT.match(line)]
+    split = [list(_TOKEN.finditer(line)) for line in lines]
     numeric = [
         found for found in split if 2 * sum(shape_of(match[0]) in _NUMBERLIKE for match in found[:9]) >= len(found[:9])
     ]
@@ -172,6 +198,14 @@ def _aligned(lines: Sequence[str]) -> Dialect:
     # Lines with gaps may be the majority, so the widest common line sets the width.
     width = max((n for n, uses in widths.items() if 4 * uses > max(widths.values())), default=0)
     full = [found for found in numeric or split if len(found) == width]
+    # Labels may hold single spaces, where wider gaps give every line, the header too, as many cells.
+    wide = [list(_WIDE_TOKEN.finditer(line)) for line in lines]
+    size, uses = Counter(map(len, wide)).most_common(1)[0] if wide else (0, 0)
+    rows = [found for found in wide if len(found) == size]
+    merged = (match[0] for found in rows for match in found if " " in match[0])
+    fits = uses > sum(len(found) == width for found in split)
+    if size > 1 and fits and all(shape_of(text) == c.WORD for text in merged):
+        width, full = size, rows[1:]
     extents = tuple(
         (min(m.start() for m in column), max(m.end() for m in column)) for column in zip(*full, strict=True)
     )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from slopewise.files import cells as c
 from slopewise.files.cells import Cell, Row, split_quantity, tidy, to_number
+from slopewise.files.kinds import shape_of_field, usual_unit
 from slopewise.files.options import Options, option
 from slopewise.files.times import to_date, to_duration
 from slopewise.table import Kind, split_unit
@@ -18,6 +19,9 @@ _KINDS: dict[str, Kind] = {c.NUMBER: "number", c.QUANTITY: "number", c.DATE: "da
 _MINUTES_FIRST = re.compile(r"\b(?:m+|min):(?:s+|sec)\b|^min$", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\.")
 _OPEN_DATE = re.compile(r"\d\d?[-/.] ?\d")
+_SHORT_DATE = re.compile(r"\d\d[-/.]\d\d[-/.]\d\d(?!\d)")
+_FAR_SHORTER = 10
+_FIRST = {"dmy": "day", "mdy": "month", "ymd": "year"}
 _SURE_POINT = re.compile(r"[-+]?(?:[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})|(?:0|[0-9]{4,})\.[0-9]+)")
 
 
@@ -40,6 +44,8 @@ class Field(NamedTuple):
     sentinels: frozenset[float] = frozenset()
     """The numbers among `missing`, which count however they are written."""
     example: str = ""
+    doubt: bool = False
+    """Whether the column hints that a point groups thousands, or that a two-digit year comes first."""
 
     def read(self, cell: Cell) -> Cell | None:
         if isinstance(cell, str) and (not cell or cell.lower() in self.missing):
@@ -66,7 +72,7 @@ class Field(NamedTuple):
         )
 
     def _number(self, cell: str) -> float | None:
-        if self.decimal != "," and c.PLAIN.fullmatch(cell):
+        if self.decimal != "," and not self.doubt and c.PLAIN.fullmatch(cell):
             return float(cell)
         text, unit = split_quantity(tidy(cell))
         if unit not in ("", self.unit):
@@ -79,14 +85,15 @@ class Field(NamedTuple):
                     f"but the decimal mark is {self.decimal!r}. Correct the cell, or set the mark with --decimal"
                 )
             return value
-        if "," in text and point is not None and comma is not None:
+        if ("," in text or self.doubt) and point is not None and comma is not None and point != comma:
             raise BadCell(
-                f"which could be {comma:g} or {point:g}. Give --decimal , if the comma is a decimal mark, "
-                "or --decimal . if it separates thousands"
+                f"which could be {comma:g} or {point:g}. Give --decimal , for the first or --decimal . for the second"
             )
         return comma if point is None else point
 
     def _date(self, text: str) -> dt.datetime | None:
+        if self.doubt:
+            raise BadCell("which could have the year first or last. Give --dates ymd, --dates dmy or --dates mdy")
         if self.order:
             return to_date(text, self.order)
         day_first, month_first = to_date(text, "dmy"), to_date(text, "mdy")
@@ -103,27 +110,9 @@ def _label(cell: Cell) -> str:
     return unicodedata.normalize("NFC", cell)
 
 
-def shape_of_column(rows: Sequence[Row], place: int) -> str:
-    """The shape of the column's values: WORD if most cells hold none, BLANK if no cell says."""
-    counts = Counter("".join([row.shape[place : place + 1] for row in rows]))
-    best = max(c.VALUES + c.QUANTITY, key=counts.__getitem__)
-    if best == c.QUANTITY and not counts[c.NUMBER] and 2 * _usual_unit(rows, place)[1] <= counts[best]:
-        return c.WORD
-    if counts[best] and counts[best] + counts[c.CENSORED] >= counts[c.WORD] + counts[c.GARBLED] // 2:
-        return best
-    if counts[c.WORD] or counts[c.GARBLED]:
-        return c.WORD
-    return c.NUMBER if counts[c.CENSORED] else c.BLANK
-
-
-def _usual_unit(rows: Sequence[Row], place: int) -> tuple[str, int]:
-    units = Counter(split_quantity(tidy(row.text(place)))[1] for row in rows if row.at(place) == c.QUANTITY)
-    return units.most_common(1)[0]
-
-
 def learn(names: dict[int, str], rows: Sequence[Row], options: Options, whole: bool) -> tuple[list[Field], list[str]]:
     """The fields of a table, and remarks on any reading that is not plain. `whole` says that these are all its rows."""
-    shapes = {place: shape_of_column(rows, place) for place in names}
+    shapes = {place: shape_of_field(rows, place, name) for place, name in names.items()}
     texts = {place: _value_texts(rows, place) if shapes[place] in _KINDS else [] for place in names}
     marks = {place: _marks(texts[place]) for place in names if _KINDS.get(shapes[place]) == "number"}
     orders = {place: _orders(texts[place]) for place in names if shapes[place] == c.DATE}
@@ -137,13 +126,27 @@ def learn(names: dict[int, str], rows: Sequence[Row], options: Options, whole: b
         shape, example = shapes[place], next(iter(texts[place]), "")
         # An empty column is of no use, but one that is only empty so far may well be.
         kind = _KINDS.get(shape, "number" if shape == c.BLANK and not whole else "text")
-        unit = _usual_unit(rows, place)[0] if shape == c.QUANTITY else split_unit(name)[1]
+        unit = usual_unit(rows, place)[0] if shape == c.QUANTITY else split_unit(name)[1]
         decimal = options.decimal or _commonest(marks.get(place)) or usual_mark
         order = options.dates or _commonest(orders.get(place)) or usual_order
         order = order or ("dmy" if _DOTTED_DATE.match(example) else None)
         minutes_first = bool(_MINUTES_FIRST.search(unit) or _MINUTES_FIRST.search(name))
+        if kind == "date":
+            doubt = not options.dates and _year_may_lead(texts[place], order)
+        else:
+            doubt = not decimal and _point_may_group(texts[place])
         field = Field(
-            name, place, kind, decimal, order, unit, minutes_first, options.missing, frozenset(sentinels), example
+            name,
+            place,
+            kind,
+            decimal,
+            order,
+            unit,
+            minutes_first,
+            options.missing,
+            frozenset(sentinels),
+            example,
+            doubt,
         )
         fields.append(field)
         remarks += _remarks(field, texts[place], shape)
@@ -165,6 +168,22 @@ def _marks(texts: Iterable[str]) -> Counter[str]:
             possible = [mark for mark in ".," if to_number(text, mark) is not None]
             votes.update(possible if len(possible) == 1 else ())
     return votes
+
+
+def _point_may_group(texts: Sequence[str]) -> bool:
+    """As in 900, 1.200, 12.000. A column of 1.125 and 2 gives no cause to ask."""
+    return any("." in text for text in texts) and any(len(text) == 3 and text.isdigit() for text in texts)
+
+
+def _year_may_lead(texts: Sequence[str], order: str | None) -> bool:
+    """Read with the year last, 24-03-01 and 24-03-15 lie 14 years apart."""
+    if not all(map(_SHORT_DATE.match, texts)):
+        return False
+    spans = []
+    for each in ("ymd", order or "dmy"):
+        dates = [date for text in texts if (date := to_date(tidy(text), each))]
+        spans.append(max(dates) - min(dates) if len(dates) == len(texts) > 0 else dt.timedelta.max)
+    return spans[0] < spans[1] / _FAR_SHORTER
 
 
 def _orders(texts: Iterable[str]) -> Counter[str]:
@@ -190,7 +209,7 @@ def _remarks(field: Field, texts: list[str], shape: str) -> list[str]:
     if shape == c.QUANTITY:
         remarks.append(f"{field.name!r} in {field.unit}")
     if field.kind == "date" and field.order and _OPEN_DATE.match(field.example):
-        remarks.append("dates with the day first" if field.order == "dmy" else "dates with the month first")
+        remarks.append(f"dates with the {_FIRST[field.order]} first")
     if field.kind == "duration" and re.fullmatch(r"\d+:\d\d", field.example):
         remarks.append(f"{field.name!r} as {'minutes:seconds' if field.minutes_first else 'hours:minutes'}")
     return remarks

@@ -1,24 +1,18 @@
 """Which of the rows above the measurements names the columns, and what the names are."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from slopewise.files import cells as c
 from slopewise.files.cells import Row
-from slopewise.files.roles import COMMENT, Pattern
+from slopewise.files.roles import Pattern
+from slopewise.files.words import COMMENT, UNIT
 from slopewise.table import Column, matches, split_unit
 
-_SYMBOL = (
-    r"(?:[pnuµμmcdhkMG]?(?:m|s|g|l|L|V|A|N|J|W|K|M|Hz|Pa|bar|mol|eV|Ω|[oO]hms?|cal)"
-    r"|[mµμnp][FTHCS]|°\s?[CF]?|deg ?[CF]?|%"
-    r"|(?i:sec|min|h|hrs?|rad|rpm|pp[mb]|db|psi|atm|a\.?u\.?|cps|lbs?|ft|in"
-    r"|(?:second|minute|hour|day|volt|amp|count|gram|newton|joule|degree|(?:centi|milli)?met(?:er|re))s?)"
-    r"|C|1|-)(?:\^?-?\d|[²³]|⁻[¹²³])?"
-)
-_UNIT = re.compile(rf"\(.*\)|\[.*\]|{_SYMBOL}(?:[/·* ]{_SYMBOL}){{0,4}}")
+_FAR = 10  # times the range of a column: a first measurement may well be an outlier
 _BRACKETS = str.maketrans("（）［］", "()[]")
 
 
@@ -49,21 +43,63 @@ def covers(row: Row, pattern: Pattern) -> bool:
         return False
     if all(row.at(place) == c.MISSING for place in named) or (len(named) > 1 and len({texts[p] for p in named}) == 1):
         return False
+    if any(row.at(place) == c.GARBLED for place in named) and not any(map(str.isalpha, "".join(texts.values()))):
+        return False
     return 2 * len(named) > len(places) or named == places[1:]
 
 
-def find_header(above: Sequence[Row], pattern: Pattern, wanted: Sequence[str]) -> tuple[Header | None, list[Row]]:
-    """The header among the rows `above` the first sound row, and the damaged measurements between the two."""
+def numbers_as_names(row: Row, below: Sequence[Row], pattern: Pattern, wanted: Sequence[str]) -> bool:
+    """Whether a first row such as `Sample, 340, 405` is no measurement: the caller says so, or it is unlike them."""
+    if named_in(row, pattern, [name for name in wanted if c.shape_of(name) == c.NUMBER]):
+        return True
+    first, below = pattern.span.start, [other for other in below if pattern.is_data(other)]
+    places = [place for place in pattern.values if place != first]
+    corner = row.at(first) == c.BLANK and all(other.at(first) != c.BLANK for other in below)
+    # With fewer rows than columns, a labelled row of numbers is a series.
+    if len(places) < 2 or len(below) < (2 if corner else max(len(places), 3)):
+        return False
+    if not (corner or row.at(first) == c.WORD) or any(row.at(place) != c.NUMBER for place in places):
+        return False
+    names = [row.roughly(place) for place in places]
+    steps = {later - earlier for earlier, later in pairwise(names)}
+    if min(steps) <= 0 or (not corner and any(name % 1 for name in names)):
+        return False
+    if corner and steps == {1} and (names[0] in (0, 1) or _is_year(names[0])):
+        return True
+    columns = ([other.roughly(place) for other in below if other.at(place) == c.NUMBER] for place in places)
+    return all(_is_unlike(name, column, corner) for name, column in zip(names, columns, strict=True))
+
+
+def _is_year(number: float) -> bool:
+    return 1800 <= number <= 2200
+
+
+def _is_unlike(number: float, column: Sequence[float], corner: bool) -> bool:
+    if not column:
+        return True
+    low, high = min(column), max(column)
+    whole_among_fractions = number % 1 == 0 and 2 * sum(value % 1 != 0 for value in column) > len(column)
+    far = max(low - number, number - high) > (high - low) * (1 if corner or _is_year(number) else _FAR)
+    return (far or whole_among_fractions) if corner else far and (whole_among_fractions or _is_year(number))
+
+
+def find_header(
+    above: Sequence[Row], start: int, pattern: Pattern, wanted: Sequence[str]
+) -> tuple[Header | None, list[Row]]:
+    """The header among the rows `above` the first sound one, number `start`, and the damaged measurements between."""
     possible = [i for i, row in enumerate(above) if covers(row, pattern)]
     if not possible:
-        start = len(above)
-        while start and not pattern.has_word(above[start - 1]) and pattern.filled(above[start - 1]) > 1:
-            start -= 1
-        return None, list(above[start:])
+        at = len(above)
+        while at and not pattern.has_word(above[at - 1]) and pattern.filled(above[at - 1]) > 1:
+            at -= 1
+        return None, list(above[at:])
     at = max(reversed(possible), key=lambda i: named_in(above[i], pattern, wanted))
     if not named_in(above[at], pattern, wanted):
-        while at - 1 in possible and _belongs_under(above[at], above[at - 1], pattern):
+        adjoins = start - above[at].number == len(above) - at
+        while at - 1 in possible and _belongs_under(above[at], above[at - 1], pattern, adjoins):
             at -= 1
+        if (len(above) > 1 or not adjoins) and pattern.filled(above[at]) == 2 and pattern.has_value(above[at]):
+            return None, []  # the last of the settings
     names, below = above[at], above[at + 1 :]
     damaged = [row for row in below if not pattern.is_comment(row) and not _is_units(row, pattern)]
     damaged = [row for row in damaged if pattern.has_value(row) or not pattern.has_word(row)]
@@ -72,19 +108,19 @@ def find_header(above: Sequence[Row], pattern: Pattern, wanted: Sequence[str]) -
     return Header(names, units, groups), damaged
 
 
-def _belongs_under(row: Row, upper: Row, pattern: Pattern) -> bool:
-    """Whether `row` is the units, or a damaged first measurement, of a header `upper`."""
+def _belongs_under(row: Row, upper: Row, pattern: Pattern, adjoins: bool) -> bool:
+    """Whether `row` is the units of a header `upper`, or else a damaged measurement, which `adjoins` the others."""
     if pattern.has_value(upper) or any(upper.at(place) == c.BLANK for place in pattern.values):
         return False
     if upper.text(pattern.span.start).endswith((":", "=")):
         return False
-    damaged = pattern.has_value(row) or not pattern.has_word(row)
+    damaged = (adjoins and pattern.has_value(row)) or not pattern.has_word(row)
     return _is_units(row, pattern) or (damaged and row.number == upper.number + 1)
 
 
 def _is_units(row: Row, pattern: Pattern) -> bool:
     texts = [text for place, text in _texts(row, pattern.span).items() if text and place in pattern.values]
-    units = [text for text in texts if _UNIT.fullmatch(text)]
+    units = [text for text in texts if UNIT.fullmatch(text)]
     return 2 * len(units) > len(texts) and any(c.shape_of(text) not in (c.NUMBER, c.MISSING) for text in units)
 
 
@@ -93,7 +129,12 @@ def _texts(row: Row | None, span: range) -> dict[int, str]:
     if marker := COMMENT.match(first := texts[span.start]):
         is_name = first.startswith(("# of", "%")) and not first.startswith("% ")
         texts[span.start] = first if is_name else first[marker.end() :] or first
-    return {place: unicodedata.normalize("NFC", text).translate(_BRACKETS) for place, text in texts.items()}
+    return {place: _plain(text) for place, text in texts.items()}
+
+
+def _plain(name: str) -> str:
+    name = name[1:-1] if len(name) > 2 and name[0] == name[-1] == "'" else name.removesuffix(":").rstrip() or name
+    return unicodedata.normalize("NFC", name).translate(_BRACKETS)
 
 
 def names_of(header: Header | None, span: range) -> dict[int, str]:
@@ -108,7 +149,9 @@ def names_of(header: Header | None, span: range) -> dict[int, str]:
         unit_below = units[place][1:-1] if units[place].startswith(("(", "[")) else units[place]
         if name and uses[name] > 1 and sum(map(bool, groups.values())) > 1:
             name = f"{bare} {group}".strip() + f" ({unit})" * bool(unit)
-        names[place] = f"{name} ({unit_below})" if name and not unit and unit_below.strip("-") else name
+        names[place] = (
+            f"{name} ({unit_below})" if name and not unit and unit_below.strip("-") not in ("", name) else name
+        )
     return names
 
 

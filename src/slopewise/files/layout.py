@@ -15,11 +15,11 @@ from slopewise.files import cells as c
 from slopewise.files.cells import Cell, Row, row_of
 from slopewise.files.choose import choose, runs_along_rows
 from slopewise.files.fields import BadCell, Field, learn
+from slopewise.files.footer import body_length, ends_like_a_total
 from slopewise.files.header import distinct
 from slopewise.files.locate import Found, Grid, locate
 from slopewise.files.options import OPEN_END, Area, Options, letters, option
 from slopewise.files.reader import Chunk, numbered
-from slopewise.files.roles import body_length
 from slopewise.table import Column, listed
 
 if TYPE_CHECKING:
@@ -50,12 +50,17 @@ class Layout:
         left = options.area.left if options.area and not self.turned else 0
         self.fields, self.remarks = learn(distinct(names, left), sound, options, whole=not self.open_ended)
         self.columns = tuple(Column(field.name, field.kind, field.place - left + 1) for field in self.fields)
+        if sound and not self.open_ended and ends_like_a_total(sound, self.pattern):
+            last = sound[-1].number
+            doubt = f"{self.noun} {last} equals the sum or mean of the others (drop it with {option('exclude', last)})"
+            self.remarks += [doubt] * (last not in self.exclude)
         if beside := _beside(table, names) if not options.area else None:
             self.left_out.append(f"the cells beside it in {beside}")
         others = dict.fromkeys(other.grid.sheet for other in tables if other.grid.sheet != self.sheet)
         self.left_out += [f"sheet {sheet!r}" for sheet in others]
         self.spaced = separator == " "
         self.width = 0 if separator is None or (options.area and not self.spaced) else _width(table, separator)
+        self.unnamed = _split_number(table, self.width) if separator == "," else None
 
     def select(self, names: Sequence[str]) -> list[Field]:
         by_name = {field.name: field for field in self.fields}
@@ -112,7 +117,8 @@ class Layout:
         count = len(row.cells)
         if count == self.width or row.number in self.exclude or not self.pattern.has_value(row):
             return
-        if row.at(self.fields[-1].place + 1) == c.NUMBER if count > self.width else self.spaced:
+        beyond = self.unnamed or self.fields[-1].place + 1
+        if row.at(beyond) == c.NUMBER if count > self.width else self.spaced:
             cause = (
                 "Mark each empty cell with NA"
                 if count < self.width
@@ -185,6 +191,13 @@ def _width(table: Found, separator: str) -> int:
         return usual
     named = len(table.header.names.cells)
     return named if separator == "," else max(named, usual)
+
+
+def _split_number(table: Found, width: int) -> int | None:
+    """The first column past the header, if it may hold the digits after a decimal comma."""
+    past = [row.text(width) for row in table.body if len(row.cells) > width]
+    pointed = past and any("." in row.text(place) for row in table.body for place in table.pattern.values)
+    return width if table.header and width and past and not pointed and all(map(str.isdigit, past)) else None
 
 
 def _surroundings(table: Found, noun: str) -> list[str]:

@@ -29,7 +29,8 @@ class Block(NamedTuple):
 
 def encoding_of(source: Source) -> str:
     sample = source.start(ENCODING_SAMPLE)
-    if sample.isascii() and b"\0" not in sample:  # nothing to detect, and loading chardet takes longer than a fit
+    # Nothing to detect, and loading chardet takes longer than a fit. Loggers pad the end with zeros.
+    if sample.isascii() and b"\0" not in sample.rstrip(b"\0"):
         return "utf-8"
     import chardet
 
@@ -40,6 +41,13 @@ def encoding_of(source: Source) -> str:
             "or name its encoding with --encoding."
         )
     return codecs.lookup(encoding).name
+
+
+def is_ended(source: Source) -> bool:
+    """Whether the last line has its line end. Gzip keeps a check of its own."""
+    with source.open(unzip=False) as stream:
+        stream.seek(max(source.size - 4, 0))
+        return source.zipped or stream.read().rstrip(b"\0\x1a").endswith((b"\n", b"\r"))
 
 
 def is_wide(encoding: str) -> bool:

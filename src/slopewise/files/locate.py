@@ -12,9 +12,10 @@ from itertools import groupby, zip_longest
 
 from slopewise.files import cells as c
 from slopewise.files.cells import Row
-from slopewise.files.header import Header, covers, find_header, named_in, names_of
+from slopewise.files.footer import body_length, subtotals_in, without_inner_footers
+from slopewise.files.header import Header, covers, find_header, named_in, names_of, numbers_as_names
 from slopewise.files.options import OPEN_END, Area, Options
-from slopewise.files.roles import Pattern, body_length, pattern_of, subtotals_in, without_inner_footers
+from slopewise.files.roles import Pattern, pattern_of
 
 MOST_SEEDS = 60  # the runs after these are shorter still, and are the odd numbers of a preamble
 FEW_ROWS = 3
@@ -60,7 +61,7 @@ def locate(grid: Grid, options: Options) -> list[Found]:
             found += _grow(grid, place, run, [table.area for table in found], options.wanted)
             if (tried := tried + 1) == MOST_SEEDS:
                 break
-    return sorted(found, key=lambda table: table.area)
+    return sorted(found, key=lambda table: (table.area.top, table.area.left)) or _of_text(grid)
 
 
 def _runs(rows: Sequence[Row]) -> Iterator[tuple[int, list[Row]]]:
@@ -153,19 +154,35 @@ def _divides(between: list[Row], above: list[Row], body: list[Row], pattern: Pat
 def _table(
     grid: Grid, pattern: Pattern, above: list[Row], rows: list[Row], wanted: Sequence[str], is_last: bool
 ) -> Found | None:
-    header, damaged = find_header(above, pattern, wanted)
-    if header is None and len(rows) > 1 and _numbers_as_names(rows[0], pattern, wanted):
-        header, damaged, rows = Header(rows[0]), [], rows[1:]
+    header, damaged = find_header(above, rows[0].number, pattern, wanted)
+    if header is None and len(rows) > 1 and numbers_as_names(rows[0], rows[1:], pattern, wanted):
+        header, damaged, above, rows = Header(rows[0]), [], [*above, rows[0]], rows[1:]
+    open_ended = is_last and not grid.whole
+    if header is None and not open_ended and all(row.at(pattern.span.start) == c.WORD for row in rows):
+        damaged, rows = [], _without_settings(rows, pattern)
+        if len(pattern.values) > len(rows) > 1:  # series along rows, of which one may be called "mean"
+            return Found(grid, pattern, None, names_of(None, pattern.span), rows, False)
     repeats = frozenset(pattern.key(row) for row in above if row not in damaged)
     pattern = replace(pattern, repeats=repeats, subtotals=subtotals_in(rows, pattern))
-    open_ended = is_last and not grid.whole
     body = damaged + without_inner_footers(rows if open_ended else rows[: body_length(rows, pattern)], pattern)
     return Found(grid, pattern, header, names_of(header, pattern.span), body, open_ended) if body else None
 
 
-def _numbers_as_names(row: Row, pattern: Pattern, wanted: Sequence[str]) -> bool:
-    """`Sample, 340, 405` looks like a measurement, until the caller asks for column 340."""
-    return named_in(row, pattern, [name for name in wanted if c.shape_of(name) == c.NUMBER]) > 0
+def _without_settings(rows: list[Row], pattern: Pattern) -> list[Row]:
+    """Among labelled rows with no header, those at either end that hold only a value or two are settings."""
+    counts = [sum(row.at(place) in c.VALUES for place in pattern.values) for row in rows]
+    full = [i for i, count in enumerate(counts) if count > 2 or 2 * count >= len(pattern.values)]
+    return rows[full[0] : full[-1] + 1] if full else rows
+
+
+def _of_text(grid: Grid) -> list[Found]:
+    """A table with no values at all, if the file is nothing else."""
+    widths = {len(row.cells) for row in grid.rows}
+    if len(grid.rows) <= FEW_ROWS or len(widths) > 1 or min(widths) < 2 or set(grid.rows[0].shape) != {c.WORD}:
+        return []
+    span, header = range(min(widths)), Header(grid.rows[0])
+    pattern = Pattern(span, dict.fromkeys(span, c.WORD + c.GARBLED + c.MISSING), 0, hashes=True)
+    return [Found(grid, pattern, header, names_of(header, span), grid.rows[1:], not grid.whole)]
 
 
 def _within(grid: Grid, area: Area, wanted: Sequence[str]) -> list[Found]:
@@ -182,5 +199,5 @@ def _within(grid: Grid, area: Area, wanted: Sequence[str]) -> list[Found]:
     rows = [row for row in inside if not pattern.is_blank(row)]
     start = next(i for i, row in enumerate([*rows, None]) if row is None or pattern.is_data(row))
     over = [row for row in grid.rows if row.number == area.top - 1 and not pattern.has_value(row)]
-    table = _table(grid, pattern, rows[:start] or over, rows[start:], wanted, True)
+    table = _table(grid, pattern, rows[:start] or over, rows[start:], wanted, True) if rows[start:] else None
     return [table] if table else []

@@ -53,8 +53,8 @@ def checked(reading: Reading, wanted: Sequence[str], exclude: Collection[int]) -
     decimal, encoding, dates = reading.get("decimal"), reading.get("encoding"), reading.get("dates")
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal is {decimal!r}. Give '.' or ','.")
-    if dates not in (None, "dmy", "mdy"):
-        raise InputError(f"dates is {dates!r}. Give 'dmy' for day first or 'mdy' for month first.")
+    if dates not in (None, "dmy", "mdy", "ymd"):
+        raise InputError(f"dates is {dates!r}. Give 'dmy', 'mdy' or 'ymd' for the day, month or year first.")
     if encoding is not None:
         try:
             "".encode(encoding)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -12,11 +13,11 @@ import numpy as np
 from slopewise.errors import InputError
 from slopewise.files import lines
 from slopewise.files.cells import Row
-from slopewise.files.dialect import sniff
+from slopewise.files.dialect import sniff, with_row_names
 from slopewise.files.fields import Field
 from slopewise.files.layout import Layout
 from slopewise.files.locate import FEW_ROWS, Found, Grid, locate
-from slopewise.files.options import OPEN_END, Options
+from slopewise.files.options import OPEN_END, Options, option
 from slopewise.files.reader import PART_BYTES, Chunk, Part, numbered, polars_has_threads
 from slopewise.files.source import Source
 
@@ -32,6 +33,9 @@ FOOTER_LINES = 200
 BLOCKS_AHEAD = 2
 GZIP_RATIO = 4  # digits pack to about 40%; guessing high only makes a file stream that could have been loaded
 _LINE_BY_LINE_BYTES = 1 << 20
+_MARKUP = re.compile(
+    r'\s*(?:(<(?:\?xml|!doctype|html|table)\b)|(?:\[\s*)?\{\s*"[^"\n]*"\s*:(?!.*\}\s*\n\s*[^\s{}\]]))', re.I
+)
 
 
 class TextReader:
@@ -46,8 +50,12 @@ class TextReader:
         for least in SAMPLES:
             sample, whole = self._sample(skipped, *least)
             text = sample.decode(errors="replace")
+            if not area and (markup := _MARKUP.match(text)):
+                kind = "HTML or XML" if markup[1] else "JSON"
+                raise InputError(f"{source.name} is {kind}, not a table. Save the data as CSV or xlsx.")
             self.dialect = sniff(text, options.decimal)
-            tables = locate(Grid(self._rows(sample, skipped + 1), whole), options)
+            rows = with_row_names(self._rows(sample, skipped + 1), text, self.dialect.separator)
+            tables = locate(Grid(rows, whole), options)
             if whole or len(sample) >= MOST_SAMPLED or _settled(tables):
                 break
         if whole and not area and not text.strip():
@@ -58,6 +66,8 @@ class TextReader:
             self.layout.remarks.append(f"encoding {self.encoding}")
         if not whole and not self.layout.open_ended:
             self.layout.left_out.append(f"all after line {self.sampled}")
+        if whole and not self.layout.turned:
+            self._check_end(self.layout.head, self.sampled)
         self.estimated_rows = len(self.layout.head)
         if self.layout.open_ended:
             size = source.size * (GZIP_RATIO if source.zipped else 1)
@@ -85,6 +95,17 @@ class TextReader:
             if enough and size > WHOLE_BYTES + sum(map(len, pieces[:enough])):
                 return b"".join(pieces[:enough]), False
         return b"".join(pieces), True
+
+    def _check_end(self, rows: Sequence[Row], last_line: int) -> None:
+        """A last line with no line end and fewer cells than any other was cut off, perhaps inside a number."""
+        if len(rows) < 3 or rows[-1].number != last_line or last_line in self.layout.exclude or self.bottom != OPEN_END:
+            return
+        cells = len(rows[-1].cells)
+        if all(len(row.cells) > cells for row in rows[:-1]) and not lines.is_ended(self.source):
+            raise InputError(
+                f"{self.source.name}, line {last_line}: the file stops in the middle of a row. It is truncated: "
+                f"copy it again, or leave that row out with {option('exclude', last_line)}."
+            )
 
     def _rows(self, data: bytes, first: int) -> list[Row]:
         return list(self.dialect.rows(data.decode(errors="replace"), first, self.source.name, self.missing))
@@ -128,7 +149,9 @@ class TextReader:
                 yield self._mended(data, line, parsed, fields)
             line += lines.count(data) if parsed is None else parsed.frame.height
         if tail:
-            yield self.layout.read(self.layout.without_footer(self._rows(tail[0], line)), fields)
+            rows = self.layout.without_footer(self._rows(tail[0], line))
+            self._check_end(rows, line + lines.count(tail[0]) - 1)
+            yield self.layout.read(rows, fields)
 
     def _parsed(self, blocks: Iterable[bytes], fields: Sequence[Field]) -> Iterator[tuple[bytes, Parsed | None]]:
         if not polars_has_threads() or self.layout.pattern.subtotals:

@@ -19,6 +19,7 @@ ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 SAMPLED_CELLS = 50_000
 FOOTER_ROWS = 200
 CHUNK_CELLS = 200_000
+Merge = tuple[tuple[int, int], tuple[int, int]]
 
 
 class WorkbookReader:
@@ -29,7 +30,9 @@ class WorkbookReader:
         first = max(area.top - 2, 0) if area else 0  # the names may stand just above the area
         tables: list[Found] = []
         rest = {}
-        for name, rows in _sheets(source, options.sheet):
+        merged = {}
+        for name, rows, merges in _sheets(source, options.sheet):
+            merged[name] = _fill_down(rows, merges)
             filled = [
                 (n, cells) for n, cells in enumerate(rows[first : area and area.bottom], first + 1) if _any(cells)
             ]
@@ -39,6 +42,8 @@ class WorkbookReader:
             rest[name] = filled[size:]
         self.layout = Layout(tables, options, source.name)
         self.layout.remarks += remarks
+        if any(row > self.layout.head[0].number for row in merged[self.layout.sheet]):
+            self.layout.remarks.append("merged cells count on each of their rows")
         self.rest = rest[self.layout.sheet] if self.layout.open_ended else []
         if rest[self.layout.sheet] and not self.rest:
             self.layout.left_out.append(f"all from row {rest[self.layout.sheet][0][0]} on")
@@ -64,6 +69,19 @@ class WorkbookReader:
         return [partial(self.chunks, names)]
 
 
+def _fill_down(rows: list[list[Any]], merges: Sequence[Merge]) -> set[int]:
+    """Repeat a cell that is merged down a column, as a group's name often is. Returns the rows that were filled."""
+    filled = set()
+    for (top, left), (bottom, right) in merges:
+        if left == right and top < len(rows) and left < len(rows[top]) and rows[top][left] != "":
+            for index in range(top + 1, min(bottom + 1, len(rows))):
+                if rows[index][left] != "":
+                    break
+                rows[index][left] = rows[top][left]
+                filled.add(index + 1)
+    return filled
+
+
 def _any(cells: list[Any]) -> bool:
     return cells.count("") < len(cells)
 
@@ -82,8 +100,8 @@ def _cell(value: Any) -> Cell:
     return dt.datetime.combine(value, dt.time())
 
 
-def _sheets(source: Source, choice: str | int | None) -> list[tuple[str, list[list[Any]]]]:
-    """The chosen sheet, or else every visible one, as rows from A1."""
+def _sheets(source: Source, choice: str | int | None) -> list[tuple[str, list[list[Any]], list[Merge]]]:
+    """The chosen sheet, or else every visible one, as rows from A1 and the corners of its merged cells."""
     import python_calamine as calamine
 
     try:
@@ -93,8 +111,8 @@ def _sheets(source: Source, choice: str | int | None) -> list[tuple[str, list[li
             if choice is not None:
                 names = [_named([sheet.name for sheet in sheets], choice, source)]
             return [
-                (name, book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
-                for name in names
+                (sheet.name, sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or [])
+                for sheet in map(book.get_sheet_by_name, names)
             ]
     except calamine.PasswordError:
         raise InputError(f"{source.name} is protected by a password. Save a copy without one.") from None
