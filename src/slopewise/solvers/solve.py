@@ -19,10 +19,15 @@ def solve(problem: Problem) -> Solution:
         solution = reweighted(problem, _least_squares)
     else:
         solution = _least_squares(problem)
+    check_determined(problem, solution)
+    return solution
+
+
+def check_determined(problem: Problem, solution: Solution) -> None:
+    """Refuse a solution that is undetermined for want of rows, or of different values of x."""
     if solution.undetermined:
         _check_count(problem)
         check_spread(problem)
-    return solution
 
 
 def _least_squares(problem: Problem) -> Solution:

@@ -15,7 +15,8 @@ Stop = Literal["converged", "step_limit", "diverged", "stuck", "interrupted"]
 
 _SPARE = 100  # a smooth descent goes this much nearer than it must, and rounding is allowed this much more
 _BLOWN = 1e6  # times the first cost: far above the overshoot of any stable rate
-_SHOWN = 3  # steps of a blow-up that are kept, so that it can be seen
+_SHOWN = 3  # steps that are kept whole; a blow-up is also given this many, so that it can be seen
+_STILL = 1e-14  # a relative change of the cost that is only its rounding
 _PROOF = 10  # steps after which a rate known to be unstable has had its chance
 
 
@@ -34,6 +35,8 @@ class Run(NamedTuple):
     stop: Stop
     rate: Any
     """The rate of the first step."""
+    opening: list[Point]
+    """The first few points, whole."""
 
     @property
     def status(self) -> str:
@@ -55,7 +58,7 @@ def run(landscape: Landscape, rule: Rule, start: Point, steps: int | None, stabl
     steps = rule.default_steps if steps is None else steps
     pilot = Textbook(landscape, rule) if rule.given else Steered(landscape, rule, start)
     watch = _Watch(rule, start, goal, stable_rate)
-    point, trail = start, [(start.theta, start.cost)]
+    point, trail, opening = start, [(start.theta, start.cost)], [start]
     rate = rule.rate if rule.given else rule.pick(start, pilot.frame)
     stop: Stop | None = "converged" if watch.arrived(start) else None
     try:
@@ -67,11 +70,13 @@ def run(landscape: Landscape, rule: Rule, start: Point, steps: int | None, stabl
                     break
                 stop, point = watch.judge(point, after, len(trail)), after
                 trail.append((after.theta, after.cost))
+                if len(opening) < _SHOWN:
+                    opening.append(after)
                 advance(1)
     except KeyboardInterrupt:
         stop = "interrupted"
     thetas, costs = map(np.array, zip(*trail, strict=True))
-    return Run(thetas, costs, point.gap, goal.threshold, watch.verdict(stop, point), rate)
+    return Run(thetas, costs, point.gap, goal.threshold, watch.verdict(stop, point), rate, opening)
 
 
 class _Watch:
@@ -91,14 +96,14 @@ class _Watch:
     def judge(self, before: Point, after: Point, step: int) -> Stop | None:
         if self.arrived(after):
             return "converged"
-        if self.can_blow and after.cost > self.first:
-            if (step >= _SHOWN and after.cost > _BLOWN * self.first) or (step >= _PROOF and self.unstable):
-                return "diverged"
+        hopeless = (step >= _SHOWN and self._blown(after)) or (step >= _PROOF and self.unstable)
+        if hopeless and after.cost > self.first:
+            return "diverged"
         self.lowest = min(self.lowest, after.cost)
         if self.rule.tolerance is None or (self.rule.given and not self.rule.probes):
             return None
-        still = abs(after.cost - before.cost) <= 1e-13 * before.cost and not after.gap < 0.999 * before.gap
-        self.idle = self.idle + 1 if still else 0
+        closing = after.gap > self.goal.threshold and after.gap < 0.999 * before.gap
+        self.idle = 0 if closing or abs(after.cost - before.cost) > _STILL * before.cost else self.idle + 1
         return "stuck" if self.idle >= self.patience else None
 
     def verdict(self, stop: Stop | None, last: Point) -> Stop:
@@ -106,5 +111,7 @@ class _Watch:
             return stop
         if last.gap <= self.goal.threshold and self.rule.tolerance is not None:
             return "converged"
-        blown = self.can_blow and last.cost > _BLOWN * self.first
-        return "diverged" if blown or (self.unstable and last.cost > self.lowest) else stop or "step_limit"
+        return "diverged" if self._blown(last) or (self.unstable and last.cost > self.lowest) else stop or "step_limit"
+
+    def _blown(self, point: Point) -> bool:
+        return self.can_blow and point.cost > _BLOWN * self.first

@@ -60,6 +60,9 @@ class Quadratic(Squares):
     def to_params(self, thetas: Array) -> Array:
         return self._basis.to_params(self._lift @ thetas.T).T if self.shifted else thetas
 
+    def gradient(self, point: Point) -> Array:
+        return -(point.downhill @ self._centring if self.shifted else point.downhill)
+
     def values(self, x: Columns, theta: Array, n: int) -> Array:
         return self._basis.values(x, self._lift @ theta, n)
 

@@ -38,12 +38,22 @@ class Squares(Landscape):
         self.standard_error = best.norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
         self.lowest = best.norm**2 / (2 * n) if best else 0.0
 
+    def stable_rate(self, start: Array) -> float:
+        """2 over the top eigenvalue of the curvature. Above it, each batch step overshoots by more than it mends."""
+        bowl = self.bowl(start)
+        top = float(np.linalg.norm(bowl, 2)) if bowl.size else 0.0
+        return 2 / top / top if top else math.inf
+
     def from_params(self, params: Array) -> Array:
         return params
 
     def to_params(self, thetas: Array) -> Array:
         """One row a point."""
         return thetas
+
+    def gradient(self, point: Point) -> Array:
+        """Of the cost, along the model's own parameters."""
+        return -point.downhill
 
     @abstractmethod
     def values(self, x: Columns, theta: Array, n: int) -> Array: ...

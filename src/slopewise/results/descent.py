@@ -1,0 +1,228 @@
+"""The path of a descent, and how far it ended from the exact fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from slopewise.data.layout import Layout
+from slopewise.errors import InputError
+from slopewise.problem import Problem
+from slopewise.report.document import Chart, Document
+from slopewise.results import descent_chart, descent_report
+from slopewise.results.fit import FORMAT, Fit
+from slopewise.results.frames import frame_writers
+from slopewise.results.result import Note, Result, Writer, data_notes, frozen, input_files, strict
+from slopewise.solvers.descent.driver import Run
+from slopewise.solvers.descent.rules import RULES, Rule
+from slopewise.solvers.descent.squares import Squares
+from slopewise.table import Array, listed
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class CostGrid(NamedTuple):
+    """`costs[i, j]` is the cost at `second[i]` and `first[j]`, as contour plots take it."""
+
+    first: Array
+    second: Array
+    costs: Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Descent(Result):
+    """Every step from the start, and a verdict on the last. Print it for the report."""
+
+    problem: Problem
+    method: str
+    textbook: bool
+    """Whether the rate was given, so that the steps are in the data's own units."""
+    landscape: Squares
+    start: Array
+    run: Run
+    max_stable_rate: float
+    """The largest rate, in the data's own units, at which `batch` settles on the minimum."""
+    exact: Fit | None
+    """What `fit` gives, or None if the data cannot determine a fit."""
+    valley: Fit | None = None
+    """The minimum that the descent was heading for, if that is a worse one than `exact`."""
+    contours: tuple[str, ...] = ()
+    """The parameters whose cost contours are drawn. The first two, if empty."""
+
+    @property
+    def model(self) -> str:
+        return self.problem.model.name
+
+    @property
+    def origin(self) -> float:
+        """The x about which an exponential is written."""
+        return self.problem.model.origin
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.problem.model.params
+
+    @property
+    def params(self) -> dict[str, float]:
+        return dict(zip(self.names, self.path[-1].tolist(), strict=True))
+
+    @property
+    def status(self) -> str:
+        """`converged` only near the minimum; `diverged`; or `step_limit`, for every other end."""
+        return self.run.status
+
+    @cached_property
+    def path(self) -> Array:
+        """One row a step, the start first, with columns in the order of `params`."""
+        path = np.array(self.landscape.to_params(self.run.thetas))
+        path[0] = self.start
+        return frozen(path)
+
+    @property
+    def costs(self) -> Array:
+        """One for each row of `path`."""
+        return frozen(self.run.costs)
+
+    @property
+    def steps(self) -> int:
+        return len(self.run.costs) - 1
+
+    @property
+    def rate(self) -> Any:
+        """As given or, if it was chosen, that of the first step on the scaled problem."""
+        rate = self.run.rate
+        return dict(zip(self.names, rate.tolist(), strict=True)) if isinstance(rate, np.ndarray) else rate
+
+    @property
+    def distance(self) -> float:
+        """From the exact fit, in standard errors: no parameter is further off. NaN if the data have no scatter."""
+        land = self.landscape
+        return self.run.gap / land.standard_error if land.standard_error > land.rounding else math.nan
+
+    @property
+    def on_exact(self) -> bool:
+        """Whether it converged, and on the same parameter values as `exact`."""
+        if self.exact is None or self.status != "converged":
+            return False
+        best, errors = self.exact.params, self.exact.stderr
+        return all(abs(v - best[k]) <= errors[k] + 1e-6 * abs(best[k]) for k, v in self.params.items())
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The step, each parameter and the cost. A name that a parameter has taken gets an underscore."""
+        import polars as pl
+
+        columns = {self._unused("step"): np.arange(len(self.path)), **dict(zip(self.names, self.path.T, strict=True))}
+        return pl.DataFrame(columns | {self._unused("cost"): self.costs})
+
+    @property
+    def cautions(self) -> tuple[Note, ...]:
+        """The notes that make part of the answer meaningless."""
+        return descent_report.cautions(self)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return (*self.cautions, *descent_report.remarks(self), *data_notes(self.problem.data))
+
+    def predict(self, x: Any) -> Any:
+        """The value at one x or many, with the parameters that the descent ended on."""
+        return self.curve_at(-1, x)
+
+    def curve_at(self, step: int, x: Any) -> Any:
+        """`predict`, with the parameters after `step` steps. Step 0 is the start, and -1 the end."""
+        if not isinstance(step, int | np.integer) or not -self.steps - 1 <= step <= self.steps:
+            raise InputError(f"There is no step {step!r}. Give one from 0 to {self.steps}.")
+        columns, n, one = self.layout.inputs(x)
+        values = self.landscape.values(columns, self.run.thetas[step], n)
+        return float(values[0]) if one else values
+
+    def cost_grid(
+        self, first: str, second: str, size: int = 80, window: Sequence[tuple[float, float]] | None = None
+    ) -> CostGrid:
+        """The cost over two parameters, with the others at their best values.
+
+        `window` gives each one's (low, high); by default it holds the path and the minimum. A nonlinear model of over
+        a thousand rows is mapped from a sample of them.
+        """
+        pair = self.positions((first, second))
+        ends = descent_chart.window(self, pair) if window is None else window
+        across, up = (np.linspace(low, high, size) for low, high in ends)
+        return CostGrid(across, up, descent_chart.costs_over(self, pair, np.meshgrid(across, up)))
+
+    def over(self, *names: str) -> Descent:
+        """This descent, with its figures showing the cost contours over these two parameters."""
+        self.positions(names)
+        return replace(self, contours=names)
+
+    def positions(self, names: Sequence[str]) -> list[int]:
+        """The columns of `path` that hold two parameters."""
+        if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(self.names):
+            raise InputError(
+                f"Contours need two different parameters, not {listed(names)}. Choose from {listed(self.names)}."
+            )
+        return [self.names.index(name) for name in names]
+
+    def to_dict(self) -> dict[str, Any]:
+        described = {
+            "model": self.model,
+            "origin": self.origin,
+            "method": self.method,
+            "status": self.status,
+            "steps": self.steps,
+            "rate": self.rate,
+            "scaled": not self.textbook,
+            "max_stable_rate": self.max_stable_rate,
+            "n": self.problem.data.census.n,
+            "params": self.params,
+            "cost": self.costs[-1],
+            "distance": self.distance,
+            "notes": self.notes,
+            "path": self.path,
+            "costs": self.costs,
+        }
+        return {"format": FORMAT, "kind": "descent", **strict(described), "exact": self.exact and self.exact.to_dict()}
+
+    def report(self) -> Document:
+        return descent_report.document(self)
+
+    def chart(self) -> Chart:
+        return descent_chart.Scene(self).chart()
+
+    def writers(self) -> dict[str, Writer]:
+        return super().writers() | frame_writers(lambda: self.table) | {".gif": self._write_gif}
+
+    @property
+    def inputs(self) -> Sequence[Path]:
+        return input_files(self.problem.data)
+
+    @property
+    def layout(self) -> Layout:
+        return self.problem.data.layout
+
+    @property
+    def rule(self) -> type[Rule]:
+        return RULES[self.method]
+
+    def _write_gif(self, path: Path) -> None:
+        from slopewise.report.animation import write_gif
+
+        scene = descent_chart.Scene(self)
+        write_gif(path, scene.still(), scene.frames())
+
+    def _unused(self, name: str) -> str:
+        return self._unused(name + "_") if name in self.names else name
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a descent. `descent` holds the steps taken until then."""
+
+    def __init__(self, descent: Descent) -> None:
+        super().__init__()
+        self.descent = descent
