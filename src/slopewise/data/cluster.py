@@ -15,7 +15,7 @@ import numpy as np
 from slopewise.data.block import PLACE_SHIFT, row_numbers
 from slopewise.data.groups import deal
 from slopewise.data.layout import matrix_names
-from slopewise.data.tables import LOAD_BYTES, Files, Piece, Table, as_table, join_pieces, piece_of
+from slopewise.data.tables import Files, Piece, Table, as_table, join_pieces, piece_of
 from slopewise.data.values import as_values
 from slopewise.errors import InputError
 from slopewise.table import Column
@@ -46,7 +46,7 @@ class Cluster(Table):
         self.client: Any = None
         self.file: Files | None = None
 
-    def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece | None:
+    def load(self, names: Sequence[str], most_bytes: int | None = None) -> Piece | None:
         return None
 
     def changed(self) -> bool:

@@ -50,7 +50,7 @@ class Table:
     def __init__(self, piece: Piece, columns: Sequence[Column]) -> None:
         self.piece, self.columns = piece, columns
 
-    def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece | None:
+    def load(self, names: Sequence[str], most_bytes: int | None = None) -> Piece | None:
         """Every row at once, or None if that would take too much memory."""
         return next(self.pieces(names))
 
@@ -98,8 +98,8 @@ class Files(Table):
     def summary(self) -> str:  # type: ignore[override]
         return self.file.summary
 
-    def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece | None:
-        if self.file.estimated_rows * len(names) * 8 > most_bytes:
+    def load(self, names: Sequence[str], most_bytes: int | None = None) -> Piece | None:
+        if self.file.estimated_rows * len(names) * 8 > (most_bytes or LOAD_BYTES):
             return None
         return join_pieces(list(self.pieces(names)))
 

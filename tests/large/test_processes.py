@@ -1,0 +1,60 @@
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import slopewise as sw
+from slopewise.solvers import compiled
+
+PRELUDE = """
+import os, sys, numpy as np, slopewise as sw
+from slopewise.solvers import compiled
+x = np.random.default_rng(0).random((600_000, 3))
+def slope():
+    return round(sw.fit(model="linear", x=x, y=x @ [1, 2, 3]).params["x2"], 9)
+"""
+
+
+def python(script, **options):
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120, **options)
+
+
+def test_threads_get_their_own_answers(rng):
+    compiled.load()
+    x = rng.random(600_000)
+
+    def rates(k):
+        curve = sw.fit(model="exp", x=x[: 200 if k % 2 else None], y=np.exp(k * x[: 200 if k % 2 else None]))
+        return curve.params["b"], sw.fit(model="poly2", x=x, y=k * x**2).params["c2"]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert np.array(list(pool.map(rates, range(1, 7)))).T == pytest.approx(np.tile(range(1, 7), (2, 1)))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_forked_child_can_fit():
+    script = "compiled.load(); slope()\nif os.fork() == 0:\n    print(slope(), flush=True); os._exit(0)\nos.wait()"
+    assert python(PRELUDE + script).stdout == "2.0\n"
+
+
+def test_an_install_with_no_place_for_a_cache(tmp_path):
+    """Permissions do not stop root, so files stand where the cache folders would go."""
+    shutil.copytree(Path(sw.__file__).parent, tmp_path / "slopewise", ignore=shutil.ignore_patterns("__pycache__"))
+    (blocked := tmp_path / "slopewise" / "solvers" / "__pycache__").touch()
+    env = os.environ | dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    done = python(PRELUDE + "compiled.load(); print(slope(), sw.__file__)", cwd=tmp_path, env=env)
+    assert done.stdout.startswith(f"2.0 {tmp_path}"), done.stderr
+
+
+def test_a_line_from_the_command_loads_nothing_heavy():
+    script = (
+        "import atexit, sys, slopewise.cli as c; atexit.register(lambda: print(*sys.modules)); c.main(sys.argv[1:])"
+    )
+    loaded = python(script.replace("sys.argv[1:]", repr(["fit", str(sw.example())]))).stdout.split()
+    assert "slopewise.files" in loaded
+    assert not {"numba", "matplotlib", "sympy", "pandas", "scipy.stats", "dask"} & set(loaded)
