@@ -77,6 +77,13 @@ def free_name(name: str, taken: Sequence[str]) -> str:
     return free_name(name + "_", taken) if name in taken else name
 
 
+def number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip()
+
+
 def listed(items: Iterable[object], most: int = _LISTED, *, quote: bool = True) -> str:
     """`'a', 'b' and 'c'`, cut short when there are many."""
     every = list(items)

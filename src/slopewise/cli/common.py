@@ -12,6 +12,7 @@ from slopewise.errors import InputError
 from slopewise.report import json_text
 from slopewise.report.output import check_target
 from slopewise.results.result import Result
+from slopewise.table import number_or_text as number_or_text
 
 File = Annotated[
     str,
@@ -69,13 +70,6 @@ def span(option: str, text: str) -> tuple[Any, Any]:
         raise InputError(f"Write the range in --{option} as LO:HI, such as 0:10, or 0: for no upper end.")
     low, high = (number_or_text(end) if end.strip() else None for end in text.split(":"))
     return low, high
-
-
-def number_or_text(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text.strip()
 
 
 def deliver(result: Result, as_json: bool, outputs: Sequence[Path] | None) -> None:
