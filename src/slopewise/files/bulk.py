@@ -65,9 +65,13 @@ def _split(data: bytes, separator: str, places: set[int], typed: Sequence[Field]
     """Polars refuses a line with a cell too many only if it reads every column. Otherwise `_settle` looks for one."""
     floats = {field.place for field in typed}
     schema = {str(place): pl.Float64 if place in floats else pl.String for place in range(max(places) + 1)}
-    # A header of our own fixes the number of columns, whatever the block's first line holds.
+    # The first line fixes the number of columns. Where it would not do, a header of our own costs a copy.
+    quoted, first = b'"' in data, data[: data.find(b"\n")]
+    headed = b'"' in first or first.count(separator.encode()) + 1 != len(schema) or not first.strip()
     return pl.read_csv(
-        separator.join(schema).encode() + b"\n" + data,
+        separator.join(schema).encode() + b"\n" + data if headed else data,
+        has_header=headed,
+        quote_char='"' if quoted else None,
         schema=schema,
         columns=None if strict else sorted(places),
         separator=separator,

@@ -42,7 +42,8 @@ _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 _POWER = re.compile(r"(?<=[0-9.])(?: ?[x×*·] ?10\^|[dD](?=[-+][0-9]))")
 _QUANTITY = re.compile(r"([-+]?)([$€£¥]) ?(.+)|(.*?[0-9]) ?((?:[^\W\d_]|[%‰°℃$€£¥])[^\s,;]{0,11})")
 _CENSORED = re.compile(
-    r"[<>≤≥]=? ?(?:[-+.,]?[0-9].*|lo[dq]|m?dl)|n\.?d\.?|b\.?d\.?l\.?|b?lo[dq]|over(?:flow|load)?|ovrflw|ovfl?|saturated",
+    r"[<>≤≥]=? ?(?:[-+.,]?[0-9].*|lo[dq]|m?dl)|n\.?d\.?|b\.?d\.?l\.?|b?lo[dq]"
+    r"|over(?:flow|load)?|ovrflw|ovfl?|saturated",
     re.IGNORECASE,
 )
 _STARTS_LIKE_NUMBER = re.compile(r"(?:(?:about|approx|around|roughly|circa|ca)\.? ?)?[-+(~≈']? ?[.,]?[0-9]", re.I)

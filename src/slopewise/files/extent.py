@@ -22,8 +22,8 @@ _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]{0,200}?\s)??r=["']([A-Za-z]{1,7})
 _UNCALCULATED = re.compile(rb'<c r="([A-Z]+[0-9]+)"(?: s="\d+")?(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def check_archive(source: Source) -> list[str]:
-    """Refuse a workbook past the limits. Returns remarks on it."""
+def check_archive(source: Source) -> tuple[bool, list[str]]:
+    """Refuse a workbook past the limits. Returns whether it is ods, and remarks on it."""
     remarks: list[str] = []
     try:
         with source.open() as stream, zipfile.ZipFile(stream) as archive:
@@ -52,7 +52,7 @@ def check_archive(source: Source) -> list[str]:
             f"{source.name} has a sheet that reaches to {letters(columns - 1)}{rows}, and the limit is {MAX_CELLS:,} "
             "cells in all. Delete any stray cells far from the table, or save the table as CSV."
         )
-    return remarks[:1]
+    return any(member.filename == "content.xml" for member in members), remarks[:1]
 
 
 def _xlsx_extent(xml: IO[bytes], remarks: list[str]) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from slopewise.errors import InputError
 from slopewise.files.options import Options
-from slopewise.files.reader import MAX_COLUMNS, PART_BYTES, Chunk, Part, polars_has_threads
+from slopewise.files.reader import MAX_COLUMNS, PART_BYTES, Chunk, Part, with_threads
 from slopewise.files.source import Source
 from slopewise.table import Column, Kind, listed
 
@@ -22,23 +22,25 @@ class ParquetReader:
         if unused := [f"--{name}" for name, value in given.items() if value is not None]:
             raise InputError(f"{source.name} is Parquet, which needs no {listed(unused, quote=False)}. Leave it out.")
         self.source, self.missing = source, options.missing
-        with self._scan() as scan:
-            self.schema = scan.collect_schema()
-            if len(self.schema) > MAX_COLUMNS:
-                raise InputError(f"{source.name} has more than the limit of {MAX_COLUMNS:,} columns. Save fewer.")
-            self.estimated_rows: int = scan.select(pl.len()).collect().item()
-            texts = scan.select(pl.col(pl.String)).head(_LOOK).collect() if pl.String in self.schema.dtypes() else None
-        self.columns = tuple(
-            Column(name, _kind_of_text(texts[name]) if texts is not None and dtype == pl.String else _kind(dtype), i)
-            for i, (name, dtype) in enumerate(self.schema.items(), 1)
-        )
+        [(self.schema, self.estimated_rows, self.columns)] = with_threads(self._describe)
         self.summary = f"{source.name}: {self.estimated_rows:,} rows, columns {listed(self.schema, 6)}."
+
+    def _describe(self) -> Iterator[tuple[pl.Schema, int, tuple[Column, ...]]]:
+        with self._scan() as scan:
+            schema = scan.collect_schema()
+            if len(schema) > MAX_COLUMNS:
+                raise InputError(f"{self.source.name} has more than the limit of {MAX_COLUMNS:,} columns. Save fewer.")
+            rows = scan.select(pl.len()).collect().item()
+            texts = scan.select(pl.col(pl.String)).head(_LOOK).collect() if pl.String in schema.dtypes() else None
+        columns = tuple(
+            Column(name, _kind_of_text(texts[name]) if texts is not None and dtype == pl.String else _kind(dtype), i)
+            for i, (name, dtype) in enumerate(schema.items(), 1)
+        )
+        yield schema, rows, columns
 
     @contextmanager
     def _scan(self) -> Iterator[pl.LazyFrame]:
         name = self.source.name
-        if not polars_has_threads():
-            raise InputError(f"Polars cannot read {name} in a forked process. Start workers with the 'spawn' method.")
         try:
             yield pl.scan_parquet(self.source.content, glob=False, hive_partitioning=False)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -46,7 +48,9 @@ class ParquetReader:
             raise InputError(f"{name} is a truncated or damaged Parquet file ({cause}). Copy it again.") from None
 
     def chunks(self, names: Sequence[str], start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
-        stop = self.estimated_rows if stop is None else stop
+        return with_threads(partial(self._slices, names, start, self.estimated_rows if stop is None else stop))
+
+    def _slices(self, names: Sequence[str], start: int, stop: int) -> Iterator[Chunk]:
         step = CHUNK_BYTES // (8 * len(names))
         # A scan for each slice lets go of the pages that the last one mapped.
         for first in range(start, max(stop, 1), step):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from slopewise.table import Array, Column
 
 if TYPE_CHECKING:
     import polars as pl
 
+T = TypeVar("T")
 PART_BYTES = 64 << 20
 MAX_COLUMNS = 20_000  # a spreadsheet has 16,384
 
@@ -50,6 +51,15 @@ _threads_lost = False
 def polars_has_threads() -> bool:
     """False in a process forked from one that had Polars, where its parsers would wait for ever."""
     return not _threads_lost
+
+
+def with_threads(work: Callable[[], Iterable[T]]) -> Iterator[T]:
+    """What `work` yields, run where Polars has its threads."""
+    if polars_has_threads():
+        return iter(work())
+    from slopewise.files.fresh import in_fresh_process
+
+    return in_fresh_process(work)
 
 
 def _after_fork() -> None:

@@ -18,7 +18,7 @@ from slopewise.files.fields import Field
 from slopewise.files.layout import Layout
 from slopewise.files.locate import FEW_ROWS, Found, Grid, locate
 from slopewise.files.options import OPEN_END, Options, option
-from slopewise.files.reader import PART_BYTES, Chunk, Part, numbered, polars_has_threads
+from slopewise.files.reader import PART_BYTES, Chunk, Part, numbered, polars_has_threads, with_threads
 from slopewise.files.source import Source
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ SAMPLES = ((8 << 10, 100), (128 << 10, 2000), (1 << 20, 20_000))
 MOST_SAMPLED = 2 << 20
 FOOTER_LINES = 200
 BLOCKS_AHEAD = 2
+WORTH_A_PROCESS = 50_000  # rows that take Python as long to parse as a new interpreter takes to start
 GZIP_RATIO = 4  # digits pack to about 40%; guessing high only makes a file stream that could have been loaded
 _LINE_BY_LINE_BYTES = 1 << 20
 _MARKUP = re.compile(
@@ -114,7 +115,17 @@ class TextReader:
         fields = self.layout.select(names)
         yield self.layout.read(self.layout.head, fields)
         if self.layout.open_ended:
-            yield from self._stream(self._lines(lines.BLOCK_BYTES, self.sampled), self.sampled + 1, fields, True)
+            rest = partial(self._rest, fields)
+            for item in with_threads(rest) if self.estimated_rows > WORTH_A_PROCESS else rest():
+                if isinstance(item, Layout):
+                    self.layout = item
+                else:
+                    yield item
+
+    def _rest(self, fields: Sequence[Field]) -> Iterator[Chunk | Layout]:
+        """The rows after the sample, and then the account of them, which another process may have kept."""
+        yield from self._stream(self._lines(lines.BLOCK_BYTES, self.sampled), self.sampled + 1, fields, True)
+        yield self.layout
 
     def parts(self, names: Sequence[str]) -> list[Part]:
         cuttable = self.layout.open_ended and self.bottom == OPEN_END and not lines.is_wide(self.encoding)

@@ -24,14 +24,14 @@ Merge = tuple[tuple[int, int], tuple[int, int]]
 
 class WorkbookReader:
     def __init__(self, source: Source, options: Options) -> None:
-        remarks = check_archive(source) if source.start(len(ZIP)) == ZIP else []
+        is_ods, remarks = check_archive(source) if source.start(len(ZIP)) == ZIP else (False, [])
         self.missing = options.missing
         area = options.area
         first = max(area.top - 2, 0) if area else 0  # the names may stand just above the area
         tables: list[Found] = []
         rest = {}
         merged = {}
-        for name, rows, merges in _sheets(source, options.sheet):
+        for name, rows, merges in _sheets(source, options.sheet, merges=not is_ods):  # calamine has none for ods
             merged[name] = _fill_down(rows, merges)
             filled = [
                 (n, cells) for n, cells in enumerate(rows[first : area and area.bottom], first + 1) if _any(cells)
@@ -100,7 +100,9 @@ def _cell(value: Any) -> Cell:
     return dt.datetime.combine(value, dt.time())
 
 
-def _sheets(source: Source, choice: str | int | None) -> list[tuple[str, list[list[Any]], list[Merge]]]:
+def _sheets(
+    source: Source, choice: str | int | None, *, merges: bool
+) -> list[tuple[str, list[list[Any]], list[Merge]]]:
     """The chosen sheet, or else every visible one, as rows from A1 and the corners of its merged cells."""
     import python_calamine as calamine
 
@@ -111,8 +113,8 @@ def _sheets(source: Source, choice: str | int | None) -> list[tuple[str, list[li
             if choice is not None:
                 names = [_named([sheet.name for sheet in sheets], choice, source)]
             return [
-                (sheet.name, sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or [])
-                for sheet in map(book.get_sheet_by_name, names)
+                (sheet.name, sheet.to_python(skip_empty_area=False), (merges and sheet.merged_cell_ranges) or [])
+                for sheet in (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
             ]
     except calamine.PasswordError:
         raise InputError(f"{source.name} is protected by a password. Save a copy without one.") from None
