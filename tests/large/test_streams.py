@@ -13,7 +13,7 @@ CASES = [
     {"model": "decay"},
     {"model": "decay", "loss": "huber"},
     {"model": "decay", "sigma": "0.03*sqrt(y)"},
-    {"model": "line", "sigma": 0.1, "sigma_x": 0.1, "x_range": (0, 1)},
+    {"model": "line", "sigma": 0.1, "sigma_x": 0.1, "x_range": (4, None)},
 ]
 
 

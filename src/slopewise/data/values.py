@@ -17,6 +17,7 @@ from slopewise.table import Array, Kind, listed
 
 MAX_LEVELS = 1000
 _BLANKS = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
+_FEW_LABELS = 16
 LOOK = 200  # values that settle whether text is really numbers
 _MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -138,7 +139,18 @@ def labels_of(values: Any) -> Any:
     return series
 
 
+def _small_labels(values: Any) -> tuple[Any, ...]:
+    """The labels in an array of small whole numbers or truth values, found without sorting. Otherwise none."""
+    if not isinstance(values, np.ndarray) or not len(values) or not 0 <= values.min() <= values.max() < _FEW_LABELS:
+        return ()
+    counts = [np.count_nonzero(values == label) for label in range(int(values.max()) + 1)]
+    kind = bool if values.dtype == bool else int
+    return tuple(kind(label) for label, count in enumerate(counts) if count) if sum(counts) == len(values) else ()
+
+
 def coding_of(values: Any, kind: Kind) -> Coding:
+    if kind == "text" and (small := _small_labels(values)):
+        return Coding(kind, small)
     if kind == "text":
         levels = labels_of(values).drop_nulls().unique().sort().head(MAX_LEVELS + 1).to_list()
         whole = all(isinstance(level, float) and level.is_integer() for level in levels)
@@ -150,7 +162,8 @@ def coding_of(values: Any, kind: Kind) -> Coding:
 def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int] | Array, ignore: Any = ()) -> Array:
     """The values as numbers, NaN where missing. Text that is no number is an error, unless its row is in `ignore`."""
     if coding is not None and coding.kind == "text":
-        return _codes(labels_of(values), name, coding)
+        own_codes = coding.levels == tuple(range(len(coding.levels))) and _small_labels(values) == coding.levels
+        return values if own_codes else _codes(labels_of(values), name, coding)
     if isinstance(values, np.ndarray):
         return values
     import polars as pl

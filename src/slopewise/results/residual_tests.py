@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.solvers.factor import cross
 from slopewise.table import Array
 
 _MOST_OUTLIERS = 20
 _BEND_TERMS = 2
+_STRAIGHT_RATIOS = (1.3, 1.7, 2.3, 3.3, 5, 8, 15, 40)
+_GEOMETRIC_RATIOS = (10, 30, 100, 1000)
 _RUNS_SHARE = 0.2  # of the false alarms for a bend, the part that goes to the test for runs
 
 
@@ -86,19 +89,27 @@ class Residuals(NamedTuple):
     def funnel(self, along: Array) -> tuple[float, float]:
         """The p-value for scatter that changes steadily along the data, and its ratio from one end to the other.
 
-        A likelihood ratio for a variance that is exponential in the rank, softened where the tails are heavy.
+        A restricted likelihood ratio, in which each trial scatter gets its own weighted fit. It is softened where the
+        tails are heavy.
         """
         from scipy.special import chdtrc
 
-        room = 1 - np.vecdot(self.q, self.q)
-        squares = self.r[room > 1e-8] ** 2 / room[room > 1e-8]
-        _, index, counts = np.unique(along[room > 1e-8], return_inverse=True, return_counts=True)
-        if len(counts) < 2 or self.dof < 6 or squares.sum() < 1e-20:
+        _, index, counts = np.unique(along, return_inverse=True, return_counts=True)
+        if len(counts) < 2 or self.dof < 6 or self.r @ self.r < 1e-20:
             return 1.0, 1.0
-        rank = (np.cumsum(counts) - counts / 2)[index] / len(squares) - 0.5
-        slopes = np.linspace(-12, 12, 97)
-        means = np.array([squares @ np.exp(-slope * rank) for slope in slopes]) / len(squares)
-        best = int(means.argmin())
-        levelled = squares * np.exp(-slopes[best] * rank) / means[best]
-        statistic = self.dof * math.log(squares.mean() / means[best]) / max(1.0, float(levelled.var()) / 2)
-        return float(chdtrc(1, statistic)), math.exp(slopes[best] / 2)
+        rank = (np.cumsum(counts) - counts / 2)[index] / len(along)
+        rows = np.vstack([self.q.T, self.r])
+
+        def deviance(log_sigma: Array) -> float:
+            pivots = np.linalg.cholesky(cross(rows * np.exp(-log_sigma))).diagonal()
+            return 2 * float(log_sigma.sum() + np.log(pivots[:-1]).sum() + self.dof * math.log(pivots[-1]))
+
+        # Scatter that rises in a straight line, or geometrically for the largest ratios, from either end.
+        trials = [np.log1p((ratio - 1) * u) for ratio in _STRAIGHT_RATIOS for u in (rank, 1 - rank)]
+        trials += [math.log(ratio) * u for ratio in _GEOMETRIC_RATIOS for u in (rank, 1 - rank)]
+        scores = list(map(deviance, trials))
+        best = trials[int(np.argmin(scores))]
+        levelled = Residuals.of(self.q / np.exp(best)[:, None], self.r / np.exp(best)).r ** 2
+        tails = max(1.0, float(levelled.var() / levelled.mean() ** 2) / 2)
+        statistic = max(deviance(0 * rank) - min(scores), 0.0) / tails
+        return float(chdtrc(1, statistic)), math.exp(best[rank.argmax()] - best[rank.argmin()])

@@ -43,7 +43,7 @@ class Tally(NamedTuple):
         import polars as pl
 
         keys = pl.concat([part.keys for part in parts], how="vertical_relaxed")
-        order = keys.select(pl.arg_sort_by(pl.all())).to_series().to_numpy()
+        order = keys.select(pl.arg_sort_by(keys.get_columns())).to_series().to_numpy()
         places = np.split(order.argsort(), np.cumsum([len(part.keys) for part in parts])[:-1])
         values, errors, norms, counts = (
             np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 5)

@@ -1,6 +1,6 @@
 """Read the residuals, and say plainly what speaks against the fit.
 
-Each test is set to cry wolf on under 1% of correct fits, so that together they stay under 5%.
+Each test is set to cry wolf on about 1% of correct fits, so that together they stay under 5%.
 """
 
 from __future__ import annotations
@@ -24,7 +24,8 @@ from slopewise.table import Array
 if TYPE_CHECKING:
     from slopewise.results.fit import Fit
 
-_FALSE_ALARMS = 0.008
+_FALSE_ALARMS = 0.007
+_FALSE_FUNNELS = 0.012  # the weakest test gets the most room, unless the chi-square test needs it
 _SIGMAS_TOO_SMALL, _SIGMAS_TOO_LARGE = 0.005, 0.003
 _SIGMAS_CLOSE_ENOUGH = 1.05  # on very many rows any mismatch is significant, but one this small changes no conclusion
 _EXACT = 1e-11  # residuals below this share of the response are rounding
@@ -74,7 +75,7 @@ def judge(fit: Fit) -> Verdict:
         notes.append(Note("outlier", _outliers(fit, block, outliers, sampled)))
     hc3: dict[str, float] = {}
     p, ratio = picture.without(outliers[:1]).funnel(np.delete(fitted, outliers[:1]))
-    if p < _FALSE_ALARMS and max(ratio, 1 / ratio) > _UNEVEN_RATIO and not bent:
+    if p < _FALSE_FUNNELS / (1 + fit.problem.absolute) and max(ratio, 1 / ratio) > _UNEVEN_RATIO and not bent:
         hc3 = {} if robust else _hc3(fit, whitened, r)
         notes.append(Note("uneven_scatter", _uneven(fit, ratio, sampled, bool(hc3))))
     return Verdict(notes, hc3, discounted, _ratio_advice(fit, block))

@@ -57,7 +57,7 @@ def moments_of(design: Design, data: Dataset) -> Moments:
     if data.whole is None and not data.streamed:
         sample = data.sample
         basis = design.basis_for(sample.x, sample.y, shift_near_zero=bool(design.powers) or sample.w is not None)
-    return data.reduce(partial(_block_moments, design, basis), Moments.merge, Moments.sound)
+    return data.reduce(partial(block_moments, design, basis), Moments.merge, Moments.sound)
 
 
 def cache_rows(height: int) -> int:
@@ -73,7 +73,7 @@ def weighted_matrix(basis: Basis, block: Block) -> Array:
 
 
 @np.errstate(all="ignore")
-def _block_moments(design: Design, basis: Basis | None, block: Block) -> Moments:
+def block_moments(design: Design, basis: Basis | None, block: Block) -> Moments:
     basis = basis or design.basis_for(block.x, block.y)
     rows = cache_rows(design.height)
     if block.n <= rows:

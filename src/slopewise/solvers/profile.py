@@ -82,8 +82,10 @@ class _Profile:
         centre, bound = self.theta[-1], self.limits[side > 0]
         near, tangent, room = self.theta, self.tangent, abs(bound - centre)
         inner, outer, distance = (0.0, 0.0), (math.inf, math.inf), self.first / 2
+        zero = -side * centre * (1 - 1e-6)
         for turn in range(_MOST_POINTS):
-            distance = min(distance, room)
+            # Many curves break at zero, and may fit again beyond it: look there before passing.
+            distance = min(distance, room, zero if inner[0] < zero else math.inf)
             rise, theta = self._refit(centre + side * distance, near, tangent)
             if abs(rise - 1) < _TOLERANCE:
                 break
@@ -100,6 +102,6 @@ class _Profile:
             distance = distance + (1 - rise) / slope if 0 < slope < math.inf else math.inf
             if outer[0] == math.inf:
                 distance = min(distance, inner[0] * _GROWTH ** (1 + turn // 6))
-            elif not inner[0] < distance < outer[0] or turn % 4 == 3 and abs(rise - 1) > 0.05:
+            elif not inner[0] < distance < outer[0] or (turn % 4 == 3 and abs(rise - 1) > 0.05):
                 distance = (inner[0] + outer[0]) / 2
         return float(centre + side * distance)

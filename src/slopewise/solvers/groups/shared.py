@@ -5,10 +5,10 @@ into one small system for the shared ones.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,18 +20,19 @@ from slopewise.errors import FitError, InputError
 from slopewise.problem import Problem
 from slopewise.solvers import factor as f
 from slopewise.solvers.groups import solve_each
-from slopewise.solvers.groups.triangles import inverted, triangles
+from slopewise.solvers.groups.triangles import arrow, row_lengths, triangles, unabsorbed
 from slopewise.solvers.nonlinear import canonical
-from slopewise.solvers.nonlinear.marquardt import minimise, rounding
+from slopewise.solvers.nonlinear.marquardt import minimise
+from slopewise.solvers.nonlinear.search import JUDGED_ROWS
 from slopewise.solvers.nonlinear.separable import System, moved, separable_of
 from slopewise.solvers.solve import solve
 from slopewise.solvers.stacked import Box, box_of, grams
 from slopewise.table import Array, listed
 
-_CANDIDATES = 5
+_CANDIDATES = 4
 _MOST_STEPS = 200
 _MOST_ROUNDS = 30
-_RANK_TOLERANCE = 1e-10  # of a column's length before the groups' own parameters took their share
+_LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small is safe to take unchecked
 
 
 class Joint(NamedTuple):
@@ -66,28 +67,26 @@ def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: A
     raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
 
 
-def _candidates(problem: Problem, block: Block, sizes: Array) -> Iterator[dict[str, Array]]:
-    """Values for every group: the fit of all rows as one curve, the median of the separate fits, and a few of those."""
+def _candidates(problem: Problem, block: Block, sizes: Array) -> Iterator[Mapping[str, Any]]:
+    """Values to set out from: the fit of all rows as one curve, and the median and a few of the separate fits."""
     names = problem.free.params
-    if not all(name in problem.start for name in names):
-        pooled = replace(problem, data=Dataset.of(block.take(spread_over(block.n, 4096)), problem.data.layout))
-        with suppress(FitError, InputError):
-            solution = solve(replace(pooled, weighting=None))
-            yield {name: np.array(value) for name, value in {**solution.values, **solution.at_bound}.items()}
-    if problem.start.keys() >= set(names) or problem.free.design:
-        yield {name: np.array(problem.start.get(name, 0.0)) for name in names}
+    if problem.free.design or problem.start.keys() >= set(names):
+        yield {name: problem.start.get(name, 0.0) for name in names}
         return
+    yield from _alone(problem, block.take(spread_over(block.n, JUDGED_ROWS)))
     values = solve_each(problem, block, sizes).values
-    found = values[:, ~np.isnan(values[0])]
-    if found.size:
-        for column in (np.median(found, axis=1), *found[:, spread_over(found.shape[1], _CANDIDATES - 1)].T):
+    if (found := values[:, ~np.isnan(values[0])]).size:
+        for column in (np.median(found, axis=1), *found[:, spread_over(found.shape[1], _CANDIDATES)].T):
             yield dict(zip(names, column, strict=True))
     else:
         for i in np.argsort(-sizes, kind="stable")[:_CANDIDATES]:
-            rows = block.take(slice(sizes[:i].sum(), sizes[: i + 1].sum()))
-            with suppress(FitError, InputError):
-                solution = solve(replace(problem, data=Dataset.of(rows, problem.data.layout), weighting=None))
-                yield {name: np.array(value) for name, value in {**solution.values, **solution.at_bound}.items()}
+            yield from _alone(problem, block.take(slice(sizes[:i].sum(), sizes[: i + 1].sum())))
+
+
+def _alone(problem: Problem, rows: Block) -> Iterator[Mapping[str, float]]:
+    with suppress(FitError, InputError):
+        solution = solve(replace(problem, data=Dataset.of(rows, problem.data.layout), weighting=None))
+        yield {**solution.values, **solution.at_bound}
 
 
 class _Outer:
@@ -111,7 +110,7 @@ class _Outer:
     def theta(self) -> dict[str, Array]:
         return dict(zip(self.inner.names, self.values, strict=True))
 
-    def set_out_from(self, candidate: dict[str, Array]) -> None:
+    def set_out_from(self, candidate: Mapping[str, Any]) -> None:
         """Hold the shared parameters at a candidate's values, and let each group search for its own."""
         problem = self.problem
         start = np.array([np.broadcast_to(candidate[name], len(self.sizes)) for name in self.inner.names])
@@ -153,16 +152,12 @@ class _Outer:
         if costs.sum() < self.cost:
             self.values, self.r, self.cost = values, r, float(costs.sum())
 
-    def _rest(self, r: Array) -> Array:
-        """What the groups' own parameters leave of the shared ones' derivatives and of the residuals, as rows."""
-        return r[self.own :, self.own :].swapaxes(0, 1).reshape(len(self.shared) + 1, -1)
-
     def system(self, block: Block, theta: Array, box: Box | None) -> System:
         start = self.values.copy()
         start[self.own :] = theta
         values, r, costs = self._solve(start)
         self._keep(values, r, costs)
-        gram, size = grams(self._rest(r)[:, None].copy())
+        gram, size = grams(unabsorbed(r, self.own)[:, None].copy())
         gram[-1, -1] = costs.sum()
         return System(gram, size[:-1])
 
@@ -190,44 +185,22 @@ class _Outer:
         return True
 
     def conclude(self) -> Joint:
-        names, own, problem = self.inner.names, self.own, self.problem
+        names, problem = self.inner.names, self.problem
         each = [canonical(problem, dict(zip(names, column, strict=True))) for column in self.values.T.tolist()]
         tidied = np.array([list(values.values()) for values in each]).T
-        values, r, _ = self._solve(tidied if (tidied[own:].T == tidied[own:, 0]).all() else self.values)
+        still_shared = (tidied[self.own :].T == tidied[self.own :, 0]).all()
+        values, r, _ = self._solve(tidied if still_shared else self.values)
         at_bound = self._on_bounds(values)
-        pooled = f.triangle([self._rest(r) * np.r_[~at_bound[own:, 0], True][:, None]])
-        whole = f.lengths(r[:, own:-1].swapaxes(0, 1).reshape(len(self.shared), -1))
-        factor = f.by_svd(pooled[:, :-1], _RANK_TOLERANCE, _RANK_TOLERANCE * whole)
-        lost = f.lengths(pooled[:, :-1].T) <= _RANK_TOLERANCE * whole
-        if factor.null is not None:
-            lost |= f.moved_by(factor.null, 1 / factor.norms)
-        shared_root = np.zeros((len(self.shared),) * 2)
-        shared_root[:, : factor.root.shape[1]] = factor.root * ~lost[:, None]
-        # A group's own parameters follow the shared ones along `pull`, which carries their uncertainty over.
-        own_root = inverted(r[:own, :own])
-        pull = -np.einsum("ikb,kjb->ijb", own_root, r[:own, own:])
-        roots = np.zeros((len(names), *values.shape))
-        roots[:own, :own], roots[own:, own:] = own_root, shared_root[:, :, None]
-        roots[:own, own:] = np.einsum("ikb,kj->ijb", pull[:, :-1], shared_root)
-        step = factor.root @ (factor.left @ pooled[:, -1]) * ~lost
-        steps = np.vstack([np.einsum("ikb,k->ib", pull, np.r_[step, -1]), np.tile(step[:, None], len(self.sizes))])
-        flat = (r.diagonal().T[:own] == 0) & ~at_bound[:own]
-        undetermined = np.vstack([flat | flat.any(axis=0) | lost.any(), np.tile(lost[:, None], len(self.sizes))])
-        rank = int((r.diagonal().T[:own] > 0).sum()) + int(np.count_nonzero(shared_root.any(axis=0)))
-        norms, dof = f.lengths(r[:, -1].T), self.block.n - rank
-        small = (
-            np.abs(steps) <= 1e-2 * f.lengths(roots.swapaxes(1, 2)) * (f.lengths(norms) + rounding(self.block) ** 0.5)
-        ).all(axis=0)
-        values = moved(values, steps * small.all(), np.zeros(len(names), bool), self.box)
-        order = [names.index(name) for name in problem.free.params]
-        scatter = float(f.lengths(norms)) / math.sqrt(dof) if dof > 0 else math.nan
+        roots, steps, undetermined = arrow(r, self.own, at_bound)
+        norms, dof = f.lengths(r[:, -1].T), self.block.n - roots[: self.own, : self.own].any(axis=0).sum()
+        dof -= roots[self.own :, self.own :, 0].any(axis=0).sum()
+        norm = float(f.lengths(norms))
+        if (np.abs(steps) <= _LAST_STEP * row_lengths(roots) * norm).all():
+            values = moved(values, steps, np.zeros(len(names), bool), self.box)
+        order, scatter = (
+            [names.index(name) for name in problem.free.params],
+            norm / math.sqrt(dof) if dof > 0 else math.nan,
+        )
         return Joint(
-            values[order],
-            roots[order],
-            norms,
-            (undetermined & ~at_bound)[order],
-            at_bound[order],
-            scatter,
-            dof,
-            self.block,
+            values[order], roots[order], norms, undetermined[order], at_bound[order], scatter, int(dof), self.block
         )

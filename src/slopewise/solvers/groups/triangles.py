@@ -4,10 +4,11 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.models.curve import Curve, settle
+from slopewise.solvers import factor as f
 from slopewise.solvers.objective import curve_rows
 from slopewise.table import Array
 
-_LOST = 1e-12  # of a column's length: what is left below this is rounding
+_LOST = 1e-10  # of a column's length: what is left below this is rounding
 
 
 def triangles(curve: Curve, block: Block, theta: Array, frozen: Array | None = None) -> Array:
@@ -44,3 +45,34 @@ def inverted(r: Array) -> Array:
 
 def row_lengths(matrices: Array) -> Array:
     return np.sqrt(np.einsum("ijb,ijb->ib", matrices, matrices))
+
+
+def unabsorbed(r: Array, own: int) -> Array:
+    """What each group's first `own` parameters leave of the other columns. One row a column, groups end to end."""
+    return r[own:, own:].swapaxes(0, 1).reshape(len(r) - own, -1)
+
+
+def arrow(r: Array, own: int, held: Array) -> tuple[Array, Array, Array]:
+    """Solve groups whose later parameters are shared, without those that are `held`.
+
+    For each group: a root of its covariance, the Gauss-Newton step, and which parameters are undetermined.
+    """
+    p, norms = len(held), row_lengths(r.swapaxes(0, 1))[:-1]
+    pooled, whole = f.triangle([unabsorbed(r, own)]), f.lengths(norms[own:])
+    pooled[:, :-1] *= ~held[own:, 0] & (f.lengths(pooled[:, :-1].T) > _LOST * whole)
+    factor = f.by_svd(pooled[:, :-1], _LOST, _LOST * whole)
+    assert factor.left is not None
+    # A group's own parameters follow the others along `pull`, which carries the shared uncertainty over to them.
+    own_root = inverted(r[:own, :own])
+    pull = -np.einsum("ikb,kjb->ijb", own_root, r[:own])
+    roots, rank = np.zeros((p, *held.shape)), factor.root.shape[1]
+    roots[:own, :own], roots[own:, own : own + rank] = own_root, factor.root[:, :, None]
+    roots[:own, own : own + rank] = np.einsum("ikb,kj->ijb", pull[:, own:-1], factor.root)
+    steps = np.empty(held.shape)
+    steps[own:] = (step := factor.root @ (factor.left @ pooled[:, -1]))[:, None]
+    steps[:own] = np.einsum("ikb,k->ib", pull[:, own:], np.r_[step, -1])
+    lost = r.diagonal().T[:-1] == 0
+    lost[own:] = factor.null is not None and f.moved_by(factor.null, 1 / factor.norms)[:, None]
+    lost &= ~held
+    lost[:own] |= ((np.abs(pull[:, :-1]) * norms[:own, None] > 1e-6 * norms) & lost).any(axis=1)
+    return roots, steps, lost
