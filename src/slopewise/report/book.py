@@ -36,8 +36,9 @@ class Series(NamedTuple):
     sheet: str
     x: int
     y: int
-    """The indices of two fields. The header of `y` labels the series."""
+    """The indices of two fields."""
     colour: int = 0
+    label: str = ""
 
 
 class Plot(NamedTuple):
@@ -69,7 +70,11 @@ def book_of(chart: Chart) -> Book:
             fields.append(Field(panel.x_label, marks.x))
             for y in (marks.y, marks.high):
                 if y is not None:
-                    series.append(Series(marks.kind, "Chart data", x, len(fields), marks.colour))
+                    series.append(
+                        Series(
+                            marks.kind, "Chart data", x, len(fields), marks.colour, marks.label if y is marks.y else ""
+                        )
+                    )
                     fields.append(Field(label, y))
         plots.append(Plot(series, panel))
     return Book([Sheet("Chart data", fields)], plots)

@@ -13,10 +13,11 @@ from slopewise.models.printing import ATOM, PRODUCT, Notation, quote, split_sign
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.text import PREFIX, printable
 
-_GREEK = (
+_GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
     "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-).split()
+)
+_GREEK = _GREEK_NAMES.split()
 _MATH = {
     unicodedata.lookup(
         f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.replace('mb', 'm')}"

@@ -23,7 +23,9 @@ from slopewise.report.text import PREFIX
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 14},
     "header": {"bold": True, "bottom": 1, "bg_color": "#eef2f7"},
-    "input": {"font_color": PALETTE[0], "bg_color": "#fff9e5"},
+    "cell": {"align": "left"},
+    "input": {"align": "left", "font_color": PALETTE[0], "bg_color": "#fff9e5"},
+    "column": {"bold": True, "bottom": 1, "bg_color": "#eef2f7", "align": "right"},
     "date": {"num_format": "yyyy-mm-dd hh:mm:ss"},
     "equation": {"bold": True, "text_wrap": True, "valign": "top"},
     "warning": {"font_color": "#a3340f", "text_wrap": True, "valign": "top"},
@@ -52,7 +54,7 @@ class _Writer:
         self.cells: dict[str, str] = {}
         self.lengths: dict[tuple[str, int], int] = {}
         self.categories: dict[tuple[Any, ...], str] = {}
-        self.axis_titles: list[str] = []
+        self.chart_texts: list[str] = []
 
     def write(self, document: Document) -> None:
         front = self._page("Parameters" if self.book.parameters else "Report", document.title)
@@ -65,7 +67,7 @@ class _Writer:
         for i, plot in enumerate(plot for plot in self.book.plots if plot.series):
             at = (2 if beside else row + 1) + i * _CHART_ROWS
             front.insert_chart(at, _PAGE_COLUMNS + 1 if beside else 0, self._chart(plot))
-        labels = [Field("chart labels", self.axis_titles), *(Field("categories", each) for each in self.categories)]
+        labels = [Field("chart labels", self.chart_texts), *(Field("categories", each) for each in self.categories)]
         self._sheet(Sheet("Labels", labels))
 
     def _page(self, name: str, title: str) -> Any:
@@ -87,7 +89,7 @@ class _Writer:
     def _grid(self, page: Any, row: int, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> int:
         for i, cells in enumerate([header, *rows]):
             for column, value in enumerate(cells):
-                self._cell(page, row + i, column, value, None if i else "header")
+                self._cell(page, row + i, column, value, "cell" if i else "header")
         return row + len(rows) + 1
 
     def _report(self, page: Any, document: Document) -> int:
@@ -133,7 +135,7 @@ class _Writer:
         notation = CellNotation(self.cells, {i: self._categories(f.levels) for i, f in enumerate(fields) if f.levels})
         columns: list[Any] = []
         for i, field in enumerate(fields):  # a long sum adds fields for its parts as it goes
-            self._cell(page, 0, i, field.header, "header")
+            self._cell(page, 0, i, field.header, "column")
             page.set_column(i, i, min(max(len(field.header) + 3, 20 if field.is_date else 13), 40))
             if field.formula is None:
                 columns.append(field.values)
@@ -155,10 +157,13 @@ class _Writer:
         labels = tuple(map(_label, levels))
         return self.categories.setdefault(labels, f"Labels!${xl_col_to_name(len(self.categories) + 1)}")
 
-    def _title(self, text: str, size: int = 10) -> dict[str, Any]:
+    def _name(self, text: str) -> list[Any]:
         """A chart's text comes from a cell, because XlsxWriter would read some names as formulas."""
-        self.axis_titles.append(text)
-        return {"name": ["Labels", len(self.axis_titles), 0], "name_font": {"size": size, "bold": False}}
+        self.chart_texts.append(text)
+        return ["Labels", len(self.chart_texts), 0]
+
+    def _title(self, text: str, size: int = 10) -> dict[str, Any]:
+        return {"name": self._name(text), "name_font": {"size": size, "bold": False}}
 
     def _chart(self, plot: Plot) -> Any:
         chart, panel = self.workbook.add_chart({"type": "scatter"}), plot.panel
@@ -169,7 +174,9 @@ class _Writer:
             look = {"label_position": "low", "major_gridlines": {"visible": True, "line": {"color": "#e6e9ee"}}}
             set_axis(look | (self._title(label) if label else {}) | ({"log_base": 10} if log else {}))
         chart.set_title(self._title(panel.title, 12) if panel.title else {"none": True})
-        chart.set_legend({"position": "bottom"} if len(plot.series) > 1 else {"none": True})
+        unlabelled = [i for i, series in enumerate(plot.series) if not series.label]
+        labelled = len(unlabelled) < len(plot.series)
+        chart.set_legend({"position": "bottom", "delete_series": unlabelled} if labelled else {"none": True})
         chart.set_size({"width": 820, "height": 20 * _CHART_ROWS - 12})
         return chart
 
@@ -184,7 +191,7 @@ class _Writer:
             line = {"width": 1.75} if series.kind == "line" else {"width": 0.75, "dash_type": "dash"}
             look = {"marker": {"type": "none"}, "line": line | {"color": colour}}
         return look | {
-            "name": [series.sheet, 0, series.y],
+            "name": self._name(series.label) if series.label else [series.sheet, 0, series.y],
             "categories": [series.sheet, 1, series.x, last, series.x],
             "values": [series.sheet, 1, series.y, last, series.y],
         }

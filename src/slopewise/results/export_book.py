@@ -34,17 +34,20 @@ def book(fit: Fit) -> Book:
     top, below = panels[0], panels[-1]
     one_x = has_one_x(fit)
     sheets, main, misses = [], [], []
-    for name, rows, kind in (("Data", block, "points"), ("Left out", left_out, "hollow")):
+    for name, rows, kind, label in (
+        ("Data", block, "points", "measured"),
+        ("Left out", left_out, "hollow", "left out"),
+    ):
         if rows is not None and fit.has_rows:
             sheet, fitted = rows_sheet(name, layout, rows, right, response_label(fit), fit.problem.model.left)
             sheets.append(sheet)
-            main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x)))
+            main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x), label=label))
             misses.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
     sheets.append(Sheet("Predict", [*input_fields(layout, _to_predict(fit)), _prediction(fit, right)]))
     if one_x:
         grid = next(marks.x for marks in top.marks if marks.kind == "line")
         sheets.append(Sheet("Curve", [*input_fields(layout, [grid]), Field("fit", formula=right)]))
-        main.append(Series("line", "Curve", 0, 1, 1))
+        main.append(Series("line", "Curve", 0, 1, 1, "fit"))
     if fit.has_rows and block.n < fit.n:
         remarks.append(f"The data here is a sample of {block.n:,} of the {fit.n:,} rows that were fitted.")
     plots = [Plot(main, top._replace(title="")), Plot(misses, below)]

@@ -57,7 +57,7 @@ def _parsed(file: Path, name: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(
-            f"{name} is damaged or is no saved result: it is not valid JSON{where}. Save the fit again with -o fit.json."
+            f"{name} is damaged or is no saved result: it is not valid JSON{where}. Save one with -o fit.json."
         ) from None
     version = saved.get("format") if isinstance(saved, dict) else None
     if type(version) is not int or version < 1:

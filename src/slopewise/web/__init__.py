@@ -1,0 +1,1 @@
+"""The page that `slopewise app` serves. It turns requests into calls of the verbs, and holds no mathematics."""

@@ -1,0 +1,81 @@
+"""The descent view: the cost contours to click on, and a frame for each step to play."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import slopewise as sw
+from slopewise.data.tables import Table
+from slopewise.report.numbers import general
+from slopewise.results.descent_chart import Scene
+from slopewise.table import Array, number_or_text
+from slopewise.web import limits
+from slopewise.web.choices import Choices, given, numbers_by_name
+from slopewise.web.views import Page, Shown, posed
+
+if TYPE_CHECKING:
+    from slopewise.results.descent import Descent
+
+_EVERY_STEP = 100  # the steps up to here all have a frame, and as many again are spread over the rest
+_CURVE_POINTS = 160
+_MESH = 64
+
+
+def descend(table: Table, choices: Choices, page: Page) -> Shown:
+    options = choices.columns_for(choices.model)
+    problem = posed(table, choices.model, options, page)
+    limits.check_work(limits.work_of(problem) + limits.descent_work(problem, choices.method, choices.steps))
+    options |= given(
+        method=choices.method,
+        rate=number_or_text(choices.rate),
+        start=numbers_by_name(choices.descent_start),
+        steps=choices.steps,
+    )
+    result = sw.descend(table, choices.model, **options)
+    scene = Scene(result)
+    return Shown(result, choices.model, options, more=partial(_film, scene, choices), chart=scene.still)
+
+
+def _film(scene: Scene, choices: Choices) -> Page:
+    descent = scene.descent
+    later = np.geomspace(_EVERY_STEP, max(descent.steps, _EVERY_STEP), _EVERY_STEP).round().astype(int)
+    steps = np.union1d(np.arange(_EVERY_STEP), later)
+    steps = steps[steps <= descent.steps].tolist()
+    with np.errstate(all="ignore"):
+        x, curves = _curves(scene, steps)
+    film = {
+        "status": descent.status,
+        "names": descent.names,
+        "pair": scene.pair,
+        "path": descent.path[:, scene.pair],
+        "costs": descent.costs,
+        "steps": steps,
+        "x": x,
+        "curves": curves,
+        "one_x": scene.one_x,
+        "stable_rate": general(descent.max_stable_rate, 3),
+    }
+    return {"film": film | (_contours(descent, scene.pair, choices) if len(scene.pair) == 2 else {})}
+
+
+def _curves(scene: Scene, steps: list[int]) -> tuple[Array, list[Array]]:
+    across = scene.grid if scene.one_x else scene.rows.y
+    kept = np.unique(np.linspace(0, len(across) - 1, _CURVE_POINTS).astype(int))
+    x = across[kept]
+    return x, [scene.descent.curve_at(i, x) if scene.one_x else scene.moving(i)[0][0].y[kept] for i in steps]
+
+
+def _contours(descent: Descent, pair: list[int], choices: Choices) -> Page:
+    """The map stays as it was for as long as it holds the start, so that it does not move under the pointer."""
+    window = choices.window
+    if window and not all(low <= v <= high for v, (low, high) in zip(descent.start[pair], window, strict=True)):
+        window = None
+    first, second, costs = descent.cost_grid(descent.names[pair[0]], descent.names[pair[1]], _MESH, window)
+    known = np.isfinite(costs)
+    # The root spaces the contours of a bowl evenly, and the cap keeps a steep corner from taking them all.
+    height = np.sqrt(np.where(known, costs - costs[known].min(initial=np.inf), np.nan))
+    height = np.minimum(height, np.quantile(height[known], 0.9)) if known.any() else height
+    return {"contours": {"x": first, "y": second, "z": height}, "window": [first[[0, -1]], second[[0, -1]]]}

@@ -1,0 +1,54 @@
+"""How much one request may ask. The command line and Python have none of these limits."""
+
+from slopewise.errors import InputError
+from slopewise.models.expression import walk
+from slopewise.problem import Problem
+
+UPLOAD_BYTES = 50 << 20
+KEPT_BYTES = 200 << 20
+KEPT_UPLOADS = 16
+REQUEST_BYTES = 256 << 10
+ROWS = 2_000_000
+COLUMNS = 500
+TEXT = 1000
+MODELS = 16
+EXCLUDED = 4000
+QUESTIONS = 20
+STEPS = 5000
+COEFFICIENTS = 300
+NONLINEAR_PARAMETERS = 12
+WORK = 3e9
+"""In operations on one value, roughly: some seconds of one core."""
+
+_PASSES = 40  # that a nonlinear or a reweighted fit is expected to make over the rows
+_SEARCHED_ROWS = 50_000  # the search for start values costs about as much as so many more rows
+_UPDATE = 100  # the overhead of treating one row alone
+ELSEWHERE = "Use the command line or Python, which have no such limit."
+
+
+def too_large() -> str:
+    return f"The file is larger than {UPLOAD_BYTES >> 20} MB, which is the page's limit. {ELSEWHERE}"
+
+
+def work_of(problem: Problem) -> float:
+    """An estimate of what fitting costs. A model with too many parameters is refused outright."""
+    model, weighting = problem.free, problem.weighting
+    p, linear = len(model.params), model.design is not None and not problem.bounds and not problem.errors_in_x
+    if p > (most := COEFFICIENTS if linear else NONLINEAR_PARAMETERS):
+        raise InputError(f"The model has {p:,} parameters, and the page's limit for its kind is {most}. {ELSEWHERE}")
+    size, n = sum(1 for _ in walk(model.expr)), problem.data.census.n
+    reweighted = problem.loss == "huber" or problem.errors_in_x or bool(weighting and weighting.follows_fit)
+    once = n * (size + p * p) if linear else (n + _SEARCHED_ROWS) * size * p * _PASSES
+    return once * ((_PASSES if linear else 4) if reweighted else 1)
+
+
+def descent_work(problem: Problem, method: str, steps: int) -> float:
+    """A full step of a linear model costs nothing that grows with the rows. `sgd` makes an update for each row."""
+    model, n = problem.model, problem.data.census.n
+    size = sum(1 for _ in walk(model.expr)) * len(model.params)
+    return steps * (n * size * _UPDATE if method == "sgd" else 0 if model.design else n * size)
+
+
+def check_work(work: float) -> None:
+    if work > WORK:
+        raise InputError(f"This is more work than the page allows for so many rows, parameters or steps. {ELSEWHERE}")

@@ -1,0 +1,88 @@
+// A chart's panels and marks, as Plotly's traces and axes.
+
+import { start } from "./api.js";
+
+const MANY_POINTS = 300;
+const SOFT = "#59636e";
+const CONFIG = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "autosize" };
+
+export const colourOf = (index) => start.palette[index % start.palette.length];
+
+/** Plotly reads tags and entities in its text. */
+const plain = (text) => text.replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
+
+export function traceOf({ kind, x, y, high, label = "", colour = 0, rows }) {
+  const color = colourOf(colour);
+  const base = { type: "scatter", x, y, name: plain(label), showlegend: Boolean(label), hoverinfo: "skip", mode: "lines" };
+  if (kind === "band") {
+    const kept = x.map((_, i) => i).filter((i) => y[i] !== null && high[i] !== null);
+    const back = kept.toReversed();
+    const outline = { x: [...kept, ...back].map((i) => x[i]), y: [...kept.map((i) => y[i]), ...back.map((i) => high[i])] };
+    return { ...base, ...outline, fill: "toself", fillcolor: `${color}29`, line: { width: 0 } };
+  }
+  if (kind === "bars") {
+    const ends = { x: x.flatMap((at) => [at, at, null]), y: y.flatMap((low, i) => [low, high[i], null]) };
+    return { ...base, ...ends, line: { color, width: 1 } };
+  }
+  if (kind === "line") return { ...base, line: { color, width: 2.2 } };
+  if (kind === "dashed") return { ...base, line: { color, width: 1.1, dash: "4px,3px" } };
+  const many = x.length > MANY_POINTS;
+  const marker =
+    kind === "hollow"
+      ? { color, size: many ? 6 : 10, symbol: "circle-open", line: { width: 1.6 } }
+      : { color: many ? `${color}99` : color, size: many ? 4.5 : 8 };
+  const hover = rows && { customdata: rows, hoverinfo: undefined, hovertemplate: "row %{customdata}<br>%{x}, %{y}<extra></extra>" };
+  return { ...base, mode: "markers", marker, ...hover };
+}
+
+export function axisOf(label, log) {
+  return {
+    title: { text: plain(label), standoff: 8 },
+    type: log ? "log" : "linear",
+    gridcolor: "#edf0f4",
+    linecolor: "#b4bdc9",
+    showline: true,
+    zeroline: false,
+    automargin: false,
+    exponentformat: "e",
+    minexponent: 5,
+    tickfont: { color: SOFT, size: 12 },
+  };
+}
+
+export function draw(target, traces, layout) {
+  const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1c2430" };
+  const base = {
+    font,
+    margin: { l: 64, r: 8, t: 30, b: 44 },
+    hovermode: "closest",
+    hoverlabel: { bgcolor: "#1c2430", bordercolor: "#1c2430", font: { ...font, color: "#fff" } },
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false, font: { color: SOFT } },
+    width: target.clientWidth,
+    height: target.clientHeight,
+  };
+  if (!target.data) new ResizeObserver(() => fitToBox(target)).observe(target);
+  return Plotly.react(target, traces, { ...base, ...layout }, CONFIG);
+}
+
+function fitToBox(target) {
+  const { clientWidth: width, clientHeight: height, layout } = target;
+  if (width && (width !== layout.width || height !== layout.height)) Plotly.relayout(target, { width, height });
+}
+
+/** The panels one above the other. A zoom lasts for as long as `subject` stays the same. */
+export function drawChart(target, { arrangement, panels }, subject) {
+  const joined = arrangement === "residuals";
+  const layout = { uirevision: subject };
+  const traces = panels.flatMap((panel, i) => {
+    const suffix = i ? i + 1 : "";
+    const even = [1 - (i + 1) / panels.length + 0.12 * (i + 1 < panels.length), 1 - i / panels.length];
+    const [x, y] = [joined ? "x" : `x${suffix}`, `y${suffix}`];
+    const label = joined ? panel.y_label : panel.title || panel.y_label;
+    layout[`yaxis${suffix}`] = { ...axisOf(label, panel.log_y), anchor: x, domain: joined ? [[0.27, 1], [0, 0.21]][i] : even };
+    layout[`xaxis${x.slice(1)}`] = { ...axisOf(panel.x_label, panel.log_x), anchor: y };
+    return panel.marks.map((marks) => ({ ...traceOf(i ? { ...marks, label: "" } : marks), xaxis: x, yaxis: y }));
+  });
+  return draw(target, traces, layout);
+}

@@ -1,0 +1,84 @@
+"""One function for each view of the page: it calls a verb, and says how it did."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import slopewise as sw
+from slopewise.data.tables import Table
+from slopewise.errors import InputError
+from slopewise.models.catalogue import CATALOGUE, lookup
+from slopewise.problem import Problem
+from slopewise.report.document import Chart
+from slopewise.results.fit import Fit
+from slopewise.results.result import Result
+from slopewise.table import number_or_text
+from slopewise.verbs.pose import pose
+from slopewise.web import limits
+from slopewise.web.choices import Choices, given
+
+Page = dict[str, Any]
+"""What is sent back. A view adds to it as it goes, so that the controls can be filled in even if the verb fails."""
+
+
+class Shown(NamedTuple):
+    result: Result
+    models: str | Sequence[str]
+    options: dict[str, Any]
+    asked: dict[str, Any] = {}  # noqa: RUF012
+    more: Callable[[], Page] = dict
+    """What the view shows besides the report and the chart."""
+    chart: Callable[[], Chart] | None = None
+    """In place of the result's own."""
+
+
+def posed(table: Table, model: str, options: dict[str, Any], page: Page) -> Problem:
+    """The problem, to be weighed before it is solved. The page learns its parameters' names."""
+    problem = pose(table, model, **{k: v for k, v in options.items() if k not in ("start", "fixed")})
+    page["parameters"] = problem.model.params[: limits.NONLINEAR_PARAMETERS * 2]
+    page["columns_used"] = {"x": [c.name for c in problem.data.layout.x], "y": problem.data.layout.y.name}
+    page["columns_chosen"] = [role for role in "xy" if role in options]
+    return problem
+
+
+def fit(table: Table, choices: Choices, page: Page) -> Shown:
+    options = choices.for_fit()
+    problem = posed(table, choices.model, options, page)
+    limits.check_work(limits.work_of(problem) * (1 + 4 * len(problem.model.params) * choices.profile))
+    result = sw.fit(table, choices.model, **options)
+    asked = _answerable(result, choices, page)
+    return Shown(result.asked(**asked), choices.model, options, asked)
+
+
+def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
+    """The questions that have answers. One that has none gets its error, and does not hide the fit."""
+    several = len(result.layout.x) > 1
+    kind = "sigma" if result.problem.absolute else "weight"
+    reading = given(**{kind: number_or_text(choices.new_reading)}) if result.problem.weighting else {}
+    questions = given(
+        predict=[[*map(number_or_text, at.split(","))] if several else number_or_text(at) for at in choices.predict],
+        invert=[*map(number_or_text, choices.invert)],
+        derive=choices.derive,
+        profile=choices.profile or "",
+    )
+    asked, page["errors"] = {}, {}
+    for name, question in questions.items():
+        try:
+            result.asked(**{name: question}, **reading)
+            asked[name] = question
+        except (InputError, sw.FitError) as error:
+            page["errors"][name] = str(error)
+    page["answered"] = len(asked.keys() - {"profile"})  # each has a table, and they follow the parameters'
+    return asked | (reading if "predict" in asked or "invert" in asked else {})
+
+
+def compare(table: Table, choices: Choices, page: Page) -> Shown:
+    usual = [name for name, row in CATALOGUE.items() if row.competes]
+    models = [] if sorted(choices.models) == sorted(usual) else choices.models
+    named = models or usual
+    options = {"x": choices.x if all(lookup(m) == "linear" for m in named) else choices.x[0], "y": choices.y}
+    options |= choices.rows_and_trust()
+    limits.check_work(sum(limits.work_of(pose(table, model, **options)) for model in named))
+    result = sw.compare(table, models or None, **options)
+    return Shown(result, models, options)
