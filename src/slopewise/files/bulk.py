@@ -19,9 +19,10 @@ from slopewise.files.layout import Layout
 from slopewise.files.lines import count, line_starts
 from slopewise.table import Array
 
-_DAYS = {"dmy": "%d{0}%m{0}%Y", "mdy": "%m{0}%d{0}%Y", "ymd": "%Y{0}%m{0}%d"}
+_DAYS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}%d"}
 _DATE = re.compile(
-    r"(?:(\d{4})([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})(?:([ T])\d\d?:\d\d(:\d\d(?:\.\d+)?)?(Z?))?"
+    r"(?P<first>\d+)(?P<mark>[-/.])\d\d?(?P=mark)(?P<last>\d+)(?:(?P<gap>[ T])\d\d?:\d\d(?P<seconds>:\d\d(?:\.\d+)?)?"
+    r"(?:(?P<half> ?[AP]M)|(?P<utc>Z| UTC)|(?P<zone> ?[-+]\d\d:?\d\d))?)?"
 )
 _FOUR_DIGIT_YEARS = dt.datetime(1000, 1, 1)
 _DURATION = r"^([0-9]{1,9}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]{1,6}))?$"
@@ -150,12 +151,13 @@ def _numbers(text: pl.Series, field: Field) -> pl.Series:
 def _dates(text: pl.Series, field: Field) -> pl.Series:
     """Those written like the sample's first."""
     match = _DATE.fullmatch(field.example)
-    order = "ymd" if match and match[1] else field.order
-    if match is None or order is None or field.doubt or (order == "ymd" and not match[1]):
+    order = "ymd" if match and len(match["first"]) == 4 else field.order
+    if match is None or order is None or field.doubt:
         return pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(text))
-    form = _DAYS[order].format(match[2] or match[3])
-    if match[4]:
-        form += f"{match[4]}%H:%M{':%S%.f' if match[5] else ''}{match[6]}"
+    form = _DAYS[order].format(match["mark"], "%Y" if 4 in (len(match["first"]), len(match["last"])) else "%y")
+    if match["gap"]:
+        form += match["gap"] + ("%I:%M" if match["half"] else "%H:%M") + ":%S%.f" * bool(match["seconds"])
+        form += re.sub("[AP]M", "%p", match["half"] or "") + re.sub("[-+].*", "%z", match["zone"] or match["utc"] or "")
     values = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.replace_time_zone(None)
     return values.set((values < _FOUR_DIGIT_YEARS).fill_null(False), None)
 

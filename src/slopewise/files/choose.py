@@ -40,7 +40,8 @@ def runs_along_rows(table: Found, wanted: Sequence[str]) -> bool:
     down, across = hits((row.text(first).rstrip(":") for row in series), wanted), hits(table.names.values(), wanted)
     if down != across:
         return down > across and len(table.pattern.values) > 1
-    return (table.header is None or len(series) > len(table.body)) and len(table.pattern.values) > len(series)
+    unheaded = table.header is None or len(series) > len(table.body)
+    return unheaded and len(table.pattern.values) > len(series) == len({row.text(first) for row in series})
 
 
 def _labelled_rows(table: Found) -> list[Row]:

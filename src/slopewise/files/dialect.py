@@ -93,7 +93,7 @@ class Dialect(NamedTuple):
     def _tokens(self, line: str) -> list[str]:
         marker = COMMENT.match(line.lstrip())
         if marker and shape_of(line.split()[0]) != c.MISSING:
-            tokens = self._tokens(re.sub(r"^[#/%!;\s]+", "", line))
+            tokens = [token.rstrip(",") for token in self._tokens(re.sub(r"^[#/%!;\s]+", "", line))]
             tokens = tokens[1:] if len(tokens) == self.width + 1 and tokens[0].endswith(":") else tokens
             if tokens and self.width in (0, len(tokens)):
                 return ["#" + tokens[0], *tokens[1:]]

@@ -15,6 +15,8 @@ from slopewise.files.source import Source
 
 MAX_UNPACKED = 512 << 20
 MAX_CELLS = 1 << 24  # 16 columns of a full-length sheet, and all that an xls sheet can hold
+SPARE_CELLS = 1 << 22  # empty ones take as much memory as filled ones
+_CELLS_PER_VALUE = 4
 _PIECE = 4 << 20
 _OVERLAP = 1 << 10
 # Cells that are only formatted close at once, and calamine passes over them.
@@ -46,33 +48,36 @@ def check_archive(source: Source) -> tuple[bool, list[str]]:
         raise InputError(
             f"{source.name} is a truncated or damaged workbook ({error}). Copy or save it again."
         ) from None
-    if sum(rows * columns for rows, columns in extents) > MAX_CELLS:
-        rows, columns = max(extents, key=lambda extent: extent[0] * extent[1])
+    limit = min(MAX_CELLS, SPARE_CELLS + _CELLS_PER_VALUE * sum(filled for _, _, filled in extents))
+    if sum(rows * columns for rows, columns, _ in extents) > limit:
+        rows, columns, _ = max(extents, key=lambda extent: extent[0] * extent[1])
         raise InputError(
-            f"{source.name} has a sheet that reaches to {letters(columns - 1)}{rows}, and the limit is {MAX_CELLS:,} "
+            f"{source.name} has a sheet that reaches to {letters(columns - 1)}{rows}, and its limit is {limit:,} "
             "cells in all. Delete any stray cells far from the table, or save the table as CSV."
         )
     return any(member.filename == "content.xml" for member in members), remarks[:1]
 
 
-def _xlsx_extent(xml: IO[bytes], remarks: list[str]) -> tuple[int, int]:
-    rows = columns = 0
+def _xlsx_extent(xml: IO[bytes], remarks: list[str]) -> tuple[int, int, int]:
+    """The last row and column, and about how many cells are filled."""
+    rows = columns = filled = 0
     piece = b""
     while more := xml.read(_PIECE):
         piece = piece[-_OVERLAP:] + more
         if found := _FILLED_CELL.findall(piece):
+            filled += len(found)
             rows = max(rows, *map(int, {row for _, row in found}))
             columns = max(columns, *(column_index(name.decode().upper()) + 1 for name in {name for name, _ in found}))
         if b"</f>" in piece and (formula := _UNCALCULATED.search(piece)):
             remarks.append(f"formulas such as {formula[1].decode()} have no saved result and count as missing")
-    return rows, columns
+    return rows, columns, filled
 
 
 class _OdsExtents:
     """An ods sheet gives no addresses, only how often each row and cell repeats."""
 
     def __init__(self, xml: IO[bytes]) -> None:
-        self.sheets = [(0, 0)]
+        self.sheets = [(0, 0, 0)]
         self.row = self.column = 0
         parser = expat.ParserCreate()
         parser.StartElementHandler = self._element
@@ -80,14 +85,15 @@ class _OdsExtents:
 
     def _element(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "table:table":
-            self.sheets.append((0, 0))
+            self.sheets.append((0, 0, 0))
             self.row = 0
         elif tag == "table:table-row":
             self.row, self.column = self.row + _repeats(attributes, "rows"), 0
         elif tag in ("table:table-cell", "table:covered-table-cell"):
             self.column += _repeats(attributes, "columns")
             if "office:value-type" in attributes or "office:value" in attributes:
-                self.sheets[-1] = self.row, max(self.sheets[-1][1], self.column)
+                _, columns, filled = self.sheets[-1]
+                self.sheets[-1] = self.row, max(columns, self.column), filled + 1
 
 
 def _repeats(attributes: dict[str, str], what: str) -> int:

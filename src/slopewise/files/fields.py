@@ -47,6 +47,10 @@ class Field(NamedTuple):
     doubt: bool = False
     """Whether the column hints that a point groups thousands, or that a two-digit year comes first."""
 
+    @property
+    def lacks_order(self) -> bool:
+        return self.kind == "date" and self.order is None and bool(_OPEN_DATE.match(self.example))
+
     def read(self, cell: Cell) -> Cell | None:
         if isinstance(cell, str) and (not cell or cell.lower() in self.missing):
             return None
@@ -191,6 +195,14 @@ def _orders(texts: Iterable[str]) -> Counter[str]:
     return Counter(orders[0] for orders in possible if len(orders) == 1)
 
 
+def order_in(texts: Iterable[str]) -> str | None:
+    return _commonest(_orders(texts))
+
+
+def order_remark(order: str) -> str:
+    return f"dates with the {_FIRST[order]} first"
+
+
 def _commonest(votes: Counter[str] | None) -> str | None:
     return votes.most_common(1)[0][0] if votes else None
 
@@ -209,7 +221,7 @@ def _remarks(field: Field, texts: list[str], shape: str) -> list[str]:
     if shape == c.QUANTITY:
         remarks.append(f"{field.name!r} in {field.unit}")
     if field.kind == "date" and field.order and _OPEN_DATE.match(field.example):
-        remarks.append(f"dates with the {_FIRST[field.order]} first")
+        remarks.append(order_remark(field.order))
     if field.kind == "duration" and re.fullmatch(r"\d+:\d\d", field.example):
         remarks.append(f"{field.name!r} as {'minutes:seconds' if field.minutes_first else 'hours:minutes'}")
     return remarks

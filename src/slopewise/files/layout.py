@@ -14,7 +14,7 @@ from slopewise.errors import InputError
 from slopewise.files import cells as c
 from slopewise.files.cells import Cell, Row, row_of
 from slopewise.files.choose import choose, runs_along_rows
-from slopewise.files.fields import BadCell, Field, learn
+from slopewise.files.fields import BadCell, Field, learn, order_in, order_remark
 from slopewise.files.footer import body_length, ends_like_a_total
 from slopewise.files.header import distinct
 from slopewise.files.locate import Found, Grid, locate
@@ -66,15 +66,30 @@ class Layout:
         by_name = {field.name: field for field in self.fields}
         return [by_name[name] for name in names]
 
+    def settle_dates(self, names: Sequence[str], later: Iterable[Row]) -> None:
+        """A fast logger's first rows all fall on one day. Look at `later` ones until a day above 12 shows the order."""
+        undecided = {i for i, field in enumerate(self.fields) if field.name in names and field.lacks_order}
+        for row in later if undecided else ():
+            for i in list(undecided):
+                if order := order_in([row.text(self.fields[i].place)]):
+                    self.fields[i] = self.fields[i]._replace(order=order)
+                    self.remarks += {order_remark(order)} - set(self.remarks)
+                    undecided.discard(i)
+            if not undecided:
+                return
+
     def read(self, rows: Iterable[Row], fields: Sequence[Field]) -> Chunk:
         """The measurements among `rows`. Each row is judged alone, so any part of a file can be read anywhere."""
-        import polars as pl
-
         kept = [row for row in rows if not self._left_out(row)]
         for row in kept if self.width else ():
             self._check_width(row)
-        frame = pl.DataFrame([_series(field, [self._value(row, field) for row in kept]) for field in fields])
-        return Chunk(frame, numbered(np.array([row.number for row in kept], dtype=np.int64)))
+        numbers = numbered(np.array([row.number for row in kept], dtype=np.int64))
+        columns = {field: [self._value(row, field) for row in kept] for field in fields}
+        if all(field.kind == "number" for field in fields):
+            return Chunk({field.name: np.array(values, dtype=float) for field, values in columns.items()}, numbers)
+        import polars as pl
+
+        return Chunk(pl.DataFrame([_series(field, values) for field, values in columns.items()]), numbers)
 
     def without_footer(self, tail: list[Row]) -> list[Row]:
         """The last rows of a table that goes on past its sample."""

@@ -89,7 +89,7 @@ def _grow(grid: Grid, place: int, run: list[Row], taken: list[Area], wanted: Seq
         left -= 1
     while occupied(right):
         right += 1
-    pattern = pattern_of(level, range(left, right))
+    pattern = pattern_of(_without_lists(level, left), range(left, right))
     if pattern is None:
         return []
     in_line = [area for area in taken if area.left < right and left <= area.right]
@@ -105,6 +105,18 @@ def _grow(grid: Grid, place: int, run: list[Row], taken: list[Area], wanted: Seq
     ]
 
 
+def _without_lists(rows: list[Row], first: int) -> list[Row]:
+    """A list of settings beyond a blank line must not make labels of a first column of values, however long it is."""
+    if sum(row.at(first) in c.VALUES for row in rows) < FEW_ROWS:
+        return rows
+    kept = []
+    for _, group in groupby(enumerate(rows), lambda pair: pair[1].number - pair[0]):
+        block = [row for _, row in group]
+        if len(block) < 2 or len({row.text(first) for row in block if row.at(first) == c.WORD}) < len(block):
+            kept += block
+    return kept
+
+
 def _sections(rows: list[Row], pattern: Pattern, wanted: Sequence[str]) -> Iterator[tuple[list[Row], list[Row]]]:
     """For each table stacked in these rows: what stands above its first measurement, and all from there to the next."""
     above: list[Row] = []
@@ -114,18 +126,26 @@ def _sections(rows: list[Row], pattern: Pattern, wanted: Sequence[str]) -> Itera
         if not is_data:
             between = list(group)
             continue
+        following = list(group)
         if not body:
             above = between
-        elif _divides(between, above, body, pattern, wanted):
+        elif _ends_settings(between, body, following[0], pattern) or _divides(between, above, body, pattern, wanted):
             kept = max(body_length([body[-1], *between], pattern) - 1, 0)
             yield above, body + between[:kept]
             above, body = between[kept:], []
         else:
             body += between
-        body += group
+        body += following
         between = []
     if body:
         yield above, body + between
+
+
+def _ends_settings(between: list[Row], body: list[Row], following: Row, pattern: Pattern) -> bool:
+    """Whether a header stands between rows that each start with a word and rows that start with a value."""
+    first = pattern.span.start
+    headed = any(covers(row, pattern) and pattern.has_word(row) for row in between)
+    return headed and following.at(first) in c.VALUES and all(row.at(first) == c.WORD for row in body)
 
 
 def _divides(between: list[Row], above: list[Row], body: list[Row], pattern: Pattern, wanted: Sequence[str]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from slopewise.table import Array, Column
@@ -13,16 +13,30 @@ if TYPE_CHECKING:
     import polars as pl
 
 T = TypeVar("T")
+ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 PART_BYTES = 64 << 20
 MAX_COLUMNS = 20_000  # a spreadsheet has 16,384
 
 
 class Chunk(NamedTuple):
-    frame: pl.DataFrame
+    data: pl.DataFrame | dict[str, Array]
+    """A few rows of plain numbers come as arrays, NaN where missing: Polars takes longer to load than a fit."""
     rows: range | Array
     """The file's own line or row numbers; positions from 0 in Parquet."""
     file: str = ""
     """One of the table's `places`, if it has any."""
+
+    @property
+    def values(self) -> Mapping[str, pl.Series | Array]:
+        return self.data if isinstance(self.data, dict) else self.data.to_dict()
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        if not isinstance(self.data, dict):
+            return self.data
+        import polars as pl
+
+        return pl.DataFrame([pl.Series(name, values, nan_to_null=True) for name, values in self.data.items()])
 
 
 Part: TypeAlias = Callable[[], Iterator[Chunk]]

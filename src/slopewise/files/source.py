@@ -4,9 +4,7 @@ import glob
 import gzip
 import io
 import os
-import shutil
 import sys
-import tempfile
 import weakref
 import zlib
 from collections.abc import Iterator
@@ -93,6 +91,9 @@ def _kept(name: str, stream: IO[bytes]) -> Source:
     content = stream.read(PIPE_IN_MEMORY)
     if len(content) < PIPE_IN_MEMORY or (b"\n" not in content and b"\r" not in content):
         return Source(name, content)
+    import shutil
+    import tempfile
+
     with tempfile.NamedTemporaryFile(prefix="slopewise-", delete=False) as copy:
         source = Source(name, Path(copy.name))
         weakref.finalize(source, os.unlink, copy.name)

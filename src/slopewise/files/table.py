@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 from slopewise.errors import InputError
 from slopewise.files.midnight import watched
 from slopewise.files.options import Options
-from slopewise.files.reader import Chunk, Part, Reader
+from slopewise.files.reader import OLE, ZIP, Chunk, Part, Reader
 from slopewise.files.source import Source
 from slopewise.files.text import TextReader
-from slopewise.files.workbook import OLE, ZIP, WorkbookReader
 from slopewise.table import Kind, listed
 
 if TYPE_CHECKING:
@@ -35,7 +34,11 @@ def _open(source: Source, options: Options) -> Reader:
         from slopewise.files.parquet import ParquetReader
 
         return ParquetReader(source, options)
-    return WorkbookReader(source, options) if start in (ZIP, OLE) else TextReader(source, options)
+    if start in (ZIP, OLE):
+        from slopewise.files.workbook import WorkbookReader
+
+        return WorkbookReader(source, options)
+    return TextReader(source, options)
 
 
 class FileTable:
@@ -116,9 +119,9 @@ class FileTable:
 
 
 def _deliver(part: Part, place: str, kinds: dict[str, Kind]) -> Iterator[Chunk]:
-    for frame, rows, _ in part():
-        if len(rows):
-            yield Chunk(_conformed(frame, place, kinds) if place else frame, rows, place)
+    for chunk in part():
+        if len(chunk.rows):
+            yield Chunk(_conformed(chunk.frame, place, kinds), chunk.rows, place) if place else chunk
 
 
 def _conformed(frame: pl.DataFrame, place: str, kinds: dict[str, Kind]) -> pl.DataFrame:

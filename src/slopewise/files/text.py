@@ -34,6 +34,7 @@ BLOCKS_AHEAD = 2
 WORTH_A_PROCESS = 50_000  # rows that take Python as long to parse as a new interpreter takes to start
 GZIP_RATIO = 4  # digits pack to about 40%; guessing high only makes a file stream that could have been loaded
 _LINE_BY_LINE_BYTES = 1 << 20
+_GLANCE_BYTES = 32 << 10
 _MARKUP = re.compile(
     r'\s*(?:(<(?:\?xml|!doctype|html|table)\b)|(?:\[\s*)?\{\s*"[^"\n]*"\s*:(?!.*\}\s*\n\s*[^\s{}\]]))', re.I
 )
@@ -111,7 +112,16 @@ class TextReader:
     def _rows(self, data: bytes, first: int) -> list[Row]:
         return list(self.dialect.rows(data.decode(errors="replace"), first, self.source.name, self.missing))
 
+    def _settle_dates(self, names: Sequence[str]) -> None:
+        if self.layout.open_ended:
+            # The last line of each small block, passing over any whose quotes open on an earlier one.
+            ends = (data[data.rfind(b"\n", 0, -1) + 1 :] for data in self._lines(_GLANCE_BYTES, self.sampled))
+            self.layout.settle_dates(
+                names, (row for end in ends if end.count(b'"') % 2 == 0 for row in self._rows(end, 0))
+            )
+
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        self._settle_dates(names)
         fields = self.layout.select(names)
         yield self.layout.read(self.layout.head, fields)
         if self.layout.open_ended:
@@ -131,6 +141,7 @@ class TextReader:
         cuttable = self.layout.open_ended and self.bottom == OPEN_END and not lines.is_wide(self.encoding)
         if not cuttable or self.source.zipped or isinstance(self.source.content, bytes):
             return [partial(self.chunks, names)]
+        self._settle_dates(names)
         stops = [*(start for start, _ in self._cuts[1:]), OPEN_END]
         return [partial(self._part, names, *cut, stop) for cut, stop in zip(self._cuts, stops, strict=True)]
 

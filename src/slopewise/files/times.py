@@ -42,7 +42,7 @@ _SPELT_DURATION = re.compile(r"(?=\d+ ?[hm]\D*\d)(?:(\d{1,5}) ?h ?)?(?:(\d{1,5})
 _DURATION = re.compile(rf"(?P<minus>-)?(?:(?P<days>\d{{1,5}}) days?,? )?(?P<clock>{_CLOCK})", re.IGNORECASE)
 _ISO_DURATION = re.compile(r"^(-?)PT(\d+)H(\d\d)M([\d.]+)S$")  # how ods stores 24 hours or more
 _CLOCK_PARTS = re.compile(_CLOCK, re.IGNORECASE)
-_LAST_YEAR_OF_THIS_CENTURY = 68  # the POSIX rule for two-digit years
+_LAST_YEAR_OF_THIS_CENTURY = 69  # as Polars reads two-digit years
 
 
 @cache

@@ -20,7 +20,7 @@ MAYBE_SUMMARY = re.compile(
 )
 
 LABEL_NAME = re.compile(
-    r"(?:.*[ _-])?(?:id|no\.?|nr\.?|#|name|label|code|sample|specimen|probe|group|well|class|type|category|level"
+    r"(?:.*[ _-])?(?:id|no\.?|nr\.?|#|name|label|code|sample|specimen|probe|group|well|class|type|category"
     r"|treatment|condition|batch|lot|run|trial|subject|patient|site|station|tube|vial|ticket|serial)"
 )
 

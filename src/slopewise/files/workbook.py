@@ -11,11 +11,10 @@ from slopewise.files.extent import check_archive
 from slopewise.files.layout import Layout
 from slopewise.files.locate import Found, Grid, locate
 from slopewise.files.options import Options
-from slopewise.files.reader import Chunk, Part
+from slopewise.files.reader import ZIP, Chunk, Part
 from slopewise.files.source import Source
 from slopewise.table import listed
 
-ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 SAMPLED_CELLS = 50_000
 FOOTER_ROWS = 200
 CHUNK_CELLS = 200_000
@@ -57,6 +56,7 @@ class WorkbookReader:
         return [row_of(n, [v if type(v) is float else _cell(v) for v in cells], self.missing) for n, cells in rows]
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        self.layout.settle_dates(names, (self._rows([row])[0] for row in self.rest[::FOOTER_ROWS]))
         fields = self.layout.select(names)
         yield self.layout.read(self.layout.head, fields)
         if self.rest:
