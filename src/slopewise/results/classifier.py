@@ -14,6 +14,7 @@ import numpy as np
 from slopewise.data.block import spread_over
 from slopewise.data.layout import Layout
 from slopewise.models.design import Basis
+from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
 from slopewise.results import classifier_chart, classifier_report
 from slopewise.results.inference import two_sided_p
@@ -173,6 +174,11 @@ class Classifier(Result):
 
     def chart(self) -> Chart:
         return classifier_chart.chart(self)
+
+    def book(self) -> Book:
+        from slopewise.results.export_others import classifier_book
+
+        return classifier_book(self)
 
     @property
     def inputs(self) -> Sequence[Path]:

@@ -14,6 +14,7 @@ import numpy as np
 from slopewise.data.layout import Layout
 from slopewise.errors import InputError
 from slopewise.problem import Problem
+from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
 from slopewise.results import descent_chart, descent_report
 from slopewise.results.fit import FORMAT, Fit
@@ -194,6 +195,11 @@ class Descent(Result):
 
     def chart(self) -> Chart:
         return descent_chart.Scene(self).chart()
+
+    def book(self) -> Book:
+        from slopewise.results.export_others import descent_book
+
+        return descent_book(self)
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table) | {".gif": self._write_gif}

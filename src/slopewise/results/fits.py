@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from slopewise.data.block import name_rows, spread_over
 from slopewise.problem import Problem
+from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
 from slopewise.report.numbers import general, plus_minus
 from slopewise.results import fit_chart
@@ -140,6 +141,9 @@ class Fits(Result):
         return strict(
             {"format": FORMAT, "kind": "fits", **described, "table": self.table.to_dicts(), "notes": self.notes}
         )
+
+    def book(self) -> Book:
+        return with_table(super().book(), self.table)
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table)
