@@ -18,7 +18,10 @@ class Field(NamedTuple):
     header: str
     values: Array | Sequence[Any] = ()
     formula: Node | None = None
-    """In place of values. Its data are the earlier fields of the same row, and its parameters are the book's."""
+    """In place of values. Its data are the earlier fields of the same row, and its parameters are the book's.
+
+    Its outermost operation may also be `max`.
+    """
     levels: Sequence[Any] = ()
     """For categories: the label of each value."""
     is_date: bool = False

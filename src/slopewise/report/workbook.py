@@ -6,6 +6,7 @@ import datetime as dt
 import io
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ _LINE_HEIGHT = 15
 _CHART_ROWS = 19
 _TERMS_A_CELL = 100
 _MANY_POINTS = 500
+_MOST_ROWS = 1 << 20
 
 
 def as_workbook(document: Document, book: Book) -> bytes:
@@ -132,6 +134,8 @@ class _Writer:
         page = self.workbook.add_worksheet(sheet.name)
         page.freeze_panes(1, 0)
         fields, n = list(sheet.fields), max((len(field.values) for field in sheet.fields), default=0)
+        if n >= _MOST_ROWS:
+            raise InputError(f"A sheet holds {_MOST_ROWS - 1:,} rows, and this table has {n:,}. Save it as CSV.")
         notation = CellNotation(self.cells, {i: self._categories(f.levels) for i, f in enumerate(fields) if f.levels})
         columns: list[Any] = []
         for i, field in enumerate(fields):  # a long sum adds fields for its parts as it goes
@@ -142,8 +146,7 @@ class _Writer:
                 for row, value in enumerate(_cells(field), 1):
                     self._cell(page, row, i, value)
             else:
-                known = Tape(list(self.values), [field.formula])(columns, list(self.values.values()))[0]
-                columns.append(np.broadcast_to(known, n))
+                columns.append(np.broadcast_to(self._evaluate(field.formula, columns), n))
                 text = "=" + notation.write(field.formula)
                 if len(text) > LONGEST:
                     text = "=" + notation.write(_in_parts(field, fields))
@@ -152,6 +155,11 @@ class _Writer:
                     shown = value if math.isfinite(value) else "#NUM!"
                     page.write_formula(row, i, text.replace(ROW, str(row + 1)), look, shown)
             self.lengths[sheet.name, i] = len(columns[i])
+
+    def _evaluate(self, formula: e.Node, columns: Sequence[Any]) -> Any:
+        """The value that is stored with a formula, for viewers that do not calculate."""
+        parts = formula.args if formula.op == "max" else [formula]
+        return reduce(np.maximum, Tape(list(self.values), parts)(columns, list(self.values.values())))
 
     def _categories(self, levels: Sequence[Any]) -> str:
         labels = tuple(map(_label, levels))

@@ -10,11 +10,12 @@ import numpy as np
 from slopewise.data.block import PLACE_SHIFT, Block, row_numbers
 from slopewise.data.layout import Layout
 from slopewise.models import expression as e
+from slopewise.models.curve import Shape
 from slopewise.models.expression import Node
-from slopewise.report.book import Book, Field, Plot, Series, Sheet
+from slopewise.report.book import Book, Field, Plot, Series, Sheet, book_of
 from slopewise.results import equation
 from slopewise.results.fit_chart import has_one_x, response_label
-from slopewise.table import Columns
+from slopewise.table import Array, Columns
 
 if TYPE_CHECKING:
     from slopewise.results.fit import Fit
@@ -24,10 +25,12 @@ _FAITHFUL = 1e-10  # of the largest prediction: what the cells' rounding may cos
 _UNIX_DAY = 25569  # 1970-01-01, as spreadsheets count
 _DAY = 86_400e6
 _HEADER = ("parameter", "value", "standard error", "95% low", "95% high", "unit")
-_LIVE = "The predictions, residuals and curve are formulas of the shaded cells; change one and they follow."
+LIVE = "The predictions on the other sheets are formulas of the shaded cells; change one and they follow."
 
 
 def book(fit: Fit) -> Book:
+    if "call" in fit.problem.model.curve.operations:
+        return _book_of_values(fit)
     right, parameters, remarks = _model(fit)
     layout, block, left_out = fit.layout, fit.data.outline, fit.data.census.left_out
     panels = fit.chart().panels
@@ -48,10 +51,33 @@ def book(fit: Fit) -> Book:
         grid = next(marks.x for marks in top.marks if marks.kind == "line")
         sheets.append(Sheet("Curve", [*input_fields(layout, [grid]), Field("fit", formula=right)]))
         main.append(Series("line", "Curve", 0, 1, 1, "fit"))
-    if fit.has_rows and block.n < fit.n:
-        remarks.append(f"The data here is a sample of {block.n:,} of the {fit.n:,} rows that were fitted.")
+    remarks += sample_remark(block.n, fit.n) if fit.has_rows else []
     plots = [Plot(main, top._replace(title="")), Plot(misses, below)]
     return Book(sheets, plots, parameters, _HEADER, remarks)
+
+
+def _book_of_values(fit: Fit) -> Book:
+    """For a Python function that no formula can stand for."""
+    block, plain = fit.data.outline, book_of(fit.chart())
+    sheet, _ = rows_sheet("Data", fit.layout, block, fit.values_at(block.x, block.n), response_label(fit))
+    remarks = [fit.equation, "The model is a Python function, so the predictions are numbers and not formulas."]
+    sheets = [sheet, *plain.sheets]
+    return Book(sheets, plain.plots, _parameters(fit), _HEADER, remarks + sample_remark(block.n, fit.n))
+
+
+def _parameters(fit: Fit) -> list[tuple[object, ...]]:
+    stderr, limits = fit.stderr, fit.answers.profile or fit.intervals()
+    return [(name, value, stderr[name], *limits[name], fit.units.get(name)) for name, value in fit.params.items()]
+
+
+def sample_remark(shown: int, n: int) -> list[str]:
+    return [f"The data here is a sample of {shown:,} of the {n:,} rows that were fitted."] * (shown < n)
+
+
+def faithful(shape: Shape, theta: Array, block: Block, exact: Array) -> bool:
+    """Whether a spreadsheet that holds these parameters would give these values."""
+    with np.errstate(all="ignore"):
+        return bool(equation.miss(shape, theta, _SPREADSHEET_DIGITS, block, exact) <= _FAITHFUL * np.abs(exact).max())
 
 
 def input_fields(layout: Layout, columns: Columns) -> list[Field]:
@@ -64,15 +90,15 @@ def input_fields(layout: Layout, columns: Columns) -> list[Field]:
 
 
 def rows_sheet(
-    name: str, layout: Layout, block: Block, right: Node, response: str, left: Node | None = None
+    name: str, layout: Layout, block: Block, right: Node | Array, response: str, left: Node | None = None
 ) -> tuple[Sheet, int]:
     """The rows with their predictions and residuals, and the index of the predictions."""
     fields, y = input_fields(layout, block.columns), len(layout.x)
     if left is not None:  # the response as measured is then among the extra columns
         fields[y] = Field(response, block.y)
-    fitted = len(fields)
+    fitted, header = len(fields), f"predicted {response}"
     fields += [
-        Field(f"predicted {response}", formula=right),
+        Field(header, formula=right) if isinstance(right, Node) else Field(header, right),
         Field("residual", formula=e.sub(e.data(y), e.data(fitted))),
     ]
     if block.w is not None:
@@ -106,13 +132,11 @@ def _model(fit: Fit) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
     notation, block = equation.notation_for(fit.layout), equation.probe(fit)
     exact = fit.values_at(block.x, block.n)
     forms = equation.forms(fit)
-    allowed = _FAITHFUL * np.abs(exact).max()
-    plain = equation.miss(*forms[0], _SPREADSHEET_DIGITS, block, exact) <= allowed or len(forms) == 1
+    plain = len(forms) == 1 or faithful(*forms[0], block, exact)
     shape, theta = forms[0 if plain else -1]
-    remarks = [f"{notation.write(equation.left_side(fit.problem))} = {notation.write(shape.expr)}", _LIVE]
+    remarks = [f"{notation.write(equation.left_side(fit.problem))} = {notation.write(shape.expr)}", LIVE]
     if plain:
-        stderr, limits = fit.stderr, fit.intervals()
-        return shape.expr, [(k, v, stderr[k], *limits[k], fit.units.get(k)) for k, v in fit.params.items()], remarks
+        return shape.expr, _parameters(fit), remarks
     remarks.append(
         "The model is written about the middle of the data, because a spreadsheet's 15 digits cannot carry its plain "
         "coefficients. Those are on the Report sheet."

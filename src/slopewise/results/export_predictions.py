@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 
         columns = dict(self.given)
         for name, values in self.predicted.items():
-            columns[free_name(name, columns)] = values
+            columns[free_name(name, list(columns))] = values
         return pl.DataFrame(columns).fill_nan(None)
 
     def records(self) -> list[dict[str, Any]]:

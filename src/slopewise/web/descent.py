@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,10 +11,10 @@ import numpy as np
 import slopewise as sw
 from slopewise.data.tables import Table
 from slopewise.report.numbers import general
-from slopewise.results.descent_chart import Scene
+from slopewise.results.descent_chart import Scene, window
 from slopewise.table import Array, number_or_text
 from slopewise.web import limits
-from slopewise.web.choices import Choices, given, numbers_by_name
+from slopewise.web.choices import Choices, Span, given, numbers_by_name
 from slopewise.web.views import Page, Shown, posed
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _EVERY_STEP = 100  # the steps up to here all have a frame, and as many again are spread over the rest
 _CURVE_POINTS = 160
 _MESH = 64
+_ROOM = 1.1
 
 
 def descend(table: Table, choices: Choices, page: Page) -> Shown:
@@ -56,7 +58,7 @@ def _film(scene: Scene, choices: Choices) -> Page:
         "x": x,
         "curves": curves,
         "one_x": scene.one_x,
-        "stable_rate": general(descent.max_stable_rate, 3),
+        "stable_rate": general(descent.max_stable_rate, 5),
     }
     return {"film": film | (_contours(descent, scene.pair, choices) if len(scene.pair) == 2 else {})}
 
@@ -69,13 +71,25 @@ def _curves(scene: Scene, steps: list[int]) -> tuple[Array, list[Array]]:
 
 
 def _contours(descent: Descent, pair: list[int], choices: Choices) -> Page:
-    """The map stays as it was for as long as it holds the start, so that it does not move under the pointer."""
-    window = choices.window
-    if window and not all(low <= v <= high for v, (low, high) in zip(descent.start[pair], window, strict=True)):
-        window = None
-    first, second, costs = descent.cost_grid(descent.names[pair[0]], descent.names[pair[1]], _MESH, window)
+    names = [descent.names[i] for i in pair]
+    first, second, costs = descent.cost_grid(names[0], names[1], _MESH, _window(descent, pair, choices.window))
     known = np.isfinite(costs)
     # The root spaces the contours of a bowl evenly, and the cap keeps a steep corner from taking them all.
     height = np.sqrt(np.where(known, costs - costs[known].min(initial=np.inf), np.nan))
     height = np.minimum(height, np.quantile(height[known], 0.9)) if known.any() else height
     return {"contours": {"x": first, "y": second, "z": height}, "window": [first[[0, -1]], second[[0, -1]]]}
+
+
+def _window(descent: Descent, pair: list[int], before: Sequence[Span] | None) -> Sequence[Span]:
+    """The map stays as it was for as long as it holds the path, so that it does not move under the pointer."""
+    path = descent.path[: 1 if descent.status == "diverged" else None, pair]
+    if before and ((np.transpose(before)[0] <= path) & (path <= np.transpose(before)[1])).all():
+        return before
+    ends, exact = np.array(window(descent, pair)), descent.exact
+    if exact and descent.problem.model.design and not exact.solution.undetermined:
+        # Room for the whole contour through the start, so that the bowl looks like one.
+        rise = np.sqrt(max(2 * exact.n * descent.costs[0] - exact.rss, 0.0))
+        reach = _ROOM * rise * np.linalg.norm(exact.solution.param_root[pair], axis=1)
+        best = np.array(list(exact.params.values()))[pair]
+        ends = np.transpose([np.minimum(ends[:, 0], best - reach), np.maximum(ends[:, 1], best + reach)])
+    return [(low, high) for low, high in ends.tolist()]

@@ -13,7 +13,7 @@ def recipe(
     verb: str, upload: Upload, models: str | Sequence[str], options: Mapping[str, Any], asked: Mapping[str, Any]
 ) -> dict[str, str]:
     """`options` are the verb's keywords, and `asked` those of `Fit.asked`."""
-    file = f"./{upload.name}" if upload.name.startswith("-") else upload.name
+    file = "-" if upload.is_example else f"./{upload.name}" if upload.name.startswith("-") else upload.name
     # A leading space keeps a formula that starts with a minus from being read as an option.
     named = [f" {m}" if m.startswith("-") else m for m in ([models] if isinstance(models, str) else models)]
     renamed = {f"new_{k}" if k in ("sigma", "weight") else k: v for k, v in asked.items()}
@@ -23,7 +23,7 @@ def recipe(
     lines = [_call(f"result = sw.{verb}", [data, *([repr(models)] if models else [])], options)]
     lines += [_call("result = result.asked", [], asked)] if asked else []
     return {
-        "command": f"slopewise example > {file}\n{command}" if upload.is_example else command,
+        "command": f"slopewise example | {command}" if upload.is_example else command,
         "python": "\n".join(["import slopewise as sw", "", *lines, "print(result)"]),
     }
 

@@ -48,7 +48,9 @@ def fit(table: Table, choices: Choices, page: Page) -> Shown:
     limits.check_work(limits.work_of(problem) * (1 + 4 * len(problem.model.params) * choices.profile))
     result = sw.fit(table, choices.model, **options)
     asked = _answerable(result, choices, page)
-    return Shown(result.asked(**asked), choices.model, options, asked)
+    result = result.asked(**asked)
+    page["answer_notes"] = [note.message for note in result.answers.notes]
+    return Shown(result, choices.model, options, asked)
 
 
 def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
@@ -65,6 +67,8 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
     asked, page["errors"] = {}, {}
     for name, question in questions.items():
         try:
+            if name == "invert" and (words := [y for y in question if isinstance(y, str)]):
+                raise InputError(f"{words[0]!r} is not a number. Give a reading of y, with a point for decimals.")
             result.asked(**{name: question}, **reading)
             asked[name] = question
         except (InputError, sw.FitError) as error:

@@ -1,7 +1,7 @@
 // The descent view: three plots, and a player that moves through the steps.
 
 import { $ } from "./dom.js";
-import { axisOf, colourOf, draw, traceOf } from "./plots.js";
+import { axisOf, colourOf, draw, showLegend, traceOf } from "./plots.js";
 
 const MOVING = 1;
 const SLOWEST = 450; // milliseconds a frame
@@ -27,12 +27,15 @@ export async function showDescent(page, autoplay) {
   const mapAxes = axes(map);
   if (film.window) [mapAxes.xaxis.range, mapAxes.yaxis.range] = film.window.map((ends) => [...ends]);
   const whole = { kind: "line", x: film.costs.map((_, i) => i), y: film.costs, colour: MOVING };
+  // Unseen marks at the first swings make room for them.
+  const swings = film.curves.slice(1, film.status === "diverged" ? 3 : 1).map((y) => ({ ...first, y, opacity: 0 }));
+  showLegend($("curve"), [...curve.marks, { kind: film.one_x ? "line" : "points", label: "this step", colour: MOVING }]);
+  showLegend($("map"), map.marks);
   await Promise.all([
-    draw($("curve"), [...curve.marks.map(traceOf), first], axes(curve)),
+    draw($("curve"), [...curve.marks.map(traceOf), ...swings, first], axes(curve)),
     draw($("map"), [...ground, moving("line"), moving("points")], mapAxes),
     draw($("history"), [...history.marks.map(traceOf), traceOf(whole), moving("points")], {
       ...axes(history),
-      showlegend: false,
       margin: { l: 64, r: 8, t: 8, b: 40 },
     }),
   ]);

@@ -1,19 +1,20 @@
 // A chart's panels and marks, as Plotly's traces and axes.
 
 import { start } from "./api.js";
+import { element } from "./dom.js";
 
 const MANY_POINTS = 300;
 const SOFT = "#59636e";
-const CONFIG = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "autosize" };
+const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
 
 export const colourOf = (index) => start.palette[index % start.palette.length];
 
 /** Plotly reads tags and entities in its text. */
 const plain = (text) => text.replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
 
-export function traceOf({ kind, x, y, high, label = "", colour = 0, rows }) {
+export function traceOf({ kind, x, y, high, colour = 0, rows }) {
   const color = colourOf(colour);
-  const base = { type: "scatter", x, y, name: plain(label), showlegend: Boolean(label), hoverinfo: "skip", mode: "lines" };
+  const base = { type: "scatter", x, y, hoverinfo: "skip", mode: "lines" };
   if (kind === "band") {
     const kept = x.map((_, i) => i).filter((i) => y[i] !== null && high[i] !== null);
     const back = kept.toReversed();
@@ -46,6 +47,7 @@ export function axisOf(label, log) {
     automargin: false,
     exponentformat: "e",
     minexponent: 5,
+    minorloglabels: "none",
     tickfont: { color: SOFT, size: 12 },
   };
 }
@@ -54,16 +56,25 @@ export function draw(target, traces, layout) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1c2430" };
   const base = {
     font,
-    margin: { l: 64, r: 8, t: 30, b: 44 },
+    margin: { l: 64, r: 8, t: 6, b: 44 },
     hovermode: "closest",
     hoverlabel: { bgcolor: "#1c2430", bordercolor: "#1c2430", font: { ...font, color: "#fff" } },
-    showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false, font: { color: SOFT } },
+    showlegend: false,
     width: target.clientWidth,
     height: target.clientHeight,
   };
   if (!target.data) new ResizeObserver(() => fitToBox(target)).observe(target);
   return Plotly.react(target, traces, { ...base, ...layout }, CONFIG);
+}
+
+/** Above the plot and in the page's own text, where it can wrap. */
+export function showLegend(target, marks) {
+  const entry = ({ kind, label, colour }) => {
+    const swatch = element("i", { className: kind });
+    swatch.style.color = colourOf(colour);
+    return element("span", {}, swatch, label);
+  };
+  target.previousElementSibling.replaceChildren(...marks.filter(({ label }) => label).map(entry));
 }
 
 function fitToBox(target) {
@@ -82,7 +93,8 @@ export function drawChart(target, { arrangement, panels }, subject) {
     const label = joined ? panel.y_label : panel.title || panel.y_label;
     layout[`yaxis${suffix}`] = { ...axisOf(label, panel.log_y), anchor: x, domain: joined ? [[0.27, 1], [0, 0.21]][i] : even };
     layout[`xaxis${x.slice(1)}`] = { ...axisOf(panel.x_label, panel.log_x), anchor: y };
-    return panel.marks.map((marks) => ({ ...traceOf(i ? { ...marks, label: "" } : marks), xaxis: x, yaxis: y }));
+    return panel.marks.map((marks) => ({ ...traceOf(marks), xaxis: x, yaxis: y }));
   });
+  showLegend(target, panels[0].marks);
   return draw(target, traces, layout);
 }

@@ -35,7 +35,7 @@ function nodesOf(part, pick) {
 }
 
 /** `pick` makes the first column of the first table into buttons. */
-export function showReport({ title, parts, answered = 0 }, pick) {
+export function showReport({ title, parts, answered = 0, answer_notes: remarks = [] }, pick) {
   const places = { warnings: [], summary: [], answers: [], more: [] };
   const grids = parts.filter((part) => part.header);
   const equation = parts.find((part) => part.role === "equation");
@@ -43,7 +43,7 @@ export function showReport({ title, parts, answered = 0 }, pick) {
   for (const part of parts.filter((each) => each !== equation)) {
     const nth = grids.indexOf(part);
     leading &&= nth < 1 && part.role !== "detail";
-    const answer = nth >= 1 && nth <= answered;
+    const answer = (nth >= 1 && nth <= answered) || remarks.includes(part.text);
     const place = part.role === "warning" ? "warnings" : answer ? "answers" : leading || part.role === "note" ? "summary" : "more";
     places[place].push(...nodesOf(part, nth === 0 && pick));
   }
