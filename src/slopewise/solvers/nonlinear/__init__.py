@@ -159,7 +159,8 @@ def finished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Sol
     try:
         point, lost = finisher.descend(theta)
     except FitError:
-        check_rows([curve.expr], data)
+        if finisher.at(theta) is None:
+            check_rows([curve.expr], data)
         raise
     values = dict(zip(curve.names, point.theta.tolist(), strict=True))
     if held := {name: value for name, value in values.items() if value in problem.bounds.get(name, ())}:

@@ -181,7 +181,8 @@ class _Drawing:
         room = self.between(0.05, 20)
         beyond = np.where(self.chance(0.6), (rest[1] - low) * room - low, (rest[1] - high) * room - high)
         outside = np.where(self.chance(0.5), beyond, rest[1] * self.between(0.1, 10))
-        return np.where(self.chance(0.1 if singular else 0.85), -rest[0], outside)
+        inside = 1e-3 * (rest[0] - rest[1]) - rest[0]  # just off the row, where sin(u)/u would have no value
+        return np.where(self.chance(0.1 if singular else 0.85), inside, outside)
 
     def _product(self, parts: list[tuple[int, Node]], want: Want, singular: bool) -> None:
         def freedom(part: tuple[int, Node]) -> int:
@@ -193,8 +194,8 @@ class _Drawing:
         if want.level is not None:
             # A factor that also appears inside the others, as in a*exp(-b*x/a), must have its size first.
             for k, part in parts:
-                if part.op == "param" and any(o.has_data and part.value in o.params for _, o in parts):
-                    self.aim(part, Want(want.level**k))
+                if k > 0 and part.op == "param" and any(o.has_data and part.value in o.params for _, o in parts):
+                    self.aim(part, Want(want.level))
                     break
         *others, (exponent, last) = sorted(parts, key=freedom)
         rest = np.ones((2, self.count))
@@ -242,7 +243,7 @@ class _Drawing:
             column, change = wave_column(argument), self.between(0.3, 30)
             if column is not None:
                 turns = self.scene.frequencies(column, self.rng, self.count) * np.diff(self.x[column], axis=0)[0]
-                change = np.where(self.chance(0.9), turns, self._swing())
+                change = np.where(self.chance(0.85), turns, self._swing())
             self.aim(argument, Want(self.rng.uniform(-np.pi, np.pi, self.count), change))
         else:
             self.aim(argument, Want(undone, self._swing()).times(1 / unit))
