@@ -86,9 +86,27 @@ def test_a_formula_that_was_never_calculated_is_reported():
     assert "B3 have no saved result" in open_bytes(saved(B3="=A3*2"), "book").summary
 
 
-def test_a_sheet_with_a_far_cell_is_refused_before_it_is_loaded():
-    with pytest.raises(InputError, match="XFD1048576"):
-        open_bytes(saved(XFD1048576=1), "book")
+@pytest.mark.parametrize("cell", ["XFD1048576", "P1000000"])
+def test_a_sheet_with_a_far_cell_is_refused_before_it_is_loaded(cell):
+    with pytest.raises(InputError, match=cell):
+        open_bytes(saved(**{cell: 1}), "book")
+
+
+def test_a_cell_merged_down_a_column_counts_on_each_row():
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in [["g", "x", "y"], [None, "s", "m"], ["A", 1, 2], [None, 2, 3], ["B", 3, 5], [None, 4, 6]]:
+        book.active.append(row)
+    for cells in ("A1:A2", "A3:A4", "A5:A6"):
+        book.active.merge_cells(cells)
+    book.save(content)
+    sheet = open_bytes(content.getvalue(), "book")
+    assert sheet.read().columns == ["g", "x (s)", "y (m)"]
+    assert sheet.read()["g"].to_list() == list("AABB")
+    assert "merged" in sheet.summary
+
+
+def test_zeros_after_the_last_line_are_padding():
+    assert open_bytes(CSV.encode() + bytes(300), "data").read().height == 3
 
 
 @pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_UNPACKED"])
@@ -114,6 +132,8 @@ REFUSED = {
     "damaged workbook": lambda: (SAMPLES / "typed.xlsx").read_bytes()[:3000],
     "damaged or no workbook": lambda: (SAMPLES / "typed.xls").read_bytes()[:3000],
     "damaged Parquet": lambda: b"PAR1" + bytes(100),
+    "JSON": lambda: b'[\n{"x": 1, "y": 2},\n{"x": 2, "y": 3}\n]\n',
+    "HTML": lambda: b"<html><table><tr><td>1</td></tr></table></html>",
     "zip archive": zipped,
     "line longer": lambda: gzip.compress(b"1" * (2 << 20)),
     "20,001 columns": lambda: b"1," * 20_000 + b"1\n",
@@ -132,9 +152,10 @@ def test_a_path_that_names_no_file_is_refused(tmp_path, name, cause):
         open_table(tmp_path / name)
 
 
-def test_opening_a_plain_csv_loads_no_heavy_library():
+def test_reading_a_plain_csv_loads_no_heavy_library():
     script = (
-        "import sys; from slopewise.files import open_bytes; open_bytes(b'x,y\\n1,2\\n', 'data');"
+        "import sys; from slopewise.files import open_bytes;"
+        "assert next(open_bytes(b'x,y\\n1,2\\n', 'data').chunks(['y'])).values['y'] == [2];"
         "assert not {'polars', 'chardet', 'python_calamine'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,5 +1,6 @@
 """Files too large to read line by line."""
 
+import datetime as dt
 import gzip
 import os
 import pickle
@@ -94,16 +95,51 @@ def test_parquet_comes_in_slices_numbered_from_zero(tmp_path, monkeypatch):
     assert table.read().dtypes == [pl.Float64, pl.Float64]
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_process_can_read():
-    script = """
-import os, signal
+@pytest.mark.parametrize(
+    "form",
+    ["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M:%S %p", "%Y-%m-%d %H:%M:%S+00:00", "%Y-%m-%dT%H:%M:%SZ", "%d %b %Y %H:%M"],
+)
+def test_dates_are_settled_by_rows_past_the_sample(form, monkeypatch):
+    monkeypatch.setattr("slopewise.files.text._GLANCE_BYTES", 500)
+    dates = [dt.datetime(2024, 1, 2) + dt.timedelta(minutes=30 * i) for i in range(900)]
+    text = "when,y\n" + "".join(f"{date:{form}},1\n" for date in dates)
+    assert open_bytes(text.encode(), "data.csv").read()["when"].to_list() == dates
+
+
+def test_a_deep_row_that_is_commented_out_is_left_out_whichever_columns_are_read():
+    content = text_with({500: "#a,500,1"}, "a,{0},1", "tag,x,y").encode()
+    assert pairs(open_bytes(content, "data.csv").chunks(["x"])) == [(n, n) for n in range(2, 900) if n != 500]
+
+
+def test_a_file_that_stops_inside_a_row_is_refused():
+    with pytest.raises(InputError, match=r"line 899.*truncated"):
+        open_bytes(text_with({}).encode()[:-6], "data.csv").read()
+
+
+FORKED = """
+import io, os, signal, polars
+from slopewise.errors import InputError
 from slopewise.files import open_bytes
-content = b"day,y\\n" + b"2024-03-01,2.5\\n" * 10_000
-open_bytes(content, "data.csv").read()
+
+def check():
+    for rows in (10_000, 60_000):
+        content = b"day,y\\n" + b"2024-03-01,2.5\\n" * rows
+        table = open_bytes(content + b"Total,1\\n", "data.csv")
+        assert table.read().height == rows and "Total" in table.summary
+    try:
+        open_bytes(content + b"2024-03-01,oops\\n", "data.csv").read()
+    except InputError as error:
+        return "line 60002" in str(error) and open_bytes(parquet.getvalue(), "data").read().rows() == [(1,), (2,)]
+
+polars.DataFrame({"x": [1, 2]}).write_parquet(parquet := io.BytesIO())
+assert check()
 if os.fork() == 0:
-    signal.alarm(20)
-    os._exit(open_bytes(content, "data.csv").read().height != 10_000)
+    signal.alarm(120)
+    os._exit(not check())
 assert os.wait()[1] == 0
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_reads_as_its_parent_does():
+    subprocess.run([sys.executable, "-c", FORKED], check=True)

@@ -25,6 +25,7 @@ def column(cells, name="v", **options):
         (["1.250", "2.500"], [1.25, 2.5]),
         (["1.234,5", "1\u00a0234,5", "1'234,5"], [1234.5] * 3),
         (["1,00,000.5", "−2", "１２", "1.5D+02", "2×10^-1"], [100000.5, -2, 12, 150, 0.2]),
+        (['="001"', "'2.5'", "Err:502", "1.#QNAN"], [1, 2.5, None, None]),
         (["5 g", "6g", "7"], [5, 6, 7]),
         (["12%", "13 %"], [12, 13]),
         (["$1,200.50", "-$3.00"], [1200.5, -3]),
@@ -62,6 +63,12 @@ def test_the_decimal_option_settles_a_comma_and_is_not_overruled():
         "21-Mar-2024 14:30",
         "March 21, 2024 14:30",
         "2024-03-21T15:30:00+01:00",
+        "2024-03-21 10:30:00 EDT",
+        "Thu Mar 21 14:30:00 2024",
+        "Thursday, March 21st, 2024 2:30 pm",
+        "21. März 2024 14:30",
+        "2024. 03. 21. 14:30",
+        "2024年3月21日 14:30",
     ],
 )
 def test_dates_are_read_in_their_usual_forms(cell):
@@ -71,6 +78,25 @@ def test_dates_are_read_in_their_usual_forms(cell):
 def test_the_dates_option_settles_day_and_month():
     assert column(["01/02/2024"], dates="dmy") == [dt.datetime(2024, 2, 1)]
     assert column(["01/02/2024"], dates="mdy") == [dt.datetime(2024, 1, 2)]
+
+
+def test_a_point_that_may_group_thousands_is_asked_about():
+    with pytest.raises(InputError, match=r"cell B3.*1200 or 1\.2.*--decimal"):
+        column(["900", "1.200"])
+    assert column(["900", "1.200"], decimal=",") == [900, 1200]
+    assert column(["2", "1.125"]) == [2, 1.125]
+
+
+def test_a_short_year_that_may_come_first_is_asked_about():
+    with pytest.raises(InputError, match="--dates ymd"):
+        column(["24-03-01", "24-03-15"])
+    assert column(["24-03-01", "24-03-15"], dates="ymd") == [dt.datetime(2024, 3, day) for day in (1, 15)]
+    assert column(["01-03-24", "15-03-24"]) == [dt.datetime(2024, 3, day) for day in (1, 15)]
+
+
+@pytest.mark.parametrize("cell", ["0:01:30.5", "01:30.5", "00:01:30:500", "1m30.5s", "0 h 1 min 30.5 s"])
+def test_durations_are_read_in_their_usual_forms(cell):
+    assert column([cell]) == [dt.timedelta(seconds=90.5)]
 
 
 def test_two_part_times_follow_the_header_and_the_summary_says_how():

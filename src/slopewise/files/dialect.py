@@ -190,7 +190,7 @@ def _score(dialect: Dialect, lines: Sequence[str]) -> float:
 
 def _aligned(lines: Sequence[str]) -> Dialect:
     lines = [line.rstrip(_PADDING + ",;").partition(" # ")[0] for line in lines if not COMMENT.match(line)]
-    split = [list(_TOKEN.finditer(line)) for line in lines]
+    split = [found for line in lines if (found := list(_TOKEN.finditer(line)))]
     numeric = [
         found for found in split if 2 * sum(shape_of(match[0]) in _NUMBERLIKE for match in found[:9]) >= len(found[:9])
     ]
@@ -202,8 +202,8 @@ def _aligned(lines: Sequence[str]) -> Dialect:
     wide = [list(_WIDE_TOKEN.finditer(line)) for line in lines]
     size, uses = Counter(map(len, wide)).most_common(1)[0] if wide else (0, 0)
     rows = [found for found in wide if len(found) == size]
-    merged = (match[0] for found in rows for match in found if " " in match[0])
-    fits = uses > sum(len(found) == width for found in split)
+    merged = [match[0] for found in rows for match in found if " " in match[0]]
+    fits = uses > sum(len(found) == width for found in split) and (size >= width or 2 * len(merged) >= uses)
     if size > 1 and fits and all(shape_of(text) == c.WORD for text in merged):
         width, full = size, rows[1:]
     extents = tuple(

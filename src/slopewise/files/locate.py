@@ -181,6 +181,8 @@ def _table(
     if header is None and not open_ended and all(row.at(pattern.span.start) == c.WORD for row in rows):
         damaged, rows = [], _without_settings(rows, pattern)
         if len(pattern.values) > len(rows) > 1:  # series along rows, of which one may be called "mean"
+            totals = subtotals_in(rows, pattern) - {name.lower() for name in wanted}
+            rows = [row for row in rows if pattern.label(row) not in totals]
             return Found(grid, pattern, None, names_of(None, pattern.span), rows, False)
     repeats = frozenset(pattern.key(row) for row in above if row not in damaged)
     pattern = replace(pattern, repeats=repeats, subtotals=subtotals_in(rows, pattern))
