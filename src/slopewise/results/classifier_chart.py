@@ -32,7 +32,7 @@ def chart(model: Classifier) -> Chart:
     else:
         axes = [f"log-odds of {label} against {labels[0]}" for label in labels[1:3]]
     count = places.shape[1]
-    title = layout.y.name + f" (a sample of {count:,} of {model.n:,} rows)" * (count < model.n)
+    title = f"Classes of {layout.y.name}" + f" (a sample of {count:,} of {model.n:,} rows)" * (count < model.n)
     if len(places) == 1:
         two = f"probability of {labels[1]}" if len(labels) == 2 else "probability"
         return Chart([Panel(_probabilities(model), axes[0], two, title)])

@@ -15,6 +15,7 @@ from slopewise.data.layout import Layout
 from slopewise.errors import InputError
 from slopewise.problem import Problem
 from slopewise.report.book import Book
+from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document
 from slopewise.results import descent_chart, descent_report
 from slopewise.results.fit import FORMAT, Fit
@@ -22,7 +23,7 @@ from slopewise.results.frames import frame_writers
 from slopewise.results.result import Note, Result, Writer, data_notes, frozen, input_files, strict
 from slopewise.solvers.descent.driver import Run
 from slopewise.solvers.descent.rules import RULES, Rule
-from slopewise.solvers.descent.squares import Squares
+from slopewise.solvers.descent.squares import Squares, stable_rate
 from slopewise.table import Array, listed
 
 if TYPE_CHECKING:
@@ -48,8 +49,8 @@ class Descent(Result):
     landscape: Squares
     start: Array
     run: Run
-    max_stable_rate: float
-    """The largest rate, in the data's own units, at which `batch` settles on the minimum."""
+    bowl: Array
+    """R, where R'R is the curvature of the cost at the minimum or, if there is none, at the start."""
     exact: Fit | None
     """What `fit` gives, or None if the data cannot determine a fit."""
     valley: Fit | None = None
@@ -100,6 +101,11 @@ class Descent(Result):
         """As given or, if it was chosen, that of the first step on the scaled problem."""
         rate = self.run.rate
         return dict(zip(self.names, rate.tolist(), strict=True)) if isinstance(rate, np.ndarray) else rate
+
+    @cached_property
+    def max_stable_rate(self) -> float:
+        """The largest rate, in the data's own units, at which `batch` settles on the minimum."""
+        return stable_rate(self.bowl)
 
     @property
     def distance(self) -> float:
@@ -200,6 +206,9 @@ class Descent(Result):
         from slopewise.results.export_others import descent_book
 
         return descent_book(self)
+
+    def book(self) -> Book:
+        return with_table(super().book(), self.table)
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table) | {".gif": self._write_gif}

@@ -23,8 +23,10 @@ _FRAMES = 48
 _DRAWN_STEPS = 3000
 _MARKED_STEPS = 100
 _EARLIER_CURVES = 6
+_ROUND = 0.35
+_CROSS = 0.035  # of each axis
 _MESH = 121
-_LEVELS = 12
+_LEVELS = 8
 _RUNAWAY = 1e3  # times the first cost: a diverging path is followed this far
 
 
@@ -45,7 +47,11 @@ def window(descent: Descent, pair: Sequence[int]) -> list[tuple[float, float]]:
     seen = np.vstack([descent.path[: last_shown(descent) + 1], best_params(descent)])[:, pair]
     low, high = seen.min(axis=0), seen.max(axis=0)
     errors = np.array(list(descent.exact.stderr.values()))[pair] if descent.exact else np.zeros(len(pair))
-    room = np.maximum(0.25 * (high - low), np.nan_to_num(errors, nan=0.0, posinf=0.0))
+    room = np.maximum(0.25 * (high - low), np.nan_to_num(errors, nan=0.0, posinf=0.0) / 2)
+    # A path along one axis would leave the other too short to show that the contours close.
+    steepness = lengths(descent.bowl[:, pair].T)
+    if steepness.all():
+        room = np.maximum(room, ((high - low + 2 * room) * steepness).max() / steepness * _ROUND - (high - low) / 2)
     room = np.where(room > 1e-9 * np.abs(high), room, np.where(high != 0, np.abs(high) / 2, 1.0))
     return list(zip((low - room).tolist(), (high + room).tolist(), strict=True))
 
@@ -89,7 +95,7 @@ class Scene:
         ends = [
             [*faint, ends[0][0]._replace(label=f"step {self.last:,}")],
             ends[1],
-            [self._history(self.descent.steps)],
+            [self._history(self.descent.steps)] if self.descent.steps else ends[2],
         ]
         return Chart([p._replace(marks=[*p.marks, *marks]) for p, marks in zip(panels, ends, strict=True)])
 
@@ -102,7 +108,7 @@ class Scene:
         descent, taken = self.descent, _thinned(step)
         across = descent.path[taken, self.pair[0]]
         up = descent.path[taken, self.pair[1]] if len(self.pair) == 2 else descent.costs[taken]
-        marked = slice(None) if self.last <= _MARKED_STEPS else slice(-1, None)
+        marked = slice(1, None) if self.last <= _MARKED_STEPS else slice(max(len(taken) - 1, 1), None)
         trail = [Marks("line", across, up, colour=_MOVING), Marks("points", across[marked], up[marked], colour=_MOVING)]
         history = self._history(step)
         return [[self._curve(step)], trail, [history, Marks("points", history.x[-1:], history.y[-1:], colour=_MOVING)]]
@@ -155,16 +161,19 @@ class Scene:
             best, start = np.r_[best, descent.landscape.lowest], np.r_[start, descent.costs[0]]
         else:
             ground = self._contours(across, ends[1], best)
-        marks = [ground, Marks("hollow", start[:1], start[1:], label="start", colour=_MOVING)]
+        marks = [ground, Marks("hollow", start[:1], start[1:], colour=_MOVING)]
         if descent.exact:
-            marks.append(Marks("points", best[:1], best[1:], label="exact fit", colour=_EXACT))
-        return Panel(marks, labels[0], (*labels, "cost")[1], "The path" + " over the cost contours" * (len(pair) == 2))
+            spans = np.ptp(ends[0]), np.ptp(ends[1] if len(pair) == 2 else np.nan_to_num(ground.y, posinf=0.0))
+            arms = np.array([[-1, 1, np.nan, 0, 0], [0, 0, np.nan, -1, 1]]) * _CROSS
+            marks.append(Marks("line", best[0] + arms[0] * spans[0], best[1] + arms[1] * spans[1], colour=_EXACT))
+        title = "The path, from ○" + " (+ is the exact fit)" * bool(descent.exact)
+        return Panel(marks, labels[0], (*labels, "cost")[1], title)
 
     def _contours(self, across: Array, ends: tuple[float, float], best: Array) -> Marks:
         """Traced on a mesh that follows the valley and is finest on its floor, which a square one would step over."""
         from contourpy import contour_generator
 
-        bowl = self.descent.landscape.bowl(self.descent.start)[:, self.pair]
+        bowl = self.descent.bowl[:, self.pair]
         tilt = -bowl[:, 0].dot(bowl[:, 1]) / (bowl[:, 1].dot(bowl[:, 1]) or 1.0)
         floor = np.clip(best[1] + tilt * (across - best[0]), *ends)
         out = np.linspace(-1, 1, _MESH)[:, None] ** 3
@@ -172,9 +181,11 @@ class Scene:
         costs = costs_over(self.descent, self.pair, mesh)
         known = np.isfinite(costs)
         height = np.sqrt(np.ma.masked_array(costs - costs[known].min(initial=np.inf), ~known))
-        top = np.quantile(height.compressed(), 0.97) if known.any() else 0.0
+        top = np.quantile(height.compressed(), 0.8) if known.any() else 0.0
+        if not self.descent.landscape.quadratic:  # a wall in one corner would take every contour
+            top = min(top, 2 * np.sqrt(np.ptp(np.r_[self.descent.costs[0], self.descent.landscape.lowest])) or top)
         tracer = contour_generator(*mesh, height)
-        lines = [line for level in top * np.linspace(0, 1, _LEVELS + 1)[1:] ** 2 for line in tracer.lines(level)]
+        lines = [line for level in top * np.linspace(0, 1, _LEVELS + 1)[1:] ** 1.5 for line in tracer.lines(level)]
         joined = np.vstack([np.zeros((0, 2)), *(np.vstack([line, [np.nan, np.nan]]) for line in lines)])
         return Marks("dashed", joined[:, 0], joined[:, 1], colour=GREY)
 

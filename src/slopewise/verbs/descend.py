@@ -18,7 +18,7 @@ from slopewise.results.fit import Fit
 from slopewise.solvers.descent.driver import run
 from slopewise.solvers.descent.quadratic import Quadratic
 from slopewise.solvers.descent.rules import RULES, Rule
-from slopewise.solvers.descent.squares import Curved, Squares
+from slopewise.solvers.descent.squares import Curved, Squares, stable_rate
 from slopewise.solvers.domain import check_rows
 from slopewise.solvers.linear import solve_linear
 from slopewise.solvers.solve import check_determined
@@ -99,9 +99,9 @@ def _descent(
         check_rows([problem.model.expr], problem.data)
         where = listed((f"{name} = {value:g}" for name, value in start.items()), quote=False)
         raise InputError(f"The cost has no finite value at the start, {where}. Give another start, or none.")
-    rule, stable_rate = new_rule(), landscape.stable_rate(first)
-    taken = run(landscape, rule, point, steps, stable_rate)
-    return Descent(problem, method, rule.given, landscape, first, taken, stable_rate, exact)
+    rule, bowl = new_rule(), landscape.bowl(first)
+    taken = run(landscape, rule, point, steps, stable_rate(bowl))
+    return Descent(problem, method, rule.given, landscape, first, taken, bowl, exact)
 
 
 def _of_linear(problem: Problem, go: Callable[..., Descent], scaled: bool) -> Descent:
@@ -119,7 +119,10 @@ def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     def towards(exact: Fit | None) -> Descent:
         return go(Curved(problem.model.curve, problem.data, exact and exact.solution), start, exact)
 
-    start = problem.start if len(problem.start) == len(problem.model.params) else rough_guess(problem)
+    with np.errstate(all="ignore"):
+        start = problem.start if len(problem.start) == len(problem.model.params) else rough_guess(problem)
+    if not all(map(math.isfinite, start.values())):  # a single x suggests no scale
+        start = {name: problem.start.get(name, 1.0) for name in start}
     exact = _fit_from(problem, {}) or _fit_from(problem, start)
     result = towards(exact)
     if exact is None or result.run.stop in ("diverged", "interrupted") or not result.steps or result.on_exact:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from slopewise.data.threads import serial_blas
 from slopewise.solvers.descent.landscape import Landscape, Point
 from slopewise.solvers.descent.sweep import Pace
 from slopewise.table import Array
@@ -146,7 +147,8 @@ class Stochastic(Rule):
         if not self.given:
             self.rate = frame.trust * self.pick(point, frame)
         pace = Pace(self.rate, min(self.batch_size, frame.landscape.data.census.n), even=not self.given)
-        return frame.landscape.sweep(point.theta, frame.scale, pace, self.rng)
+        with serial_blas():
+            return frame.landscape.sweep(point.theta, frame.scale, pace, self.rng)
 
 
 class Step(Rule):

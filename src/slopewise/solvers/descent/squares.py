@@ -38,12 +38,6 @@ class Squares(Landscape):
         self.standard_error = best.norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
         self.lowest = best.norm**2 / (2 * n) if best else 0.0
 
-    def stable_rate(self, start: Array) -> float:
-        """2 over the top eigenvalue of the curvature. Above it, each batch step overshoots by more than it mends."""
-        bowl = self.bowl(start)
-        top = float(np.linalg.norm(bowl, 2)) if bowl.size else 0.0
-        return 2 / top / top if top else math.inf
-
     def from_params(self, params: Array) -> Array:
         return params
 
@@ -109,6 +103,12 @@ class Curved(Squares):
 
     def bowl(self, start: Array) -> Array:
         return self.curvature(np.array([self.best.values[name] for name in self.curve.names]) if self.best else start)
+
+
+def stable_rate(bowl: Array) -> float:
+    """2 over the top eigenvalue of the curvature. Above it, each batch step overshoots by more than it mends."""
+    top = float(np.linalg.norm(bowl, 2)) if bowl.size else 0.0
+    return 2 / top / top if top else math.inf
 
 
 def _sums(curve: Curve, theta: Array, block: Block, left: Array | None) -> Array:

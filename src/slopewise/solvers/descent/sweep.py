@@ -7,10 +7,10 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
-from slopewise.table import Array
+from slopewise.table import Array, Columns
 
 _SINGLY = 1 << 17  # more rows than this outgrow the cache, and are shuffled in runs
-_RUN = 16
+_RUN = 64
 _CHUNK_CELLS = 1 << 16
 
 
@@ -57,8 +57,15 @@ def shuffled(data: Dataset, rng: np.random.Generator) -> Iterator[Block]:
     raw, census = data.source.raw, data.census
     for rows in data.blocks() if raw is None else [raw]:
         for index in order(rows.n, max(_CHUNK_CELLS // (len(rows.x) + 2), 256), rng):
-            block = rows.take(index)
+            block = rows._replace(x=()).take(index)._replace(x=_gathered(rows.x, index))
             yield block if raw is None else data.source.rules.apply(block, census.n == census.total)[0]
+
+
+def _gathered(x: Columns, index: Array) -> Columns:
+    """`take` along the way the values lie is several times faster than indexing."""
+    if isinstance(x, np.ndarray) and x.T.flags.c_contiguous:
+        return x.T.take(index, axis=0).T
+    return [column.take(index) if column.flags.c_contiguous else column[index] for column in x]
 
 
 def order(n: int, chunk: int, rng: np.random.Generator) -> Iterator[Array]:

@@ -1,6 +1,7 @@
 """Logistic regression and softmax by maximum likelihood, with a ridge where the classes are separated."""
 
 import math
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -8,19 +9,22 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
+from slopewise.data.threads import serial_blas
 from slopewise.models.design import Basis, Design
 from slopewise.solvers import factor as f
 from slopewise.solvers.domain import refuse_undefined
 from slopewise.solvers.linear import solve_linear
 from slopewise.solvers.logistic.landscape import descend_to
 from slopewise.solvers.logistic.likelihood import Likelihood, Logit
-from slopewise.solvers.logistic.newton import Peak, Separated, maximise
+from slopewise.solvers.logistic.newton import Peak, Separated, approach, maximise
 from slopewise.solvers.moments import moments_of
 from slopewise.table import Array
 
-SEPARATION_RIDGE = 1e-3
-"""A prior standard deviation of 32 on the log-odds for one standard deviation of a column: it barely moves a
-coefficient that the data determine."""
+SEPARATION_RIDGES = (1e-3, 1e-6, 1e-9, 1e-12)
+"""The first is a prior standard deviation of 32 on the log-odds for one standard deviation of a column: it barely
+moves a coefficient that the data determine. The others are for completely separated classes that nearly touch."""
+_THREADED_SIZE = 400  # coefficients: for fewer, waking BLAS's threads costs more than they save
+_PART = 11  # one row in this many; a prime, so that it falls in step with few patterns
 _SAMPLE_RIDGE = 0.01  # keeps a fit to the sample finite; that fit is only a start
 _NAMED_SHARE = 0.05  # of the largest part of a separating direction: smaller parts are not named
 
@@ -62,23 +66,27 @@ def solve_logistic(
     design: Design, data: Dataset, codes: Array, ridge: float = 0.0, method: str = "newton"
 ) -> Classified:
     """`codes` are the values of y that occur. `ridge` charges ridge/2 for each squared standardised coefficient."""
-    if ridge:
-        found = _penalised(design, data, codes, ridge)
-    else:
-        logit, undetermined = _coordinates(design, data, codes)
-        likelihood = Likelihood(logit, data)
-        peak = _climb(likelihood)
-        if isinstance(peak, Peak):
-            found = Classified(likelihood, peak, 0.0, undetermined)
-        else:
-            found = _penalised(design, data, codes, SEPARATION_RIDGE)
-            found = found._replace(
-                undetermined=undetermined, separation=_separation(logit, peak, found.likelihood.logit)
-            )
-    if method == "newton":
-        return found
-    end, steps, distance = descend_to(found.likelihood, found.peak, method)
+    with serial_blas() if len(codes) * design.height < _THREADED_SIZE else nullcontext():
+        found = _penalised(_standardised(design, data, codes), data, ridge) if ridge else _plain(design, data, codes)
+        if method == "newton":
+            return found
+        end, steps, distance = descend_to(found.likelihood, found.peak, method)
     return found._replace(peak=end, descent=(steps, distance))
+
+
+def _plain(design: Design, data: Dataset, codes: Array) -> Classified:
+    """Maximum likelihood or, where there is no maximum, a ridge too small to change a class that is certain."""
+    logit, undetermined = _coordinates(design, data, codes)
+    peak = _climb(Likelihood(logit, data))
+    if isinstance(peak, Peak):
+        return Classified(Likelihood(logit, data), peak, 0.0, undetermined)
+    standard, start = _standardised(design, data, codes), None
+    for ridge in SEPARATION_RIDGES:
+        found = _penalised(standard, data, ridge, start)
+        if not peak.complete or found.confusion().trace() == data.census.n:
+            break
+        start = found.peak.theta
+    return found._replace(undetermined=undetermined, separation=_separation(logit, peak, standard))
 
 
 def count_classes(size: int, block: Block) -> Array:
@@ -98,22 +106,28 @@ def _coordinates(design: Design, data: Dataset, codes: Array) -> tuple[Logit, tu
     return Logit(_of_inputs(linear.shape), linear.root * math.sqrt(data.census.n), codes), linear.undetermined
 
 
-def _penalised(design: Design, data: Dataset, codes: Array, ridge: float) -> Classified:
-    """With three classes or more, coefficients are charged about their mean, so the reference class is no favourite."""
+def _standardised(design: Design, data: Dataset, codes: Array) -> Logit:
+    """Each column in its own standard deviations over all rows. A constant one is dropped."""
     moments = moments_of(design, data)
     if not moments.sound():
         refuse_undefined(design.bases, data)
     means = moments.gram[0, :-1] / moments.n
     spread = np.sqrt(np.maximum(moments.gram.diagonal()[:-1] / moments.n - means**2, 0.0))
-    spread[0], k = 1.0, len(codes)
+    spread[0] = 1.0
     varies = spread > 0
     root = 1 / spread if varies.all() else np.eye(len(spread))[:, varies] / spread[varies]
-    logit = Logit(_of_inputs(moments.basis), root, codes)
-    charged = np.diag(np.r_[0.0, np.full(logit.width - 1, ridge)])
-    likelihood = Likelihood(logit, data, np.kron(np.eye(k - 1) - (1 / k if k > 2 else 0), charged))
-    peak = _climb(likelihood)
+    return Logit(_of_inputs(moments.basis), root, codes)
+
+
+def _penalised(standard: Logit, data: Dataset, ridge: float, start: Array | None = None) -> Classified:
+    """With three classes or more, coefficients are charged about their mean, so the reference class is no favourite."""
+    k, design = len(standard.codes), standard.basis.design
+    charged = np.diag(np.r_[0.0, np.full(standard.width - 1, ridge)])
+    likelihood = Likelihood(standard, data, np.kron(np.eye(k - 1) - (1 / k if k > 2 else 0), charged))
+    peak = _climb(likelihood) if start is None else maximise(likelihood, start)
     assert isinstance(peak, Peak)
-    constant = tuple(name for name, row in zip(design.names, design.rows, strict=True) if not varies[row])
+    kept = standard.lifted(np.ones((standard.width, 1)))[:, 0]
+    constant = tuple(name for name, row in zip(design.names, design.rows, strict=True) if not kept[row])
     return Classified(likelihood, peak, ridge, constant)
 
 
@@ -133,7 +147,12 @@ def _climb(likelihood: Likelihood) -> Peak | Separated:
         mild += penalty * (data.sample.n / data.census.n)
     rough = maximise(Likelihood(logit, Dataset.of(data.sample, data.layout), mild), zero)
     assert isinstance(rough, Peak)
-    return maximise(likelihood, rough.theta, fallback=(zero, math.log(len(logit.codes))))
+    theta, raw = rough.theta, data.source.raw
+    if raw is not None and raw.n > 4 * _PART * data.sample.n:
+        part = data.source.holding(raw.take(slice(None, None, _PART)))
+        mild = _SAMPLE_RIDGE * np.eye(logit.size) + (0 if penalty is None else penalty / _PART)
+        theta = approach(likelihood, Likelihood(logit, part, mild), theta)
+    return maximise(likelihood, theta, fallback=(zero, math.log(len(logit.codes))))
 
 
 def _separation(logit: Logit, found: Separated, standard: Logit) -> Separation:

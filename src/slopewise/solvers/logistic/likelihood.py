@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from slopewise.solvers.factor import cross
 from slopewise.solvers.moments import block_moments, cache_rows
 from slopewise.table import Array, Columns
 
+_SCORED_ROWS = 16_384
 _SURE = 600.0  # a margin whose exponential still fits in float64
 _IN_PLACE_OFFSET = 1e3  # in spreads: columns this near zero lose only three digits of a score if they are not centred
 
@@ -33,7 +35,8 @@ class Sums(NamedTuple):
         return bool(np.isfinite(self.loss + self.pull.sum()))
 
 
-class Logit(NamedTuple):
+@dataclass(frozen=True)
+class Logit:
     """Each class but the first has a score, linear in the basis's rows, and P(class) is proportional to exp(score).
 
     theta holds the classes one after another, in coordinates whose rows are of about unit size.
@@ -63,16 +66,16 @@ class Logit(NamedTuple):
 
     def sums(self, theta: Array, curvature: bool, block: Block) -> Sums:
         with np.errstate(all="ignore"):
-            if len(self.codes) == 2 and self.root.ndim == 1 and curvature:
-                return self._two_classes(theta, block)
-            pieces = block.split(cache_rows(self.size if curvature else self.width))
-            total = self._any_classes(theta, curvature, next(pieces))
-            for piece in pieces:
-                total = total.merge(self._any_classes(theta, curvature, piece))
-            return total
+            two = len(self.codes) == 2 and self.root.ndim == 1 and (curvature or self._in_place)
+            rows = _SCORED_ROWS if two else cache_rows(self.size if curvature else self.width)
+            each = partial(self._two_classes if two else self._any_classes, theta, curvature)
+            return reduce(Sums.merge, map(each, block.split(rows)))
 
     def confusion(self, theta: Array, block: Block) -> Array:
         """Counts by true class, then by predicted class."""
+        return reduce(np.add, (self._tally(theta, piece) for piece in block.split(_SCORED_ROWS)))
+
+    def _tally(self, theta: Array, block: Block) -> Array:
         k, scores = len(self.codes), self._scores(theta, block)
         if k == 2:
             second, said = block.y == self.codes[1], scores[0] > 0
@@ -81,33 +84,41 @@ class Logit(NamedTuple):
         cells = np.searchsorted(self.codes, block.y) * k + likeliest(scores)
         return np.bincount(cells, minlength=k * k).reshape(k, k)
 
+    @cached_property
+    def _in_place(self) -> bool:
+        """Whether the columns can be used as they lie, with their centres taken off afterwards."""
+        plain = self.root.ndim == 1 and self.basis.design.plain and not self.basis.scaled
+        return plain and bool((np.abs(self._centre) * self.root[1:]).max() <= _IN_PLACE_OFFSET)
+
+    @cached_property
+    def _centre(self) -> Array:
+        return np.array(self.basis.centre[:-1])
+
     def _scores(self, theta: Array, block: Block) -> Array:
-        basis, coefficients = self.basis, self.coefficients(theta)
-        if self.root.ndim == 2 or not basis.design.plain or basis.scaled:
-            return scores_of(basis, coefficients, block.x, block.n)
-        centre, slopes = np.array(basis.centre[:-1]), coefficients[:, 1:]
-        if (np.abs(centre) * self.root[1:]).max() > _IN_PLACE_OFFSET:
-            return scores_of(basis, coefficients, block.x, block.n)
-        if isinstance(block.x, np.ndarray):
-            scores = np.array([row @ block.x for row in slopes])
-        else:
-            scores = np.zeros((len(slopes), block.n))
-            for slope, column in zip(slopes.T, block.x, strict=True):
-                scores += slope[:, None] * column
-        scores += (coefficients[:, 0] - slopes @ centre)[:, None]
+        coefficients = self.coefficients(theta)
+        if not self._in_place:
+            return scores_of(self.basis, coefficients, block.x, block.n)
+        x, slopes = np.asarray(block.x), coefficients[:, 1:]
+        scores = _product(x.T, slopes[0])[None] if len(slopes) == 1 else slopes @ x
+        scores += (coefficients[:, 0] - slopes @ self._centre)[:, None]
         return scores
 
-    def _two_classes(self, theta: Array, block: Block) -> Sums:
+    def _two_classes(self, theta: Array, curvature: bool, block: Block) -> Sums:
         """One weighted least-squares summary holds both the Hessian and the gradient."""
-        first, second = self.codes
+        (first, second), block = self.codes, block._replace(x=np.asarray(block.x))
         sign = (block.y - (first + second) / 2) * (2 / (second - first))
         margin = self._scores(theta, block)[0] * sign
         held = margin.clip(-_SURE, _SURE)
         root_odds = np.exp(-0.5 * held)
         odds = root_odds * root_odds  # against the row's own class
         loss = np.log1p(odds).sum() + (np.maximum(held - margin, 0).sum() if margin.min() < -_SURE else 0.0)
-        odds += 1
-        working = block._replace(y=sign * odds, w=root_odds / odds)
+        total = 1 + odds
+        if not curvature:
+            miss = sign * odds / total
+            pull = np.full(self.width, miss.sum())
+            pull[1:] = _product(np.asarray(block.x), miss) - self._centre * pull[0]
+            return Sums(float(loss), pull * self.root, None)
+        working = block._replace(y=sign * total, w=root_odds / total)
         gram = block_moments(self.basis.design, self.basis, working).gram
         return Sums(float(loss), gram[-1, :-1] * self.root, gram[:-1, :-1] * np.outer(self.root, self.root))
 
@@ -144,6 +155,11 @@ class Likelihood(NamedTuple):
 
     def charge(self, theta: Array) -> float:
         return 0.0 if self.penalty is None else float(theta @ self.penalty @ theta) / 2
+
+
+def _product(matrix: Array, vector: Array) -> Array:
+    """`dot` frees the GIL, but would copy a strided matrix."""
+    return matrix.dot(vector) if matrix.flags.forc else matrix @ vector
 
 
 def scores_of(basis: Basis, coefficients: Array, x: Columns, n: int) -> Array:

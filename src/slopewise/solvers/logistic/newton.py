@@ -16,6 +16,8 @@ from slopewise.table import Array
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 12
+_PART_STEPS, _GRADIENT_STEPS = 1, 5
+_CONTRACTION = 0.05  # of the squared step: where it shrinks more slowly, a fresh Hessian is worth its cost
 _SETTLED = 1e-16  # the squared step in standard errors, where every row is at hand
 _SETTLED_A_ROW, _SETTLED_AT_MOST = 1e-12, 1e-4
 """The same for many rows. The last step is still taken, so it only bounds how stale the standard errors are."""
@@ -40,11 +42,9 @@ class Separated(NamedTuple):
 def maximise(likelihood: Likelihood, theta: Array, fallback: tuple[Array, float] | None = None) -> Peak | Separated:
     """`fallback` is another start and its loss a row, for when `theta` proves worse."""
     sums = likelihood.at(theta)
-    data, free = likelihood.data, likelihood.penalty is None
-    n = data.census.n
+    n, free, settled = likelihood.data.census.n, likelihood.penalty is None, _settled(likelihood)
     if fallback and not sums.loss <= fallback[1] * n:
         theta, sums = fallback[0], likelihood.at(fallback[0])
-    settled = _SETTLED if data.whole else min(_SETTLED_A_ROW * n, _SETTLED_AT_MOST)
     last_reach = last_gain = math.inf
     for _ in range(_MOST_STEPS):
         if not sums.sound():
@@ -63,6 +63,33 @@ def maximise(likelihood: Likelihood, theta: Array, fallback: tuple[Array, float]
     raise FitError(
         "The likelihood has no maximum that can be found. Look for stray values in the x columns, or give a ridge."
     )
+
+
+def approach(likelihood: Likelihood, part: Likelihood, theta: Array) -> Array:
+    """Come close to the maximum with the Hessian of a `part` of the rows: the gradient alone costs far less."""
+    sums = part.at(theta)
+    for _ in range(_PART_STEPS):
+        root = inverse_root(sums)[0]
+        theta, sums = _along(part, theta, sums, root @ (sums.pull @ root))
+    root, kept, last_loss, last_gain = inverse_root(sums)[0], theta, math.inf, math.nan
+    for _ in range(_GRADIENT_STEPS):
+        sums, n = likelihood.at(theta, curvature=False), likelihood.data.census.n
+        if not sums.loss < last_loss:
+            return kept
+        scaled = sums.pull @ root * (part.data.census.n / n)
+        gain = float(scaled @ scaled) * n / part.data.census.n
+        shrink = gain / (last_gain or math.nan)
+        if shrink > _CONTRACTION:
+            break
+        theta, kept, last_loss, last_gain = theta + root @ scaled, theta, sums.loss, gain
+        if 4 * gain * shrink <= _settled(likelihood):  # what the next step would be
+            break
+    return theta
+
+
+def _settled(likelihood: Likelihood) -> float:
+    data = likelihood.data
+    return _SETTLED if data.whole else min(_SETTLED_A_ROW * data.census.n, _SETTLED_AT_MOST)
 
 
 def inverse_root(sums: Sums) -> tuple[Array, bool]:
