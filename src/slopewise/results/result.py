@@ -14,6 +14,7 @@ import numpy as np
 
 from slopewise.data.block import name_rows
 from slopewise.data.dataset import Dataset
+from slopewise.data.layout import Layout
 from slopewise.errors import InputError
 from slopewise.report.document import Chart, Document, Text
 from slopewise.report.output import check_target, write_atomically
@@ -166,7 +167,13 @@ def data_lines(data: Dataset) -> list[Text]:
     if weightless := census.total - census.n - census.skipped - census.excluded:
         counts.append(f"{weightless:,} of weight 0")
     lines.append(f"Rows: {', '.join(counts)}.")
-    for column in dict.fromkeys(layout.columns):
-        if column.kind in ("date", "duration"):
-            lines.append(f"{column.name} counts as {layout.unit(column) if column.kind == 'date' else 'seconds'}.")
-    return [Text(" ".join(line if line.endswith(".") else line + "." for line in lines), "detail")]
+    return [Text(" ".join(line if line.endswith(".") else line + "." for line in lines + time_lines(layout)), "detail")]
+
+
+def time_lines(layout: Layout) -> list[str]:
+    """How dates and durations were turned into numbers."""
+    return [
+        f"{column.name} counts as {layout.unit(column) if column.kind == 'date' else 'seconds'}."
+        for column in dict.fromkeys(layout.columns)
+        if column.kind in ("date", "duration")
+    ]
