@@ -29,7 +29,10 @@ for _name in ("fit", "compare", "descend", "classify", "predict", "serve"):
 
 @app.command()
 def example() -> None:
-    """Print an example table: heat against dissolved mass of ammonium chloride."""
+    """Print an example table.
+
+    It holds heat against dissolved mass of ammonium chloride.
+    """
     print(sw.example().read_text(encoding="utf-8"), end="")
 
 

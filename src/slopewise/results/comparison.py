@@ -149,7 +149,15 @@ class Comparison(Result):
         misses = [Marks("dashed", grid[[0, -1]], np.zeros(2), colour=fit_chart.GREY)]
         for colour, (row, (_, fit, _)) in enumerate(zip(self._rows(), leaders, strict=False), 1):
             label = f"{row['model']} (weight {row['weight']:.2f})"
-            curves.append(Marks("line", grid, fit.values_at([grid], len(grid)), label=label, colour=colour))
+            curves.append(
+                Marks(
+                    "line" if colour == 1 else "dashed",
+                    grid,
+                    fit.values_at([grid], len(grid)),
+                    label=label,
+                    colour=colour,
+                )
+            )
             misses.insert(1, Marks("points", block.x[0], fit.solution.residuals(block), colour=colour))
         return Chart(
             [Panel(curves, top.x_label, top.y_label, log_x=top.log_x), below._replace(marks=misses)], "residuals"

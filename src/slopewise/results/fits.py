@@ -17,7 +17,7 @@ from slopewise.results import fit_chart
 from slopewise.results.equation import left_side, notation_for
 from slopewise.results.fit import FORMAT, Fit
 from slopewise.results.frames import frame_writers
-from slopewise.results.result import SERIOUS, Note, Result, Writer, input_files, strict
+from slopewise.results.result import SERIOUS, Note, Result, Writer, input_files, strict, time_lines
 from slopewise.results.tally import Tally
 from slopewise.table import Array, free_name, listed
 
@@ -178,6 +178,7 @@ class Fits(Result):
         )
         details = [
             table.summary if table else "",
+            *time_lines(self.problem.data.layout),
             *(f"{name} is fixed at {general(v, 10)}." for name, v in fixed.items()),
         ]
         parts.append(Text(" ".join(filter(None, [*details, f"Each ± is a standard error, from {scatter}."])), "detail"))

@@ -19,7 +19,7 @@ from slopewise.results.result import Note
 from slopewise.solvers.factor import lengths
 from slopewise.solvers.objective import weighted_rows
 from slopewise.solvers.reweight import HUBER
-from slopewise.table import Array
+from slopewise.table import Array, listed
 
 if TYPE_CHECKING:
     from slopewise.results.fit import Fit
@@ -105,7 +105,7 @@ def _outliers(fit: Fit, block: Block, outliers: Sequence[int], sampled: str) -> 
         values = (block.x[0][i], block.y[i]) if len(block.x) == 1 else (block.y[i],)
         return f"{block.row_name(i)} ({', '.join(general(value, 10) for value in values)})"
 
-    shown = ", ".join(map(point, outliers[:5])) + (f" and {len(outliers) - 5} more" if len(outliers) > 5 else "")
+    shown = listed(map(point, outliers), 5, quote=False)
     many = len(outliers) > 1
     robust = "" if fit.problem.absolute else ", or use the Huber loss"
     return (
