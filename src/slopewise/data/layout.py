@@ -98,15 +98,12 @@ class Layout(NamedTuple):
 
     def counterparts(self, table: Table) -> list[str]:
         """The columns of another table that stand for x."""
-        if len(self.x) == 1 and len(table.columns) == 1:
-            return [table.columns[0].name]
         return [self._counterpart(table, column) for column in self.x]
 
-    @staticmethod
-    def _counterpart(table: Table, column: Column) -> str:
+    def _counterpart(self, table: Table, column: Column) -> str:
         if any(other.name == column.name for other in table.columns):
             return column.name
-        other = find(table.columns, column.bare)
+        other = table.columns[0] if len(self.x) == len(table.columns) == 1 else find(table.columns, column.bare)
         if other.unit and column.unit and other.unit != column.unit:
             raise InputError(f"The fit read {column.name!r}, and these values are {other.name!r}. Convert them.")
         return other.name

@@ -76,7 +76,8 @@ def sources_at(path: str | os.PathLike[str]) -> tuple[list[Source], tuple[Path, 
         raise InputError(f"There is no file {text!r}. Check the name and the folder.")
     files = tuple(map(Path, found))
     unique = len({file.name for file in files}) == len(files)
-    return [Source(file.name if unique else str(file), file.absolute()) for file in files], files
+    common = os.path.commonpath([os.path.abspath(file) for file in files])  # reports must not show the local folders
+    return [Source(f.name if unique else os.path.relpath(f, common), f.absolute()) for f in files], files
 
 
 def _piped(path: str) -> Source:
