@@ -80,7 +80,7 @@ def _table(grid: Grid) -> str:
     columns = "".join("r" if is_number and i else "l" for i, is_number in enumerate(numeric))
     table = [f"\\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
     caption = [_paragraph(Text(grid.caption))] if grid.caption else []
-    return "\n".join([*caption, r"\begin{center}\small", *table, r"\end{center}"])
+    return "\n".join([*caption, r"\begin{center}\small\renewcommand{\arraystretch}{1.2}", *table, r"\end{center}"])
 
 
 def _cell(text: str) -> str:
@@ -144,7 +144,8 @@ class _MathNotation(Notation):
 
     def product(self, a: Node, b: Node) -> str:
         second = self.write(b, PRODUCT)
-        sign = r" \cdot " if second[0].isdigit() or second.startswith(r"\frac") else r"\,"
+        words = second.startswith(r"\textrm") and a.op != "number"
+        sign = r" \cdot " if words or second[0].isdigit() or second.startswith(r"\frac") else r"\,"
         return self.write(a, PRODUCT) + sign + second
 
     def quotient(self, a: Node, b: Node) -> str:

@@ -111,7 +111,7 @@ class _Writer:
             row = self._paragraph(page, row, remark, "equation" if row == 1 else "detail")
         for i, name in enumerate(self.values, row + 2):
             self.cells[name] = f"Parameters!$B${i + 1}"
-        end = self._grid(page, row + 1, self.book.header, self.book.parameters)
+        end = self._grid(page, row + 1, self.book.header[: len(self.book.parameters[0])], self.book.parameters)
         for i, value in enumerate(self.values.values(), row + 2):
             self._cell(page, i, 1, value, "input")
         return end
@@ -192,9 +192,10 @@ class _Writer:
         colour, last = PALETTE[series.colour % len(PALETTE)], self.lengths[series.sheet, series.y]
         look: dict[str, Any]
         if series.kind in ("points", "hollow"):
-            fill = {"none": True} if series.kind == "hollow" else {"color": colour}
+            # A cross, because LibreOffice fills every circle.
+            shape, fill = ("x", {"none": True}) if series.kind == "hollow" else ("circle", {"color": colour})
             size = 2 if last > _MANY_POINTS else 6
-            look = {"marker": {"type": "circle", "size": size, "fill": fill, "border": {"color": colour}}}
+            look = {"marker": {"type": shape, "size": size, "fill": fill, "border": {"color": colour}}}
         else:
             line = {"width": 1.75} if series.kind == "line" else {"width": 0.75, "dash_type": "dash"}
             look = {"marker": {"type": "none"}, "line": line | {"color": colour}}

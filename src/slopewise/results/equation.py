@@ -23,6 +23,7 @@ _DIGITS = range(4, 18)
 _OF_SCATTER = 0.005  # rounding may move the curve by this share of the residual scatter
 _OF_SCALE = 2e-10  # or, on exact data, by this share of the response
 _ROWS = 500
+_MOST_TRIMMED = 8
 
 
 def notation_for(layout: Layout, kind: type[Notation] = Notation) -> Notation:
@@ -50,8 +51,19 @@ def rounded(fit: Fit) -> Node:
     for shape, theta in (each := forms(fit)):
         for digits in _DIGITS:
             if miss(shape, theta, digits, block, exact) <= allowed:
-                return _filled(shape, _shortened(theta, digits))
+                return _filled(shape, _trimmed(shape, _shortened(theta, digits), digits, block, exact, allowed))
     return _filled(*each[-1])
+
+
+def _trimmed(shape: Shape, theta: Array, digits: int, block: Block, exact: Array, allowed: float) -> Array:
+    """A peak's centre may need seven digits while its height needs four."""
+    for i in range(len(theta)) if len(theta) <= _MOST_TRIMMED else ():
+        for fewer in range(_DIGITS.start, digits):
+            trial = np.r_[theta[:i], _shortened(theta[i : i + 1], fewer), theta[i + 1 :]]
+            if miss(shape, trial, digits, block, exact) <= allowed:
+                theta = trial
+                break
+    return theta
 
 
 def probe(fit: Fit) -> Block:

@@ -31,6 +31,8 @@ def with_state(fit: Fit, summary: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_rows(fit: Fit) -> dict[str, Any]:
     """`to_dict()` and the rows that the fit keeps."""
+    if not fit.has_rows:
+        return fit.to_dict()
     data, table = fit.data, fit.data.source.table
     rows = strict(
         {
@@ -75,7 +77,7 @@ def _state(fit: Fit) -> dict[str, Any]:
         "null": solution.null,
         "norm": solution.norm,
         "totals": fit.totals,
-        "scatter": solution.scatter,
+        "scatter": solution.scatter and list(map(float, solution.scatter)),
         "huber_scale": solution.huber_scale,
         "own_notes": len(fit.notes) - len(fit.answers.notes),
         "verdict": {"hc3": verdict.hc3, "discounted": verdict.discounted, "ratio_advice": verdict.ratio_advice},

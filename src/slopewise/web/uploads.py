@@ -27,7 +27,7 @@ class _Remembered(Files):
         if len(self.columns) > limits.COLUMNS:
             raise InputError(f"The table has more than {limits.COLUMNS} columns, the page's limit. Choose its cells.")
 
-    def load(self, names: Sequence[str], most_bytes: int = LOAD_BYTES) -> Piece:
+    def load(self, names: Sequence[str], most_bytes: int | None = None) -> Piece:
         piece = self._pieces.get(key := tuple(names))
         if piece is None and self.file.estimated_rows <= 2 * limits.ROWS:
             piece = super().load(names)

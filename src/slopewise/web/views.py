@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import slopewise as sw
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
-from slopewise.models.catalogue import CATALOGUE, lookup
+from slopewise.models.catalogue import CATALOGUE
 from slopewise.problem import Problem
 from slopewise.report.document import Chart
 from slopewise.results.fit import Fit
@@ -80,9 +80,7 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
 def compare(table: Table, choices: Choices, page: Page) -> Shown:
     usual = [name for name, row in CATALOGUE.items() if row.competes]
     models = [] if sorted(choices.models) == sorted(usual) else choices.models
-    named = models or usual
-    options = {"x": choices.x if all(lookup(m) == "linear" for m in named) else choices.x[0], "y": choices.y}
-    options |= choices.rows_and_trust()
-    limits.check_work(sum(limits.work_of(pose(table, model, **options)) for model in named))
+    options = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
+    limits.check_work(sum(limits.work_of(pose(table, model, **options)) for model in models or usual))
     result = sw.compare(table, models or None, **options)
     return Shown(result, models, options)
