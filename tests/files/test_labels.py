@@ -100,6 +100,12 @@ def test_a_header_that_is_easily_mistaken(text, names):
     assert (frame.columns, frame.height) == (names, 3)
 
 
+def test_aligned_labels_may_hold_a_space():
+    cities = ["New York", "Boston", "San Jose", "Austin"]
+    text = "city       pop   area\n" + "".join(f"{city:<11}{i}.5   {i}00\n" for i, city in enumerate(cities, 1))
+    assert read(text)["city"].to_list() == cities
+
+
 SETTINGS = "".join(f"setting {i}:,{i}\n" for i in range(9))
 
 

@@ -202,8 +202,9 @@ def _aligned(lines: Sequence[str]) -> Dialect:
     wide = [list(_WIDE_TOKEN.finditer(line)) for line in lines]
     size, uses = Counter(map(len, wide)).most_common(1)[0] if wide else (0, 0)
     rows = [found for found in wide if len(found) == size]
-    merged = [match[0] for found in rows for match in found if " " in match[0]]
-    fits = uses > sum(len(found) == width for found in split) and (size >= width or 2 * len(merged) >= uses)
+    merged = (match[0] for found in rows for match in found if " " in match[0])
+    fits = uses > sum(len(found) == width for found in split)
+    fits = fits and all(len(_WIDE_TOKEN.findall(found[0].string)) == size for found in full)
     if size > 1 and fits and all(shape_of(text) == c.WORD for text in merged):
         width, full = size, rows[1:]
     extents = tuple(
