@@ -106,6 +106,19 @@ def test_aligned_labels_may_hold_a_space():
     assert read(text)["city"].to_list() == cities
 
 
+@pytest.mark.parametrize(
+    ("above", "names"),
+    [
+        ("b1 =   500   250   2.3   2.7\nb2 =   0.1   0.5   5.5   7.2\n\nDegrees of freedom:   12\n\n", ["y", "x"]),
+        ("".join(f"Gain{i}   {i}\n" for i in range(7)) + "\n", ["y", "x", "z"]),
+    ],
+)
+def test_aligned_settings_do_not_set_the_width_of_the_table(above, names):
+    rows = ["   ".join([f"{i}.5"] * len(names)) for i in range(5)]
+    frame = read(above + "\n".join(["   ".join(names), *rows]) + "\n")
+    assert (frame.columns, frame.height) == (names, 5)
+
+
 SETTINGS = "".join(f"setting {i}:,{i}\n" for i in range(9))
 
 

@@ -204,7 +204,8 @@ def _aligned(lines: Sequence[str]) -> Dialect:
     rows = [found for found in wide if len(found) == size]
     merged = (match[0] for found in rows for match in found if " " in match[0])
     fits = uses > sum(len(found) == width for found in split)
-    fits = fits and all(len(_WIDE_TOKEN.findall(found[0].string)) == size for found in full)
+    measured = [found for found in numeric if shape_of(found[0][0]) in c.VALUES] or full
+    fits = fits and all(len(_WIDE_TOKEN.findall(found[0].string)) == size for found in measured)
     if size > 1 and fits and all(shape_of(text) == c.WORD for text in merged):
         width, full = size, rows[1:]
     extents = tuple(
