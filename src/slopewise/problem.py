@@ -60,7 +60,8 @@ class Weighting:
         return np.where(good, w, w[good].max() if good.any() else 1.0)
 
 
-class Finish(NamedTuple):
+@dataclass
+class Finish:
     """Gives clean rows their response and weights."""
 
     left: Node | None

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 import slopewise as sw
+from slopewise.cli import classify, compare, descend, fit, predict, serve
 from slopewise.report.text import printable
 
 app = typer.Typer(
@@ -22,9 +23,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in ("fit", "compare", "descend", "classify", "predict", "serve"):
-    if find_spec(f"slopewise.cli.{_name}"):
-        app.command("app" if _name == "serve" else _name)(getattr(import_module(f"slopewise.cli.{_name}"), _name))
+for _verb in (fit.fit, compare.compare, descend.descend, classify.classify, predict.predict):
+    app.command()(_verb)
+app.command("app")(serve.serve)
 
 
 @app.command()

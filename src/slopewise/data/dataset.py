@@ -6,12 +6,13 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from slopewise.data.block import Block, join, spread_over
+from slopewise.data.block import Block, join, row_numbers, spread_over
 from slopewise.data.census import Census, Rules, as_float, sample_size
 from slopewise.data.layout import Layout
 from slopewise.data.tables import Piece, Table
@@ -150,7 +151,7 @@ class Dataset:
         if source.raw is None or source.sample is None:
             return False
         rows, kept = source.raw.rows, source.sample
-        at = kept.rows - rows.start if isinstance(rows, range) else np.searchsorted(rows, kept.rows)
+        at = row_numbers(kept.rows) - rows.start if isinstance(rows, range) else np.searchsorted(rows, kept.rows)
         now, _ = source.rules.apply(source.raw.take(at))
         return not all(map(np.array_equal, now.columns, kept.columns))
 
@@ -227,7 +228,8 @@ class Dataset:
         raise InputError(f"There are no rows to fit{why}. Check the columns and options.")
 
 
-class _Visit(NamedTuple):
+@dataclass
+class _Visit:
     """What is done to each raw block in a pass."""
 
     rules: Rules

@@ -102,7 +102,7 @@ def _from_objects(items: list[Any]) -> Any:
         types = set(map(type, items)) - {type(None)}
     if types - {bool} and all(issubclass(t, numbers.Real | decimal.Decimal) for t in types):
         return np.array(items, dtype=float)
-    if len(types) == 1 and issubclass(*types, str | bool | dt.date | dt.timedelta):
+    if len(types) == 1 and issubclass(types.pop(), str | bool | dt.date | dt.timedelta):
         return pl.Series(items)
     return pl.Series([None if v is None else str(v) for v in items], dtype=pl.String)
 

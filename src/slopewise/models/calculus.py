@@ -50,6 +50,13 @@ FUNCTIONS = {
     "acosh": Function(np.arccosh, lambda u, f: _over_root(sub(_square(u), ONE))),
     "atanh": Function(np.arctanh, lambda u, f: div(ONE, sub(ONE, _square(u)))),
 }
+UNDO: dict[str, Callable[[Any], Any]] = {
+    "exp": np.log,
+    "log": np.exp,
+    "log10": lambda v: 10**v,
+    "log2": np.exp2,
+    "sqrt": np.square,
+}
 ALIASES = {"ln": "log"} | {
     prefix + name[1:]: name
     for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")

@@ -71,7 +71,7 @@ class Design:
         shape = np.shape(y)
         return [np.broadcast_to(b, shape) for b in bases], y if self.offset == e.ZERO else y - offset
 
-    def unshift(self, c: MutableSequence[Any], centre: Sequence[Any], scale: Sequence[Any]) -> Any:
+    def unshift(self, c: MutableSequence[Any] | Array, centre: Sequence[Any], scale: Sequence[Any]) -> Any:
         """Turn coefficients of powers of (base - centre)*scale into coefficients of powers of the base, in place.
 
         An entry may be any kind of number, or a row of numbers.

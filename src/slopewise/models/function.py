@@ -117,7 +117,8 @@ class Opaque:
             if "domain" in str(error) or "expected a" in str(error):  # the math module's way of returning NaN
                 return np.full(x.shape[-1], np.nan)
             raise InputError(
-                f"The model function failed: {error}. It gets x as an array, so use np.exp and np.where, not math.exp and if."
+                f"The model function failed: {error}. "
+                "It gets x as an array, so use np.exp and np.where, not math.exp and if."
             ) from error
         if values.shape not in ((), x.shape[-1:]):
             raise InputError(

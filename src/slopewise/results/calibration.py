@@ -48,8 +48,8 @@ def extrapolation(fit: Fit, x: Columns) -> tuple[Note, ...]:
         if column.kind != "text" and len(outside):
             more = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
             message = (
-                f"{column.bare} = {general(outside[0], 6)}{more} is an extrapolation beyond the data ({general(low, 6)} "
-                f"to {general(high, 6)}), where the model is untested; measure there if the answer matters."
+                f"{column.bare} = {general(outside[0], 6)}{more} is an extrapolation beyond the data "
+                f"({general(low, 6)} to {general(high, 6)}), where the model is untested; measure there if it matters."
             )
             return (Note("extrapolation", message),)
     return ()
@@ -158,7 +158,7 @@ def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple
         )
     notes = extrapolation(fit, [np.array(roots[:1])])
     if not inside and len(roots) > 1:
-        message = f"There are several solutions outside the data, and this is the nearest; the next is {name} = {general(roots[1], 6)}."
+        message = f"Of several solutions outside the data this is the nearest; the next is {general(roots[1], 6)}."
         notes += (Note("extrapolation", message),)
     return roots[0], notes
 

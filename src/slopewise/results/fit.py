@@ -158,7 +158,7 @@ class Fit(Result):
         return (*self.cautions, *data_notes(self.data), *self.verdict.notes, *self.answers.notes)
 
     def predict(self, x: Any) -> Any:
-        """The fitted value at one x or many: numbers, dates, rows of several inputs, or a table that has the columns."""
+        """The fitted value at one x or many: numbers, dates, rows of several inputs, or a table."""
         columns, n, one = self.layout.inputs(x)
         values = self.values_at(columns, n)
         return float(values[0]) if one else values
@@ -181,7 +181,7 @@ class Fit(Result):
         return (float(low[0]), float(high[0])) if one else (low, high)
 
     def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[float, float]]:
-        """`wald` is symmetric. `profile` follows the residual sum itself, and is infinite where the data set no limit."""
+        """`wald` is symmetric. `profile` follows the residual sum, and is infinite where the data set no limit."""
         if method not in ("wald", "profile"):
             raise InputError(f"There is no interval method {method!r}. Choose 'wald' or 'profile'.")
         q, params = quantile(level, self.error_dof), self.params

@@ -49,7 +49,8 @@ def summary(fit: Fit) -> dict[str, Any]:
     answers, stderr, wald, p_values = fit.answers, fit.stderr, fit.intervals(), fit.p_values
     parameters: dict[str, dict[str, Any]] = {}
     for name, value in fit.params.items():
-        row = parameters[name] = Estimate(value, stderr[name], *wald[name]).to_dict()
+        parameters[name] = Estimate(value, stderr[name], *wald[name]).to_dict()
+        row = parameters[name]
         row |= {"p_value": p_values[name]} | ({"unit": fit.units[name]} if fit.units.get(name) else {})
         if answers.profile:
             row |= dict(zip(("profile_low", "profile_high"), answers.profile[name], strict=True))

@@ -34,8 +34,8 @@ class Tally(NamedTuple):
 
     @classmethod
     def blank(cls, keys: pl.DataFrame, p: int) -> Tally:
-        count = len(keys)
-        return cls(keys, *np.full((2, p, count), np.nan), np.full(count, np.nan), np.zeros(count, np.int64), {}, {})
+        values, errors = np.full((2, p, len(keys)), np.nan)
+        return cls(keys, values, errors, np.full(len(keys), np.nan), np.zeros(len(keys), np.int64), {}, {})
 
     @classmethod
     def join(cls, parts: Sequence[Tally]) -> Tally:

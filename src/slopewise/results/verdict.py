@@ -69,8 +69,8 @@ def judge(fit: Fit) -> Verdict:
     )
     if bent:
         where = fit.layout.x[0].bare if len(block.x) == 1 else "the fitted value"
-        message = f"The residuals follow a curve along {where}{sampled}, so the model misses part of the shape; try compare, or add a term."
-        notes.append(Note("curvature", message))
+        message = f"The residuals follow a curve along {where}{sampled}, so the model misses part of the shape"
+        notes.append(Note("curvature", f"{message}; try compare, or add a term."))
     if outliers and not robust:
         notes.append(Note("outlier", _outliers(fit, block, outliers, sampled)))
     hc3: dict[str, float] = {}
@@ -109,8 +109,8 @@ def _outliers(fit: Fit, block: Block, outliers: Sequence[int], sampled: str) -> 
     many = len(outliers) > 1
     robust = "" if fit.problem.absolute else ", or use the Huber loss"
     return (
-        f"{shown[0].upper()}{shown[1:]} {'are outliers' if many else 'is an outlier'}{sampled}, far further from the fit "
-        f"than the rest; check the measurement{'s' * many}, then exclude {'them' if many else 'it'} if wrong{robust}."
+        f"{shown[0].upper()}{shown[1:]} {'are outliers' if many else 'is an outlier'}{sampled}, far from the "
+        f"fit; check the measurement{'s' * many}, then exclude {'them' if many else 'it'} if wrong{robust}."
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -69,15 +70,15 @@ def _invert_lower(lower: Array) -> Array:
 
 def triangle(pieces: Iterable[Array]) -> Array:
     """R of the tall matrix whose transposed runs of rows are `pieces`."""
-    r = None
-    for piece in pieces:
-        r = np.linalg.qr(piece.T, mode="r") if r is None else merge_triangles(r, np.linalg.qr(piece.T, mode="r"))
-    assert r is not None
-    return r
+    return reduce(merge_triangles, (_r_of(piece.T) for piece in pieces))
 
 
 def merge_triangles(a: Array, b: Array) -> Array:
-    return np.linalg.qr(np.vstack([a, b]), mode="r")
+    return _r_of(np.vstack([a, b]))
+
+
+def _r_of(tall: Array) -> Array:
+    return np.asarray(np.linalg.qr(tall, mode="r"))
 
 
 def by_svd(r: Array, tolerance: float, noise: Array | None = None) -> Factor:

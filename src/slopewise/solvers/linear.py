@@ -54,7 +54,8 @@ def solve_linear(design: Design, data: Dataset) -> Solution:
     v, low, squares, values = _polish(moments, factor, data, v, f.lengths(param_root))
     theta = (v + low)[:-1] / -basis.scale[-1]
     theta[0] += basis.centre[-1]
-    null, undetermined = None, ()
+    null = None
+    undetermined: tuple[str, ...] = ()
     if factor.null is not None:
         null = basis.to_params(_with_ones_row(factor.null, design))
         reach = f.lengths(basis.to_params(_with_ones_row(np.diag(1 / factor.norms), design)))

@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from slopewise.data.block import Block
 from slopewise.errors import InputError
 from slopewise.problem import Problem, Solution
 from slopewise.solvers.linear import solve_linear
 from slopewise.solvers.reweight import reweighted
-from slopewise.table import Array
 
 
 def solve(problem: Problem) -> Solution:
@@ -33,9 +30,9 @@ def check_determined(problem: Problem, solution: Solution) -> None:
 def _least_squares(problem: Problem) -> Solution:
     design = problem.free.design
     linear = design and solve_linear(design, problem.data)
-    if linear and not problem.errors_in_x:
-        if all(low <= linear.values[name] <= high for name, (low, high) in problem.bounds.items()):
-            return linear
+    within = linear and all(low <= linear.values[name] <= high for name, (low, high) in problem.bounds.items())
+    if linear and within and not problem.errors_in_x:
+        return linear
     from slopewise.solvers.nonlinear import from_linear, solve_nonlinear
 
     if not linear:
@@ -62,7 +59,7 @@ def check_spread(problem: Problem) -> None:
     """Refuse a model of one x that never varies. Among several, a constant column is merely undetermined."""
     x = problem.data.sample.x
     if len(x) == 1 and (x[0] == x[0][0]).all():
-        low, high = problem.data.reduce(_ends, np.maximum) * [-1, 1]
+        low, high = problem.data.reduce(_ends, _widest)
         if low == high:
             raise InputError(
                 f"Column {problem.data.layout.x[0].name!r} is constant: every value is {low:g}, so nothing shows how "
@@ -70,5 +67,9 @@ def check_spread(problem: Problem) -> None:
             )
 
 
-def _ends(block: Block) -> Array:
-    return np.array([-block.x[0].min(), block.x[0].max()])
+def _ends(block: Block) -> tuple[float, float]:
+    return block.x[0].min(), block.x[0].max()
+
+
+def _widest(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    return min(a[0], b[0]), max(a[1], b[1])

@@ -97,7 +97,7 @@ def _of_matrix(table: Table | None, keys: list[str], options: dict[str, Any]) ->
     if type(options["y"]).__module__.startswith("dask") or (table and table.streams_as == "on a cluster"):
         raise InputError("A 2-D y cannot be used on a cluster. Give a Dask frame, and name its y columns.")
     try:
-        y = np.ma.filled(np.ma.asarray(options["y"], dtype=float), np.nan)
+        y: Any = np.ma.filled(np.ma.asarray(options["y"], dtype=float), np.nan)
     except (TypeError, ValueError):
         raise InputError("A 2-D y must hold numbers, in rows of equal length. Fill short curves with NaN.") from None
     table = table.with_arrays({}) if table else Table(Piece({}, range(len(y))), [])

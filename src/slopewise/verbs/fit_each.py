@@ -4,12 +4,15 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
 
+from slopewise.data.census import Rules
 from slopewise.data.dataset import Dataset, Source
 from slopewise.data.groups import Grouped, rows_with, through_disk
+from slopewise.data.layout import Layout
 from slopewise.data.tables import Files, Piece, join_pieces
 from slopewise.errors import FitError, FitWarning, InputError
 from slopewise.problem import Problem
@@ -164,13 +167,13 @@ def _checked(problem: Problem, shared: Sequence[str]) -> Sequence[str]:
 def _extremes(data: Dataset) -> Array:
     """The ends of x, found without checking the rows."""
     source = data.source
-    ends = source.stream().reduce(source.layout.names, partial(_ends, source.layout, source.rules), np.fmax)
-    return (ends * [-1, 1])[np.isfinite(ends)]
+    return np.array(source.stream().reduce(source.layout.names, partial(_ends, source.layout, source.rules), add))
 
 
-def _ends(layout: Any, rules: Any, piece: Piece) -> Array:
+def _ends(layout: Layout, rules: Rules, piece: Piece) -> list[float]:
     block, (low, high) = layout.block(piece, ignore=rules.exclude), rules.x_range or (-np.inf, np.inf)
     x = np.asarray(block.x[0], float)
     used = np.isfinite(x) & np.isfinite(block.y) & (low <= x) & (x <= high)
     used &= ~np.isin(block.rows, rules.exclude) if rules.exclude else True
-    return np.array([-x.min(where=used, initial=np.inf), x.max(where=used, initial=-np.inf)])
+    x = x if used.all() else x[used]
+    return [x.min(), x.max()] if len(x) else []

@@ -23,8 +23,8 @@ def check_combination(sigma: Any, sigma_x: Any, weights: Any, loss: str) -> None
         raise InputError("sigma_x needs sigma: the fit weighs errors in x against errors in y. Give both.")
     if loss == "huber" and sigma is not None:
         raise InputError(
-            f"loss='huber' cannot be combined with {'sigma' if sigma_x is None else 'sigma and sigma_x'}: the Huber loss "
-            "estimates the scatter that sigma states. Give weights of 1/sigma^2 instead."
+            f"loss='huber' cannot be combined with {'sigma' if sigma_x is None else 'sigma and sigma_x'}: "
+            "the Huber loss estimates the scatter that sigma states. Give weights of 1/sigma^2 instead."
         )
 
 

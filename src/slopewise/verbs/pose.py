@@ -140,7 +140,7 @@ def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str]
         return Bound(named_model(name), roles, [])
     if not callable(model):
         raise InputError(
-            f"The model must be a name, a formula or a function, not a {type(model).__name__}. Give arrays as x= and y=."
+            f"A model is a name, a formula or a function, not a {type(model).__name__}. Give arrays as x= and y=."
         )
     title = getattr(model, "__name__", "f").replace("<lambda>", "f")
     return Bound(Model(title, expression_of(model, len(roles.x)), parameters_of(model), is_function=True), roles, [])
@@ -151,7 +151,7 @@ def _is_text_or_number(value: Any) -> bool:
 
 
 def _aside(trust: Mapping[str, Any], given: Given) -> list[str]:
-    """The columns that hold uncertainties. One inside an expression may be x or y too, unless there are enough without."""
+    """The columns that hold uncertainties. One inside an expression may be x or y too, unless enough remain."""
     columns = given.table.columns
     texts = [value for value in trust.values() if isinstance(value, str)]
     if not texts:
@@ -188,7 +188,7 @@ def _weighting(trust: Mapping[str, Any], columns: Sequence[Column], roles: Roles
 
 
 def _as_numbers(layout: Layout, categories: bool, carried: int) -> Layout:
-    """Text is read as categories only by `linear`. Elsewhere it must be numbers, and the first cell that is not is named."""
+    """Text is read as categories only by `linear`. Elsewhere its first cell that is no number is an error."""
     if all(column.kind != "text" for column in layout.columns):
         return layout
     x, (y, *extra) = layout.x, (_numeric(c) for c in (layout.y, *layout.extra))

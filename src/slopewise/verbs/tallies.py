@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from slopewise.results.tally import Tally
 from slopewise.solvers.factor import lengths
 from slopewise.solvers.solve import solve, too_few
 from slopewise.table import Array
+
+if TYPE_CHECKING:
+    from slopewise.solvers.groups.shared import Joint
 
 FitOf = Callable[[int], Fit]
 
@@ -90,7 +94,9 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     return tally, fit_of
 
 
-def _joint_fit(problem: Problem, grouped: Grouped, joint, places: Array, firsts: Array, ends: Array, index: int) -> Fit:  # type: ignore[no-untyped-def]
+def _joint_fit(
+    problem: Problem, grouped: Grouped, joint: "Joint", places: Array, firsts: Array, ends: Array, index: int
+) -> Fit:
     i, names = places[index], np.array(problem.free.params)
     data = Dataset.of(joint.block.take(slice(firsts[index], ends[index])), problem.data.layout)
     data.source.table, data.source.census = problem.data.source.table, grouped.dataset(index).census

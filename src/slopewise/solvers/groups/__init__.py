@@ -46,7 +46,8 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> Answers:
     """`block` holds the groups' clean rows end to end."""
     free, count = problem.free, len(sizes)
     p, linear = len(free.params), free.design is not None
-    answers = Answers(*np.full((2, p, count), np.nan), np.full(count, np.nan), np.zeros(count, bool))
+    values, reach = np.full((2, p, count), np.nan)
+    answers = Answers(values, reach, np.full(count, np.nan), np.zeros(count, bool))
     wanted = (sizes >= p) & (sizes <= (_MOST_ROWS if linear else JUDGED_ROWS))
     plain = problem.loss == "squares" and not (problem.errors_in_x or problem.follows_fit)
     if not wanted.any() or p > _MOST_PARAMETERS or "call" in free.curve.operations or (linear and not plain):
@@ -99,9 +100,9 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> Answers:
             break
         here = answers.values[:, live]
         step, reach, r, sound = _step(model.curve, block if len(live) == len(counts) else pick(block, live), here)
-        noise = 8 * EPS * np.vecdot(np.abs(here), row_lengths(r[:-1, :-1].swapaxes(0, 1)), axis=0)
+        noise = 8 * EPS * (np.abs(here) * row_lengths(r[:-1, :-1].swapaxes(0, 1))).sum(axis=0)
         scatter = r[-1, -1] / np.sqrt(np.maximum(counts[live] - len(here), 1))
-        gain = np.sqrt(np.vecdot(r[:-1, -1], r[:-1, -1], axis=0))
+        gain = np.sqrt((r[:-1, -1] ** 2).sum(axis=0))
         rate = np.where(last > 0, gain / last, 0.1)
         close = (gain <= noise) | ((gain <= _LAST_STEP * scatter) & (gain * rate <= _TOLERANCE * scatter))
         sound &= (reach * (scatter + noise) <= WILD * np.abs(here))[model.stepped].all(axis=0) | ~close

@@ -22,7 +22,7 @@ def triangles(curve: Curve, block: Block, theta: Array, frozen: Array | None = N
     r = np.zeros((len(z), *z.shape[:2]))
     for i, row in enumerate(z):
         products = np.einsum("bn,kbn->kb", row, z[i:])
-        kept = products[0] > _LOST**2 * np.vecdot(r[:i, i], r[:i, i], axis=0)
+        kept = products[0] > _LOST**2 * (r[:i, i] ** 2).sum(axis=0)
         if i == len(theta):
             r[i, i] = np.sqrt(products[0])
             break

@@ -13,20 +13,14 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.models import expression as e
+from slopewise.models.calculus import UNDO
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.solvers.nonlinear.separable import Separable
 from slopewise.solvers.nonlinear.waves import WAVES, Spectrum, wave_column
 from slopewise.table import Array
 
-_UNDO: dict[str, Callable[[Array], Array]] = {
-    "exp": lambda v: np.log(np.abs(v)),
-    "log": np.exp,
-    "log10": lambda v: 10**v,
-    "log2": np.exp2,
-    "sqrt": np.square,
-    "abs": np.abs,
-}
+_UNDO: dict[str, Callable[[Array], Array]] = UNDO | {"exp": lambda v: np.log(np.abs(v)), "abs": np.abs}
 _SCALE_FREE = ("log", "log10", "log2", "sqrt", "abs")
 
 
@@ -71,9 +65,8 @@ def draw(
             drawing.aim(term, Want())
     if drawing.is_open(model.offset):
         drawing.pick_rows()
-        range_of_y = drawing.sign() * drawing.per_curve(
-            np.ptp(scene.block.y, axis=-1)
-        )  # beside a linear term, only the variation is known
+        # Beside a linear term, only the variation is known.
+        range_of_y = drawing.sign() * drawing.per_curve(np.ptp(scene.block.y, axis=-1))
         drawing.aim(model.offset, Want(np.where(drawing.chance(0.6 * bool(model.terms)), range_of_y, drawing.y[1])))
     return np.array([drawing.values.get(name, np.nan_to_num(row)) for name, row in drawing.given.items()])
 
@@ -134,7 +127,7 @@ class _Drawing:
         elif node.op in ("mul", "div", "neg"):
             self._product(e.factors(node), want, singular)
         elif node.op == "pow":
-            self._power(*node.args, want.level if want.change is None else want.change, singular)
+            self._power(node.args[0], node.args[1], want.level if want.change is None else want.change, singular)
         elif node.op == "call":
             for arg in node.args:
                 self.aim(arg, Want(self._anything()))

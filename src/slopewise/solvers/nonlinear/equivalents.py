@@ -35,7 +35,7 @@ def tidy(model: Separable, rows: Block, theta: Array, start: Mapping[str, float]
     def faults(sets: Array) -> Array:
         return weights @ (signs * sets < 0)
 
-    def choose(members: Array, sets: list[Array]) -> None:
+    def choose(members: Any, sets: list[Array]) -> None:
         """For each member, take the first set with the fewest wrong signs, of those that draw the same curve."""
         if not members.any():
             return
@@ -106,7 +106,8 @@ def _structure(model: Separable) -> tuple[dict[int, Tape], list[Array]]:
                 phases[model.names.index(name)] = Tape(model.names, [speed])
         if own:
             alike.setdefault(_anonymous(node, own), []).append(own)
-    families, placed = [], set()
+    families = []
+    placed: set[str] = set()
     for members in sorted((list(dict.fromkeys(each)) for each in alike.values()), key=lambda m: -len(m[0])):
         names = [name for member in members for name in member]
         kept = [j for j in range(len(members[0])) if all(names.count(member[j]) == 1 for member in members)]

@@ -80,4 +80,4 @@ def _step(here: System, damping: Array, theta: Array, box: Box | None) -> tuple[
     np.einsum("iib->ib", system[:, :q])[...] += extra
     frozen = box and ((theta <= box[0][:, None]) & (downhill < 0)) | ((theta >= box[1][:, None]) & (downhill > 0))
     step = eliminate(system, q, frozen)[:, q]
-    return step / here.size, np.vecdot(step, downhill + extra * step, axis=0)
+    return step / here.size, np.add.reduce(step * (downhill + extra * step))

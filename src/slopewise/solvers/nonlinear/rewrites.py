@@ -4,12 +4,12 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.models import expression as e
+from slopewise.models.calculus import UNDO
 from slopewise.models.curve import curve_of, stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.table import Array
 
-_UNDO = {"exp": np.log, "log": np.exp, "log10": lambda v: 10**v, "log2": np.exp2, "sqrt": np.square}
 _STRAIGHT = 1e-9
 
 
@@ -34,9 +34,9 @@ def peeled(expr: Node, block: Block) -> tuple[Node, Block] | None:
         if node.op == "pow":
             known = _values(node.args[1 if node.args[0].params else 0], block)
             return v ** (1 / known) if node.args[0].params else np.log(v) / np.log(known)
-        return _UNDO[node.op](v) if node.op in _UNDO else v
+        return UNDO[node.op](v) if node.op in UNDO else v
 
-    inside = [arg for arg in node.args if arg.params] if node.op in (*_UNDO, "pow") else [node] * (exponent < 0)
+    inside = [arg for arg in node.args if arg.params] if node.op in (*UNDO, "pow") else [node] * (exponent < 0)
     if len(inside) != 1:
         return None
     y, nudge = undo(block.y), 1e-7 * (np.abs(block.y - shift) + 1e-300)
@@ -56,7 +56,8 @@ def with_linear_parts(call: Node, names: tuple[str, ...], block: Block, trials: 
 
     `trials` are parameter sets at which it has values.
     """
-    curve, linear = curve_of(call, names), []
+    curve = curve_of(call, names)
+    linear: list[int] = []
 
     def at(scaled: list[int], by: float) -> Array:
         theta = trials.T.copy()
