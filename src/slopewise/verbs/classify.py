@@ -50,7 +50,11 @@ def classify(
         FitError: No converged answer was found.
     """
     _check_options(ridge, method)
-    given = gather(data, _as_values(x) if data is None else x, _as_values(y), **reading)
+    if data is None:
+        x, y = _as_values(x), _as_values(y)
+    elif len(set(names := names_in(y) or ())) < len(names):
+        y = _as_values(y)
+    given = gather(data, x, y, None, (), (), **reading)
     if method == "sgd":
         refuse_cluster(given.table)
     roles = choose(given._replace(y=given.y or _labels_in(given)), many=True, verb="classify")
@@ -110,6 +114,8 @@ def _classes_in(data: Dataset) -> Array:
     """The codes of the labels that the rows used have. Those of skipped rows alone are no classes."""
     name = data.layout.y.name
     levels = data.layout.codings[name].levels
+    if math.inf in levels or -math.inf in levels:
+        raise InputError(f"Column {name!r} holds infinity, which is no label. Correct the value, or blank it.")
     count = partial(count_classes, len(levels))
     counts = count(data.sample)
     if data.whole is not None or not counts.all():

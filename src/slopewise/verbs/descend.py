@@ -96,7 +96,6 @@ def _descent(
     with np.errstate(all="ignore"):
         point = landscape.at(landscape.from_params(first))
     if not math.isfinite(point.cost):
-        check_rows([problem.model.expr], problem.data)
         where = listed((f"{name} = {value:g}" for name, value in start.items()), quote=False)
         raise InputError(f"The cost has no finite value at the start, {where}. Give another start, or none.")
     rule, bowl = new_rule(), landscape.bowl(first)
@@ -119,6 +118,7 @@ def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     def towards(exact: Fit | None) -> Descent:
         return go(Curved(problem.model.curve, problem.data, exact and exact.solution), start, exact)
 
+    check_rows([problem.model.expr], problem.data)
     with np.errstate(all="ignore"):
         start = problem.start if len(problem.start) == len(problem.model.params) else rough_guess(problem)
     if not all(map(math.isfinite, start.values())):  # a single x suggests no scale

@@ -45,11 +45,13 @@ class Landscape(ABC):
         """`Point.downhill` for these rows alone, times their number. Only `sweep` needs it."""
         raise NotImplementedError
 
-    def sweep(self, theta: Array, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
+    def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
         """Where one pass of stochastic descent leads. With a `scale` S, it descends on u, where theta = S u."""
+        theta, leans = point.theta, pace.even and self.data.streamed
         sweep = Sweep(theta.copy(), pace, np.ones(len(theta)) if scale is None else scale @ scale.T)
         for block in shuffled(self.data, rng):
-            sweep.over(block.n, partial(self._pull_on, block))
+            with sweep.balanced(self.pull(block, theta) - block.n * point.downhill if leans else None):
+                sweep.over(block.n, partial(self._pull_on, block))
         return sweep.finish()
 
     def _pull_on(self, block: Block, rows: slice, theta: Array) -> Array:

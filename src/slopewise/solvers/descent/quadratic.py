@@ -74,9 +74,10 @@ class Quadratic(Squares):
     def bowl(self, start: Array) -> Array:
         return self._own_root
 
-    def sweep(self, theta: Array, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
+    def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
         compiled.could_have_saved(_BATCH_SECONDS * self.data.census.n / pace.batch_size)
         kernel = _compiled() if compiled.if_worth_loading() else _sweep_rows
+        theta, leans = point.theta, pace.even and self.data.streamed
         if self._in_place is not None:
             return self._sweep_in_place(theta, pace, rng, kernel)
         # The pass finds the move u from theta, on rows that are scaled and hold the errors at theta.
@@ -86,8 +87,9 @@ class Quadratic(Squares):
         sweep = Sweep(centre.copy(), pace, np.r_[0.0, np.ones(len(theta))])
         for block in shuffled(self.data, rng):
             z = self._basis.matrix(block.x, block.y)
-            rows = z[:-1].T @ lift, z[-1] - coefficients @ z[:-1], np.arange(block.n)
-            _advance(sweep, kernel, rows, centre)
+            x, errors = z[:-1].T @ lift, z[-1] - coefficients @ z[:-1]
+            with sweep.balanced(np.r_[0.0, errors @ x - block.n * point.downhill @ scale] if leans else None):
+                _advance(sweep, kernel, (x, errors, np.arange(block.n)), centre)
         return theta + scale @ sweep.finish()[1:]
 
     @cached_property

@@ -148,7 +148,7 @@ class Stochastic(Rule):
             self.rate = frame.trust * self.pick(point, frame)
         pace = Pace(self.rate, min(self.batch_size, frame.landscape.data.census.n), even=not self.given)
         with serial_blas():
-            return frame.landscape.sweep(point.theta, frame.scale, pace, self.rng)
+            return frame.landscape.sweep(point, frame.scale, pace, self.rng)
 
 
 class Step(Rule):

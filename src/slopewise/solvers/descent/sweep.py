@@ -1,6 +1,7 @@
 """One pass of stochastic descent: the order of the rows, and the batches that they form."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ class Pace(NamedTuple):
     rate: float
     batch_size: int
     even: bool = False
-    """Whether a short last batch counts for its rows alone. Its mean would weigh them above the others."""
+    """Whether to cancel what the order of the rows does to the result: the weight of a short last batch, and the lean
+    of a sorted stream."""
 
 
 class Sweep:
@@ -41,8 +43,25 @@ class Sweep:
             if self.count == size:
                 self._update(size)
 
+    @contextmanager
+    def balanced(self, lean: Array | None) -> Iterator[None]:
+        """Cancel `lean`: how much harder the rows taken in this context pull than as many average rows would.
+
+        A stream cannot be shuffled as a whole, so a sorted one would drag the parameters after its last rows. Half
+        is cancelled before and half after, which leaves no error of first order.
+        """
+        self._cancel_half(lean)
+        yield
+        self._cancel_half(lean)
+
+    def _cancel_half(self, lean: Array | None) -> None:
+        if lean is not None:
+            self.pending -= lean / 2
+            if self.pace.batch_size == 1:
+                self._update(1)
+
     def finish(self) -> Array:
-        if self.count:
+        if self.count or self.pending.any():
             self._update(self.pace.batch_size if self.pace.even else self.count)
         return self.theta
 
