@@ -15,6 +15,10 @@ PRELUDE = """
 import os, sys, numpy as np, slopewise as sw
 from slopewise.solvers import compiled
 x = np.random.default_rng(0).random((600_000, 3))
+def grouped():
+    data = {"g": ["a", "b "] * 300_000, "x": x[:, 0], "y": 2 * x[:, 0]}
+    slopes = sw.fit_each(data, by="g").table["slope"][1], sw.fit(data, "linear").params["x"]
+    return np.round(slopes, 9).tolist()
 def slope():
     return round(sw.fit(model="linear", x=x, y=x @ [1, 2, 3]).params["x2"], 9)
 """
@@ -38,8 +42,9 @@ def test_threads_get_their_own_answers(rng):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_a_forked_child_can_fit():
-    script = "compiled.load(); slope()\nif os.fork() == 0:\n    print(slope(), flush=True); os._exit(0)\nos.wait()"
-    assert python(PRELUDE + script).stdout == "2.0\n"
+    script = "compiled.load(); slope(); grouped(); import polars as pl, signal; pl.Series(x[:, 0]).sort()\n"
+    script += "if os.fork() == 0:\n    signal.alarm(60); print(slope(), *grouped(), flush=True); os._exit(0)\nos.wait()"
+    assert python(PRELUDE + script).stdout == "2.0 2.0 2.0\n"
 
 
 def test_an_install_with_no_place_for_a_cache(tmp_path):
@@ -57,4 +62,4 @@ def test_a_line_from_the_command_loads_nothing_heavy():
     )
     loaded = python(script.replace("sys.argv[1:]", repr(["fit", str(sw.example())]))).stdout.split()
     assert "slopewise.files" in loaded
-    assert not {"numba", "matplotlib", "sympy", "pandas", "scipy.stats", "dask"} & set(loaded)
+    assert not {"numba", "matplotlib", "sympy", "pandas", "polars", "scipy.stats", "dask"} & set(loaded)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pickle
 import tempfile
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import reduce
 from pathlib import Path
@@ -15,8 +16,8 @@ import numpy as np
 from slopewise.data.block import Block, join
 from slopewise.data.census import Census
 from slopewise.data.dataset import Dataset, Source
+from slopewise.data.labels import labels_of
 from slopewise.data.tables import Files, Piece, join_pieces
-from slopewise.data.values import labels_of
 from slopewise.errors import InputError
 from slopewise.table import Array
 
@@ -39,51 +40,27 @@ class Groups(NamedTuple):
     sizes: Array
 
     @classmethod
-    def by(cls, columns: dict[str, Any]) -> Groups:
+    def by(cls, columns: Mapping[str, Any]) -> Groups:
         import polars as pl
 
-        labels = pl.DataFrame({name: _whole(labels_of(values)) for name, values in columns.items()})
-        known = None
-        if any(column.has_nulls() for column in labels):
-            known = labels.select(pl.all_horizontal(pl.all().is_not_null())).to_series().arg_true()
-            labels = labels[known]
-        codes = _codes(labels.to_series())
-        for column in labels.get_columns()[1:]:
-            more = _codes(column)
-            codes = _codes(pl.Series(codes * (more.max(initial=0) + 1) + more))
+        each = {name: labels_of(values) for name, values in columns.items()}
+        (codes, levels), *others = each.values()
+        for more in others:
+            both = np.where((codes < 0) | (more.codes < 0), np.nan, codes * len(more.levels) + more.codes)
+            codes, levels = labels_of(both)
         order: Array | slice = slice(None)
-        if not (codes[1:] >= codes[:-1]).all():
-            packed = np.sort(codes << 32 | np.arange(len(codes)))  # several times faster than a stable argsort
-            order, codes = packed & 0xFFFFFFFF, packed >> 32
-        firsts = np.flatnonzero(np.r_[True, codes[1:] != codes[:-1]]) if len(codes) else codes
-        keys = labels[firsts if isinstance(order, slice) else order[firsts]]
-        return cls(keys, order if known is None else known.to_numpy()[order], np.diff(firsts, append=len(codes)))
-
-
-def _whole(labels: pl.Series) -> pl.Series:
-    """A file's 1, 2, 3 are read as floats, but name their groups as whole numbers."""
-    import polars as pl
-
-    whole = labels.dtype.is_float() and ((labels == labels.floor()) & (labels.abs() < 2**53)).all()
-    return labels.cast(pl.Int64) if whole else labels
-
-
-def _codes(labels: pl.Series) -> Array:
-    """Whole numbers from 0 to below 2^31, in the order of the labels."""
-    import polars as pl
-
-    if labels.dtype.is_integer() and len(labels):
-        values = labels.to_numpy()
-        low = values.min()
-        if int(values.max()) - int(low) < 2**31:
-            return (
-                values
-                if low == 0 and values.dtype == np.int64
-                else np.subtract(values, low, dtype=np.int64, casting="unsafe")
-            )
-    levels = labels.unique().sort()
-    codes = labels.cast(pl.Enum(levels)).to_physical() if labels.dtype == pl.String else levels.search_sorted(labels)
-    return codes.to_numpy().astype(np.int64)
+        if len(codes) and (codes[0] < 0 or not (codes[1:] >= codes[:-1]).all()):
+            packed = codes << 32
+            packed |= np.arange(len(codes))
+            packed.sort()  # several times faster than a stable argsort
+            edges = packed.searchsorted(np.arange(len(levels) + 1) << 32)
+            order, edges = packed[edges[0] :] & 0xFFFFFFFF, edges - edges[0]
+        else:
+            edges = codes.searchsorted(np.arange(len(levels) + 1))
+        firsts = edges[:-1] if isinstance(order, slice) else order[edges[:-1]]
+        keys = {name: labels.levels[labels.codes[firsts]] for name, labels in each.items()}
+        frame = pl.DataFrame({name: key.tolist() if key.dtype == object else key for name, key in keys.items()})
+        return cls(frame, order, np.diff(edges))
 
 
 class Part(NamedTuple):
@@ -136,6 +113,8 @@ class Grouped:
 
     def cleaned(self) -> tuple[Block, Array, Census]:
         """The rows to use, end to end, and the count in each group. A group with a faulty row has none."""
+        if not len(self.sizes):
+            return self.raw, self.sizes, Census(0, 0)
         runs = list(self._clean(0, len(self.sizes)))
         if len(runs) == 1:
             return runs[0]
@@ -166,23 +145,20 @@ class Grouped:
 
 def deal(piece: Piece, keys: Sequence[str], count: int) -> Iterator[tuple[int, Piece]]:
     """Share the rows among `count` hands, so that a group always goes to the same one."""
-    import polars as pl
-
-    labels = pl.DataFrame({key: labels_of(piece.values[key]) for key in keys})
-    owners = (labels.cast({pl.selectors.numeric(): pl.Float64}).hash_rows() % count).to_numpy()
+    owners = np.zeros(len(piece.rows), np.int64)
+    for labels in (labels_of(piece.values[key]) for key in keys):
+        levels = labels.levels if labels.levels.dtype == object else labels.levels + 0.0
+        owners += labels.spread(np.array([zlib.crc32(str(level).encode()) for level in levels.tolist()], np.int64), 0)
+    owners %= count
     order = owners.argsort(kind="stable")
-    for hand, rows in enumerate(np.split(order, np.bincount(owners.astype(np.intp)).cumsum()[:-1])):
+    for hand, rows in enumerate(np.split(order, np.bincount(owners).cumsum()[:-1])):
         if len(rows):
             yield hand, piece.take(rows)
 
 
-def rows_with(key: dict[str, Any], piece: Piece) -> Piece:
-    import polars as pl
-
-    labels = pl.DataFrame({name: labels_of(piece.values[name]) for name in key})
-    return piece.take(
-        labels.select(pl.arg_where(pl.all_horizontal(labels[k] == v for k, v in key.items()))).to_numpy()[:, 0]
-    )
+def rows_with(key: Mapping[str, Any], piece: Piece) -> Piece:
+    each = ((labels_of(piece.values[name]), value) for name, value in key.items())
+    return piece.take(np.flatnonzero(np.all([found.spread(found.levels == value, False) for found, value in each], 0)))
 
 
 def through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Iterator[Piece]:

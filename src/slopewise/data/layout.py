@@ -44,7 +44,7 @@ class Layout(NamedTuple):
         return f"{column.bare} ({unit})" if unit and column.name in self.codings else column.name
 
     def coded(self, table: Table, whole: Piece | None) -> Layout:
-        """With the levels of text columns and the earliest of dates, for which a stream is read once."""
+        """With the levels of text and the earliest of dates, for which a stream is read once."""
         kinds = {column.name: column.kind for column in self.columns if column.kind != "number"}
         if not kinds:
             return self

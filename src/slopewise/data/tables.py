@@ -143,7 +143,7 @@ def join_pieces(pieces: Sequence[Piece]) -> Piece:
 
 def piece_of(chunk: Chunk, places: Sequence[str]) -> Piece:
     rows = row_numbers(chunk.rows) + (places.index(chunk.file) << PLACE_SHIFT) if places else chunk.rows
-    return Piece(chunk.frame.to_dict(), rows)
+    return Piece(chunk.values, rows)
 
 
 def from_columns(columns: Mapping[Any, Any], matrix: Array | None = None) -> Table:

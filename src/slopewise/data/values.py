@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.data.labels import Labels, labels_of
 from slopewise.errors import InputError
 from slopewise.table import Array, Kind, listed
 
 MAX_LEVELS = 1000
 _BLANKS = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
-_FEW_LABELS = 16
 LOOK = 200  # values that settle whether text is really numbers
 _MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -117,44 +117,29 @@ def kind_of(values: Any) -> Kind:
     if values.dtype in (pl.Duration, pl.Time):
         return "duration"
     if values.dtype == pl.String:
-        text = _without_blanks(values.drop_nulls().head(LOOK)).drop_nulls()
-        return "number" if 2 * text.cast(pl.Float64, strict=False).count() >= len(text) else "text"
+        numbers, words = _parsed(values.drop_nulls().head(LOOK))
+        return "number" if np.count_nonzero(~np.isnan(numbers)) >= len(words) else "text"
     return "number" if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null) else "text"
 
 
-def _without_blanks(text: Any) -> Any:
-    text = text.str.strip_chars()
-    return text.set(text.str.to_lowercase().is_in(_BLANKS).fill_null(False), None)
-
-
-def labels_of(values: Any) -> Any:
-    """The column as a Polars series of labels, null where one is missing."""
+def _parsed(text: Any) -> tuple[Array, Array]:
+    """Text as numbers, NaN where it is none; and the positions where it is not blank either."""
     import polars as pl
 
-    series = pl.Series(values)
-    if series.dtype.is_float():
-        return series.cast(pl.Float64).fill_nan(None)
-    if series.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return series.cast(pl.String).str.strip_chars().replace("", None)
-    return series
-
-
-def _small_labels(values: Any) -> tuple[Any, ...]:
-    """The labels in an array of small whole numbers or truth values, found without sorting. Otherwise none."""
-    if not isinstance(values, np.ndarray) or not len(values) or not 0 <= values.min() <= values.max() < _FEW_LABELS:
-        return ()
-    counts = [np.count_nonzero(values == label) for label in range(int(values.max()) + 1)]
-    kind = bool if values.dtype == bool else int
-    return tuple(kind(label) for label, count in enumerate(counts) if count) if sum(counts) == len(values) else ()
+    parsed = text.cast(pl.Float64, strict=False)
+    odd = np.flatnonzero(parsed.is_null().to_numpy() & text.is_not_null().to_numpy())
+    if not len(odd):
+        return parsed.to_numpy(), odd
+    numbers, labels = parsed.to_numpy(writable=True), labels_of(text[odd])
+    stripped = pl.Series(labels.levels.tolist(), dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
+    numbers[odd] = labels.spread(stripped, np.nan)
+    blank = labels.spread(np.array([level.lower() in _BLANKS for level in labels.levels], bool), True)
+    return numbers, odd[np.isnan(numbers[odd]) & ~blank]
 
 
 def coding_of(values: Any, kind: Kind) -> Coding:
-    if kind == "text" and (small := _small_labels(values)):
-        return Coding(kind, small)
     if kind == "text":
-        levels = labels_of(values).drop_nulls().unique().sort().head(MAX_LEVELS + 1).to_list()
-        whole = all(isinstance(level, float) and level.is_integer() for level in levels)
-        return Coding(kind, tuple(map(int, levels) if whole else levels))
+        return Coding(kind, tuple(labels_of(values).levels[: MAX_LEVELS + 1].tolist()))
     earliest = values.dt.epoch("us").min() if kind == "date" else 0
     return Coding(kind, epoch=sys.maxsize if earliest is None else earliest)
 
@@ -162,8 +147,7 @@ def coding_of(values: Any, kind: Kind) -> Coding:
 def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int] | Array, ignore: Any = ()) -> Array:
     """The values as numbers, NaN where missing. Text that is no number is an error, unless its row is in `ignore`."""
     if coding is not None and coding.kind == "text":
-        own_codes = coding.levels == tuple(range(len(coding.levels))) and _small_labels(values) == coding.levels
-        return values if own_codes else _codes(labels_of(values), name, coding)
+        return _codes(labels_of(values), name, coding)
     if isinstance(values, np.ndarray):
         return values
     import polars as pl
@@ -185,28 +169,23 @@ def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int
         raise InputError(f"Column {name!r} holds {values.dtype} values. Choose a column of numbers.")
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.cast(pl.Float64).to_numpy()
-    text = _without_blanks(values.cast(pl.String))
-    parsed = text.cast(pl.Float64, strict=False)
-    for i in (parsed.is_null() & text.is_not_null()).arg_true():
+    numbers, words = _parsed(values.cast(pl.String))
+    for i in words.tolist():
         if rows[i] not in ignore:
             raise InputError(
-                f"Row {rows[i]} of column {name!r} holds the text {text[i]!r}, which is not a number. "
+                f"Row {rows[i]} of column {name!r} holds the text {values[i]!r}, which is not a number. "
                 "Correct it, exclude that row, or choose another column."
             )
-    return parsed.to_numpy()
+    return numbers
 
 
-def _codes(labels: Any, name: str, coding: Coding) -> Array:
-    import polars as pl
-
+def _codes(labels: Labels, name: str, coding: Coding) -> Array:
     known = {level: float(code) for code, level in enumerate(coding.levels) if level is not None}
     known |= {str(level): code for level, code in known.items()}
-    present = labels.drop_nulls().unique()
+    present = labels.levels.tolist()
     if unknown := [label for label in present if label not in known]:
         raise InputError(
             f"Column {name!r} holds {listed(unknown)}, which the fitted rows do not. "
             f"Use {listed(level for level in coding.levels if level is not None)}."
         )
-    if present.is_empty():
-        return np.full(len(labels), math.nan)
-    return labels.replace_strict(present, [known[v] for v in present], default=None, return_dtype=pl.Float64).to_numpy()
+    return labels.spread([known[label] for label in present], math.nan)

@@ -54,8 +54,8 @@ class Fits(Result):
 
         y_named = bool(responses) and isinstance(responses[0], str)
         if y_named:
-            last = tally.keys[:, -1]
-            tally = tally._replace(keys=tally.keys.with_columns(pl.Series(last.name, responses).gather(last)))
+            *keys, last = tally.keys
+            tally = tally._replace(keys=pl.DataFrame([*keys, pl.Series(last.name, responses)[last]]))
         return cls(problem, tally, fit_of, tuple(shared), y_named)
 
     @property
@@ -69,7 +69,7 @@ class Fits(Result):
         import polars as pl
 
         tally, count = self.tally, len(self)
-        status = pl.repeat("ok", count, eager=True)
+        status = pl.Series(["ok"]).new_from_index(0, count)
         if causes := self._causes:
             status = status.scatter(list(causes), list(causes.values()))
         numbers = [
@@ -225,7 +225,7 @@ class Fits(Result):
 
     def _about(self, indices: Sequence[int], message: str) -> str:
         """A note on the first of these curves, which names the others."""
-        first, *others = (_label(key) for key in self.tally.keys[indices].iter_rows())
+        first, *others = (_label(self.tally.keys.row(index)) for index in indices)
         return f"{first}: {message}" + (f" Likewise {listed(others, quote=False)}." if others else "")
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from slopewise.data.census import Census
+from slopewise.data.groups import Groups
 from slopewise.results.fit import Fit
 from slopewise.results.result import Note
 from slopewise.table import Array
@@ -42,8 +43,9 @@ class Tally(NamedTuple):
         """In the order of their keys."""
         import polars as pl
 
-        keys = pl.concat([part.keys for part in parts], how="vertical_relaxed")
-        order = keys.select(pl.arg_sort_by(keys.get_columns())).to_series().to_numpy()
+        every = pl.concat([part.keys for part in parts if len(part.keys)], how="vertical_relaxed")
+        keys, sorting, _ = Groups.by(every.to_dict())
+        order = np.arange(len(keys))[sorting]
         places = np.split(order.argsort(), np.cumsum([len(part.keys) for part in parts])[:-1])
         values, errors, norms, counts = (
             np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 5)
@@ -52,9 +54,7 @@ class Tally(NamedTuple):
         failures = {int(place[i]): error for part, place in pairs for i, error in part.failures.items()}
         cautions = {int(place[i]): notes for part, place in pairs for i, notes in part.cautions.items()}
         census = reduce(Census.merge, (part.census for part in parts))
-        return cls(
-            keys[order], values, errors, norms, counts, failures, cautions, census, sum(p.unlabelled for p in parts)
-        )
+        return cls(keys, values, errors, norms, counts, failures, cautions, census, sum(p.unlabelled for p in parts))
 
     def enter(self, index: int, fit: Fit) -> None:
         names, params, stderr = fit.problem.free.params, fit.params, fit.stderr

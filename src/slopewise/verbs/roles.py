@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.data.labels import labels_of
 from slopewise.data.layout import matrix_names
 from slopewise.data.tables import Table, as_table, columns_of, from_columns
-from slopewise.data.values import labels_of, to_numbers
+from slopewise.data.values import to_numbers
 from slopewise.errors import InputError
 from slopewise.table import Column, find, listed, matches
 
@@ -124,8 +125,8 @@ def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column
     def is_junk(column: Column) -> bool:
         values = piece.values[column.name]
         if column.kind == "text":
-            labels = labels_of(values).drop_nulls()
-            return len(labels) > 2 and labels.n_unique() == len(labels)
+            codes, levels = labels_of(values)
+            return 2 < len(levels) == np.count_nonzero(codes >= 0)
         if column.kind != "number" or len(values) < 3:
             return False
         numbers = to_numbers(values, column.name, None, piece.rows, ignore=range(1 << 62))
