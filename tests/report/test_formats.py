@@ -149,3 +149,17 @@ def test_saving_and_loading_json_imports_no_renderer(tmp_path):
         "print(*{'matplotlib', 'jinja2', 'xlsxwriter', 'fastapi', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == ""
+
+
+def test_hostile_names_stay_text_in_the_other_results(hostile, tmp_path):
+    a, b, c = hostile[1][:3]
+    data = {a: np.arange(12.0) * 2, b: np.arange(12) + np.sin(np.arange(12)), c: [a, b, b, a] * 3}
+    for result in (sw.descend(data, x=a, y=b), sw.classify(data, x=a, y=c), sw.fit_each(data, x=a, y=b, by=c)):
+        page = Parsed(result._repr_html_())
+        assert b in page.text
+        assert b in svg_texts(page.figure)
+        assert not any("onerror" in attributes for _, attributes in page.tags)
+        assert r"\bad" not in as_latex(result.report())
+        result.save(tmp_path / "result.xlsx")
+        cells = [cell for sheet in openpyxl.load_workbook(tmp_path / "result.xlsx") for row in sheet for cell in row]
+        assert {cell.data_type for cell in cells if a in str(cell.value)} == {"s"}

@@ -40,23 +40,24 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def context(browser):
-    context = browser.new_context(
-        viewport={"width": 1300, "height": 1000}, permissions=["clipboard-read", "clipboard-write"]
-    )
-    yield context
-    context.close()
-
-
-@pytest.fixture
-def page(context, address):
-    """The welcome page. A script error, or a request to anywhere else, fails the test."""
-    page, faults = context.new_page(), []
-    page.on("pageerror", faults.append)
+def tab(browser, address):
+    """One page for all, as loading Plotly takes a while; and its script errors and requests to anywhere else."""
+    page, faults = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
     page.on("request", lambda request: address in request.url or faults.append(request.url))
     page.goto(address)
     page.wait_for_selector("#model option", state="attached")
+    return page, faults
+
+
+@pytest.fixture
+def page(tab):
+    """At the welcome view."""
+    page, faults = tab
+    faults.clear()
+    page.set_viewport_size({"width": 1300, "height": 1000})
+    if page.is_visible("#change"):
+        page.click("#change")
     yield page
-    page.close()
     assert not faults

@@ -39,6 +39,7 @@ def last_trace(page, plot):
 @pytest.fixture
 def example(page):
     page.get_by_role("button", name="Open the example").click()
+    expect(page.locator("#shown")).to_be_visible()
     equation_is(page, sw.fit(sw.example()))
     return page
 

@@ -14,6 +14,7 @@ from slopewise.models.expression import Node
 from slopewise.models.printing import Notation
 from slopewise.models.units import parameter_units
 from slopewise.problem import Problem
+from slopewise.solvers.factor import lengths
 from slopewise.table import Array
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def rounded(fit: Fit) -> Node:
     block = probe(fit)
     exact = fit.values_at(block.x, block.n)
     allowed = max(
-        _OF_SCATTER * float(np.sqrt(np.mean((block.y - exact) ** 2))),
+        _OF_SCATTER * float(lengths(block.y - exact)) / block.n**0.5,
         _OF_SCALE * float(np.ptp(exact) or np.abs(exact).max()),
     )
     for shape, theta in (each := forms(fit)):

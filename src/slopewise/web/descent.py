@@ -10,8 +10,9 @@ import numpy as np
 
 import slopewise as sw
 from slopewise.data.tables import Table
+from slopewise.report.document import Chart, Marks
 from slopewise.report.numbers import general
-from slopewise.results.descent_chart import Scene, window
+from slopewise.results.descent_chart import Scene, best_params, window
 from slopewise.table import Array, number_or_text
 from slopewise.web import limits
 from slopewise.web.choices import Choices, Span, given, numbers_by_name
@@ -38,7 +39,19 @@ def descend(table: Table, choices: Choices, page: Page) -> Shown:
     )
     result = sw.descend(table, choices.model, **options)
     scene = Scene(result)
-    return Shown(result, choices.model, options, more=partial(_film, scene, choices), chart=scene.still)
+    return Shown(result, choices.model, options, more=partial(_film, scene, choices), chart=partial(_still, scene))
+
+
+def _still(scene: Scene) -> Chart:
+    """The page shades its own contours, so of two parameters the map gets only its landmarks."""
+    descent, (curve, ground, history) = scene.descent, scene.still().panels
+    marks = list(ground.marks[:1]) if len(scene.pair) == 1 else []
+    x, y, *_ = np.r_[descent.start[scene.pair], descent.costs[0]][:, None]
+    marks.append(Marks("hollow", x, y, label="start", colour=1))
+    if descent.exact:
+        x, y, *_ = np.r_[best_params(descent)[scene.pair], descent.landscape.lowest][:, None]
+        marks.append(Marks("points", x, y, label="exact fit", colour=2))
+    return Chart([curve, ground._replace(marks=marks), history])
 
 
 def _film(scene: Scene, choices: Choices) -> Page:
@@ -90,6 +103,6 @@ def _window(descent: Descent, pair: list[int], before: Sequence[Span] | None) ->
         # Room for the whole contour through the start, so that the bowl looks like one.
         rise = np.sqrt(max(2 * exact.n * descent.costs[0] - exact.rss, 0.0))
         reach = _ROOM * rise * np.linalg.norm(exact.solution.param_root[pair], axis=1)
-        best = np.array(list(exact.params.values()))[pair]
+        best = best_params(descent)[pair]
         ends = np.transpose([np.minimum(ends[:, 0], best - reach), np.maximum(ends[:, 1], best + reach)])
     return [(low, high) for low, high in ends.tolist()]

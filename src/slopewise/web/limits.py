@@ -30,7 +30,7 @@ def too_large() -> str:
     return f"The file is larger than {UPLOAD_BYTES >> 20} MB, which is the page's limit. {ELSEWHERE}"
 
 
-def work_of(problem: Problem) -> float:
+def work_of(problem: Problem, profile: bool = False) -> float:
     """An estimate of what fitting costs. A model with too many parameters is refused outright."""
     model, weighting = problem.free, problem.weighting
     p, linear = len(model.params), model.design is not None and not problem.bounds and not problem.errors_in_x
@@ -38,7 +38,7 @@ def work_of(problem: Problem) -> float:
         raise InputError(f"The model has {p:,} parameters, and the page's limit for its kind is {most}. {ELSEWHERE}")
     size, n = sum(1 for _ in walk(model.expr)), problem.data.census.n
     reweighted = problem.loss == "huber" or problem.errors_in_x or bool(weighting and weighting.follows_fit)
-    once = n * (size + p * p) if linear else (n + _SEARCHED_ROWS) * size * p * _PASSES
+    once = n * (size + p * p) if linear else (n * (1 + 4 * p * profile) + _SEARCHED_ROWS) * size * p * _PASSES
     return once * ((_PASSES if linear else 4) if reweighted else 1)
 
 

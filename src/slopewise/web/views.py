@@ -18,6 +18,8 @@ from slopewise.verbs.pose import pose
 from slopewise.web import limits
 from slopewise.web.choices import Choices, given
 
+_MANY_POINTS = 300
+
 Page = dict[str, Any]
 """What is sent back. A view adds to it as it goes, so that the controls can be filled in even if the verb fails."""
 
@@ -45,7 +47,7 @@ def posed(table: Table, model: str, options: dict[str, Any], page: Page) -> Prob
 def fit(table: Table, choices: Choices, page: Page) -> Shown:
     options = choices.for_fit()
     problem = posed(table, choices.model, options, page)
-    limits.check_work(limits.work_of(problem) * (1 + 4 * len(problem.model.params) * choices.profile))
+    limits.check_work(limits.work_of(problem, choices.profile))
     result = sw.fit(table, choices.model, **options)
     asked = _answerable(result, choices, page)
     result = result.asked(**asked)
@@ -83,4 +85,12 @@ def compare(table: Table, choices: Choices, page: Page) -> Shown:
     options = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
     limits.check_work(sum(limits.work_of(pose(table, model, **options)) for model in models or usual))
     result = sw.compare(table, models or None, **options)
-    return Shown(result, models, options)
+    return Shown(result, models, options, chart=lambda: _uncrowded(result.chart()))
+
+
+def _uncrowded(chart: Chart) -> Chart:
+    """Of many rows, only the best model's residuals, which are drawn last: the others would hide beneath them."""
+    if chart.arrangement != "residuals" or len(chart.panels[1].marks[-1].x) <= _MANY_POINTS:
+        return chart
+    top, below = chart.panels
+    return chart._replace(panels=[top, below._replace(marks=[below.marks[0], below.marks[-1]])])

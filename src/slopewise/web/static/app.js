@@ -77,7 +77,7 @@ async function show(page) {
   for (const [id, message] of Object.entries(page.errors ?? {})) showError($(id), message);
   if (view === "descend") {
     mapRanges = page.film.window;
-    return showDescent(page, true);
+    return showDescent(page);
   }
   showLeftOut(controls.excluded(), toggle);
   const fresh = !$("plot").data;

@@ -12,39 +12,37 @@ const PLOTS = ["curve", "map", "history"];
 let film, timer;
 const short = (value) => (value === null ? "too large" : Number(value.toPrecision(5)).toString());
 
-export async function showDescent(page, autoplay) {
+export async function showDescent(page) {
   pause();
   film = page.film;
   const [curve, map, history] = page.chart.panels;
-  const moving = (kind) => traceOf({ kind, x: [], y: [], colour: MOVING });
+  const moving = (kind, x, y) => traceOf({ kind, x, y, colour: MOVING });
   const axes = (panel) => ({
     xaxis: { ...axisOf(panel.x_label, panel.log_x), fixedrange: true },
     yaxis: { ...axisOf(panel.y_label, panel.log_y), fixedrange: true },
     hovermode: false,
   });
-  const first = { ...moving(film.one_x ? "line" : "points"), x: film.x, y: film.curves[0] };
-  const ground = film.contours ? [contours(film.contours), ...map.marks.slice(1).map(traceOf)] : map.marks.map(traceOf);
+  const kind = film.one_x ? "line" : "points";
+  // Unseen curves at the first swings make room for them.
+  const swings = film.curves.slice(1, film.status === "diverged" ? 3 : 1);
+  const curves = [...swings.map((y) => ({ ...moving(kind, film.x, y), opacity: 0 })), moving(kind, film.x, film.curves[0])];
+  const ground = [...(film.contours ? [contours(film.contours)] : []), ...map.marks.map(traceOf)];
   const mapAxes = axes(map);
   if (film.window) [mapAxes.xaxis.range, mapAxes.yaxis.range] = film.window.map((ends) => [...ends]);
-  const whole = { kind: "line", x: film.costs.map((_, i) => i), y: film.costs, colour: MOVING };
-  // Unseen marks at the first swings make room for them.
-  const swings = film.curves.slice(1, film.status === "diverged" ? 3 : 1).map((y) => ({ ...first, y, opacity: 0 }));
-  showLegend($("curve"), [...curve.marks, { kind: film.one_x ? "line" : "points", label: "this step", colour: MOVING }]);
+  const costs = [moving("line", [...film.costs.keys()], film.costs), moving("points", [0], [film.costs[0]])];
+  showLegend($("curve"), [...curve.marks, { kind, label: "this step", colour: MOVING }]);
   showLegend($("map"), map.marks);
   await Promise.all([
-    draw($("curve"), [...curve.marks.map(traceOf), ...swings, first], axes(curve)),
-    draw($("map"), [...ground, moving("line"), moving("points")], mapAxes),
-    draw($("history"), [...history.marks.map(traceOf), traceOf(whole), moving("points")], {
-      ...axes(history),
-      margin: { l: 64, r: 8, t: 8, b: 40 },
-    }),
+    draw($("curve"), [...curve.marks.map(traceOf), ...curves], axes(curve)),
+    draw($("map"), [...ground, moving("line", [], []), moving("points", [], [])], mapAxes),
+    draw($("history"), [...history.marks.map(traceOf), ...costs], axes(history)),
   ]);
   for (const id of PLOTS) for (const axis of ["xaxis", "yaxis"]) $(id).layout[axis].autorange = false;
   $("scrub").max = film.steps.length - 1;
   $("rate-hint").textContent = `Batch descent is stable below a rate of ${film.stable_rate}.`;
-  const still = !autoplay || matchMedia("(prefers-reduced-motion: reduce)").matches;
-  goTo(still ? film.steps.length - 1 : 0);
-  if (!still) play();
+  showPosition(0);
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) goTo(Infinity);
+  else play();
 }
 
 function contours({ x, y, z }) {
@@ -68,6 +66,11 @@ function goTo(frame) {
   Plotly.restyle($("curve"), { y: [near($("curve"), "yaxis", film.curves[at])] }, [last("curve")]);
   Plotly.restyle($("map"), { x: [x, x.slice(-1)], y: [y, y.slice(-1)] }, [last("map") - 1, last("map")]);
   Plotly.restyle($("history"), { x: [[step]], y: [[film.costs[step]]] }, [last("history")]);
+  showPosition(at);
+}
+
+function showPosition(at) {
+  const step = film.steps[at];
   $("scrub").value = at;
   $("position").textContent = `Step ${step} of ${film.costs.length - 1}, cost ${short(film.costs[step])}`;
   $("scrub").setAttribute("aria-valuetext", $("position").textContent);

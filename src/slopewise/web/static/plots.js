@@ -44,7 +44,7 @@ export function axisOf(label, log) {
     linecolor: "#b4bdc9",
     showline: true,
     zeroline: false,
-    automargin: false,
+    automargin: true,
     exponentformat: "e",
     minexponent: 5,
     minorloglabels: "none",
