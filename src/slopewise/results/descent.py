@@ -15,7 +15,6 @@ from slopewise.data.layout import Layout
 from slopewise.errors import InputError
 from slopewise.problem import Problem
 from slopewise.report.book import Book
-from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document
 from slopewise.results import descent_chart, descent_report
 from slopewise.results.fit import FORMAT, Fit
@@ -206,9 +205,6 @@ class Descent(Result):
         from slopewise.results.export_others import descent_book
 
         return descent_book(self)
-
-    def book(self) -> Book:
-        return with_table(super().book(), self.table)
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table) | {".gif": self._write_gif}
