@@ -82,7 +82,7 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
 def compare(table: Table, choices: Choices, page: Page) -> Shown:
     usual = [name for name, row in CATALOGUE.items() if row.competes]
     models = [] if sorted(choices.models) == sorted(usual) else choices.models
-    options = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
+    options: dict[str, Any] = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
     limits.check_work(sum(limits.work_of(pose(table, model, **options)) for model in models or usual))
     result = sw.compare(table, models or None, **options)
     return Shown(result, models, options, chart=lambda: _uncrowded(result.chart()))
