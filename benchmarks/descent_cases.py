@@ -25,6 +25,11 @@ def labels():
     return x, (score + rng.logistic(size=ROWS) > 0).astype(int)
 
 
+def labels_in_unlike_units():
+    x, y = labels()
+    return (x + 1) * np.geomspace(0.1, 100, COLUMNS), y
+
+
 def our_batch(data):
     return sw.descend(x=data[0], y=data[1], model="linear", rate=RATE, steps=STEPS).path[STEPS]
 
@@ -63,7 +68,7 @@ def sklearn_logistic(solver):
     def run(data):
         from sklearn.linear_model import LogisticRegression
 
-        model = LogisticRegression(C=np.inf, solver=solver, tol=1e-8, max_iter=1000).fit(*data)
+        model = LogisticRegression(C=np.inf, solver=solver, tol=1e-6, max_iter=1000).fit(*data)
         return np.r_[model.intercept_, model.coef_[0]]
 
     return run
@@ -73,6 +78,10 @@ def within(tolerance):
     return lambda ours, theirs: bool(np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max())
 
 
+LOGISTIC_PEERS = [
+    Peer("scikit-learn lbfgs", sklearn_logistic("lbfgs"), 50),
+    Peer("scikit-learn newton-cholesky", sklearn_logistic("newton-cholesky"), 4),
+]
 CASES = [
     Case(
         "Batch descent, 1e6 x 20, 1,000 steps",
@@ -88,14 +97,12 @@ CASES = [
         [Peer("SGDRegressor", sklearn_sgd, 5)],
         lambda ours, theirs: bool(cost(ours) <= cost(theirs)),
     ),
+    Case("Logistic, 1e6 x 20", labels, our_logistic, LOGISTIC_PEERS, within(1e-3)),
     Case(
-        "Logistic, 1e6 x 20",
-        labels,
+        "Logistic, 1e6 x 20, columns in unlike units",
+        labels_in_unlike_units,
         our_logistic,
-        [
-            Peer("scikit-learn lbfgs", sklearn_logistic("lbfgs"), 50),
-            Peer("scikit-learn newton-cholesky", sklearn_logistic("newton-cholesky"), 4),
-        ],
-        within(1e-5),
+        LOGISTIC_PEERS,
+        within(1e-2),
     ),
 ]

@@ -55,6 +55,20 @@ def test_many_rows_with_gaps_offsets_and_a_rare_label_match_statsmodels(rng):
     assert ours.errors[0, 1:] == approx(theirs.bse[1:], rel=1e-4)
 
 
+def test_gaps_in_step_with_the_thinning_are_harmless(rng):
+    x, y = drawn(rng, 200_000, 1, 2)
+    x[::11] = np.nan
+    kept = np.isfinite(x[:, 0])
+    assert sw.classify(x=x, y=y).values == approx(sw.classify(x=x[kept], y=y[kept]).values, rel=1e-9)
+
+
+def test_a_stray_value_on_its_own_side_moves_nothing(rng):
+    x = rng.normal(size=150_000)
+    y = x + rng.logistic(size=len(x)) > 0
+    x[11], y[11] = 1e200, True
+    assert sw.classify(x=x, y=y).values == approx(sw.classify(x=np.delete(x, 11), y=np.delete(y, 11)).values)
+
+
 def test_small_units():
     model = sw.classify(x=np.arange(1, 9) / 1000, y=[0, 0, 1, 0, 1, 0, 1, 1])
     assert model.params == {1: approx({"x": 594.08436, "intercept": -2.67338}, abs=1e-5)}

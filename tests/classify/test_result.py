@@ -132,6 +132,8 @@ def test_the_command(command, plants, tmp_path):
     plants.write_csv(file := tmp_path / "plants.csv")
     code, out, _ = command("classify", file, "-y", "kind", "--ridge", 2, "--json")
     assert (code, json.loads(out)) == (0, sw.classify(file, y="kind", ridge=2).to_dict())
+    code, out, _ = command("classify", file, "-y", "kind", "--missing", "fern", "--json")
+    assert (code, "fern" in json.loads(out)["classes"]) == (0, False)
     code, _, err = command("classify", file)
     assert (code, f"slopewise classify {file} -y kind" in err) == (2, True)
 

@@ -1,7 +1,8 @@
 """The options that the verbs share, and how a result leaves the program."""
 
+import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,6 +51,18 @@ _READING = ("sheet", "cells", "decimal", "encoding", "dates", "missing", "schedu
 def reading(context: typer.Context) -> dict[str, Any]:
     """The options for reading the file, of those that the command has and was given."""
     return {name: context.params[name] for name in _READING if context.params.get(name)}
+
+
+def reads_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for reading a file, in place of its `**` parameter. `reading` collects them."""
+    *own, _ = inspect.signature(command).parameters.values()
+    kinds = (Sheet, Cells, Decimal, Encoding, Dates, Missing, Scheduler)
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in zip(_READING, kinds, strict=True)
+    ]
+    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return command
 
 
 def pairs(option: str, texts: Sequence[str] | None) -> dict[str, Any] | None:

@@ -17,6 +17,7 @@ Rate = Annotated[
 ]
 
 
+@c.reads_file
 def descend(
     context: typer.Context,
     file: c.File,
@@ -30,15 +31,9 @@ def descend(
     batch_size: Annotated[int, Option(metavar="N", help="The rows in each update of sgd.")] = 1,
     seed: Annotated[int, Option(metavar="N", help="For the shuffle of sgd and the coin of step and adaptive.")] = 0,
     contours: Annotated[str | None, Option(metavar="a,b", help="Draw the cost contours over these parameters.")] = None,
-    sheet: c.Sheet = None,
-    cells: c.Cells = None,
-    decimal: c.Decimal = None,
-    encoding: c.Encoding = None,
-    dates: c.Dates = None,
-    missing: c.Missing = None,
-    scheduler: c.Scheduler = None,
     as_json: c.AsJson = False,
     outputs: c.Outputs = None,
+    **_: Any,
 ) -> None:
     """Fit by gradient descent, step by step. -o path.csv saves every step, and -o descent.gif animates them."""
     from slopewise.results.descent import Interrupted

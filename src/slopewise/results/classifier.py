@@ -150,7 +150,7 @@ class Classifier(Result):
         """The likeliest label for one row or many, in any form that `Fit.predict` takes. None where x is missing."""
         columns, n, one = self.layout.inputs(data)
         scores = scores_of(*self.scorer, columns, n)
-        index, known = likeliest(scores), np.isfinite(scores).all(axis=0)
+        index, known = likeliest(scores), np.isfinite(scores.sum(axis=0))
         if one:
             return self.labels[index[0]] if known[0] else None
         if known.all():

@@ -58,10 +58,6 @@ class Descent(Result):
     """The parameters whose cost contours are drawn. The first two, if empty."""
 
     @property
-    def model(self) -> str:
-        return self.problem.model.name
-
-    @property
     def origin(self) -> float:
         """The x about which an exponential is written."""
         return self.problem.model.origin
@@ -177,7 +173,7 @@ class Descent(Result):
 
     def to_dict(self) -> dict[str, Any]:
         described = {
-            "model": self.model,
+            "model": self.problem.model.name,
             "origin": self.origin,
             "method": self.method,
             "status": self.status,

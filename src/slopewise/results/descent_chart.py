@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def best_params(descent: Descent) -> Array:
 
 def last_shown(descent: Descent) -> int:
     """The last step that can share a picture with the start. At least one step is shown."""
-    beyond = np.flatnonzero(descent.costs > _RUNAWAY * descent.costs[0]) if descent.status == "diverged" else ()
+    beyond = np.flatnonzero((descent.costs > _RUNAWAY * descent.costs[0]) & (descent.status == "diverged"))
     return min(max(int(beyond[0]) - 1, 2), descent.steps) if len(beyond) else descent.steps
 
 
@@ -184,7 +184,7 @@ class Scene:
         top = np.quantile(height.compressed(), 0.8) if known.any() else 0.0
         if not self.descent.landscape.quadratic:  # a wall in one corner would take every contour
             top = min(top, 2 * np.sqrt(np.ptp(np.r_[self.descent.costs[0], self.descent.landscape.lowest])) or top)
-        tracer = contour_generator(*mesh, height)
+        tracer: Any = contour_generator(mesh[0], mesh[1], height)
         lines = [line for level in top * np.linspace(0, 1, _LEVELS + 1)[1:] ** 1.5 for line in tracer.lines(level)]
         joined = np.vstack([np.zeros((0, 2)), *(np.vstack([line, [np.nan, np.nan]]) for line in lines)])
         return Marks("dashed", joined[:, 0], joined[:, 1], colour=GREY)

@@ -116,7 +116,7 @@ def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     from slopewise.solvers.nonlinear import rough_guess
 
     def towards(exact: Fit | None) -> Descent:
-        return go(Curved(problem.model.curve, problem.data, exact and exact.solution), start, exact)
+        return go(Curved(problem.model.curve, problem.data, exact.solution if exact else None), start, exact)
 
     check_rows([problem.model.expr], problem.data)
     with np.errstate(all="ignore"):

@@ -14,8 +14,7 @@ _TILE = 32  # rows: one tile is fetched from memory while the one before it is w
 _CACHE_LINE = 64
 
 
-@intrinsic
-def _prefetch(typing: Any, address: Any) -> Any:
+def _prefetching(typing: Any, address: Any) -> Any:
     """Ask for the memory at an address without waiting for it. Shuffled rows defeat the processor's own guesses."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -25,6 +24,9 @@ def _prefetch(typing: Any, address: Any) -> Any:
         builder.call(hint, [builder.inttoptr(args[0], pointer), flag(0), flag(3), flag(1)])  # to read, to keep, data
 
     return types.void(types.intp), emit
+
+
+_prefetch: Any = intrinsic(_prefetching)
 
 
 @kernel

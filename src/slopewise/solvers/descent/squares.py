@@ -9,7 +9,7 @@ import numpy as np
 from slopewise.data.block import Block, spread_over
 from slopewise.data.dataset import Dataset
 from slopewise.errors import InputError
-from slopewise.models.curve import Curve, settle
+from slopewise.models.curve import Curve, Shape, settle
 from slopewise.problem import Solution
 from slopewise.solvers import factor as f
 from slopewise.solvers.descent.landscape import Landscape, Point
@@ -120,10 +120,10 @@ def _sums(curve: Curve, theta: Array, block: Block, left: Array | None) -> Array
 
 
 @np.errstate(all="ignore")
-def _block_sums(curve: Curve, theta: Array, best: tuple | None, block: Block) -> Array:
+def _block_sums(curve: Curve, theta: Array, best: tuple[Shape, Array] | None, block: Block) -> Array:
     total = np.zeros(len(theta) + 2)
     for piece in block.split(_PIECE_ROWS):
-        total += _sums(curve, theta, piece, best and piece.y - best[0].values(piece.x, best[1], piece.n))
+        total += _sums(curve, theta, piece, piece.y - best[0].values(piece.x, best[1], piece.n) if best else None)
     return total
 
 

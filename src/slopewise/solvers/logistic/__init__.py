@@ -1,7 +1,7 @@
 """Logistic regression and softmax by maximum likelihood, with a ridge where the classes are separated."""
 
 import math
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
 from slopewise.data.threads import serial_blas
+from slopewise.errors import InputError
 from slopewise.models.design import Basis, Design
 from slopewise.solvers import factor as f
 from slopewise.solvers.domain import refuse_undefined
@@ -62,6 +63,7 @@ class Classified(NamedTuple):
         return values, errors
 
 
+@np.errstate(all="ignore")
 def solve_logistic(
     design: Design, data: Dataset, codes: Array, ridge: float = 0.0, method: str = "newton"
 ) -> Classified:
@@ -97,8 +99,7 @@ def _coordinates(design: Design, data: Dataset, codes: Array) -> tuple[Logit, tu
     """Centred and scaled on the sample. Only if that finds the columns nearly dependent are all rows looked at."""
     sample = data.sample
     basis = _of_inputs(design.basis_for(sample.x, sample.y))
-    with np.errstate(all="ignore"):
-        factor = f.by_cholesky(f.cross(basis.matrix(sample.x, sample.y)[:-1]))
+    factor = f.by_cholesky(f.cross(basis.matrix(sample.x, sample.y)[:-1]))
     if factor is not None:
         return Logit(basis, math.sqrt(sample.n) / factor.norms, codes), ()
     linear = solve_linear(design, data)
@@ -151,7 +152,8 @@ def _climb(likelihood: Likelihood) -> Peak | Separated:
     if raw is not None and raw.n > 4 * _PART * data.sample.n:
         part = data.source.holding(raw.take(slice(None, None, _PART)))
         mild = _SAMPLE_RIDGE * np.eye(logit.size) + (0 if penalty is None else penalty / _PART)
-        theta = approach(likelihood, Likelihood(logit, part, mild), theta)
+        with suppress(InputError):  # the part may hold no usable row, and a faulty one is named by the full pass
+            theta = approach(likelihood, Likelihood(logit, part, mild), theta)
     return maximise(likelihood, theta, fallback=(zero, math.log(len(logit.codes))))
 
 

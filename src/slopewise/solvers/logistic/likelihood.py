@@ -32,7 +32,7 @@ class Sums(NamedTuple):
         return Sums(self.loss + other.loss, self.pull + other.pull, hessian)
 
     def sound(self) -> bool:
-        return bool(np.isfinite(self.loss + self.pull.sum()))
+        return bool(np.isfinite([self.loss, *self.pull, 0.0 if self.hessian is None else self.hessian.trace()]).all())
 
 
 @dataclass(frozen=True)
@@ -108,10 +108,10 @@ class Logit:
         (first, second), block = self.codes, block._replace(x=np.asarray(block.x))
         sign = (block.y - (first + second) / 2) * (2 / (second - first))
         margin = self._scores(theta, block)[0] * sign
-        held = margin.clip(-_SURE, _SURE)
+        held = np.maximum(margin, -_SURE)
         root_odds = np.exp(-0.5 * held)
         odds = root_odds * root_odds  # against the row's own class
-        loss = np.log1p(odds).sum() + (np.maximum(held - margin, 0).sum() if margin.min() < -_SURE else 0.0)
+        loss = np.log1p(odds).sum() + ((held - margin).sum() if margin.min() < -_SURE else 0.0)
         total = 1 + odds
         if not curvature:
             miss = sign * odds / total

@@ -16,7 +16,7 @@ from slopewise.table import Array
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 12
-_PART_STEPS, _GRADIENT_STEPS = 1, 5
+_GRADIENT_STEPS = 5
 _CONTRACTION = 0.05  # of the squared step: where it shrinks more slowly, a fresh Hessian is worth its cost
 _SETTLED = 1e-16  # the squared step in standard errors, where every row is at hand
 _SETTLED_A_ROW, _SETTLED_AT_MOST = 1e-12, 1e-4
@@ -67,14 +67,14 @@ def maximise(likelihood: Likelihood, theta: Array, fallback: tuple[Array, float]
 
 def approach(likelihood: Likelihood, part: Likelihood, theta: Array) -> Array:
     """Come close to the maximum with the Hessian of a `part` of the rows: the gradient alone costs far less."""
-    sums = part.at(theta)
-    for _ in range(_PART_STEPS):
-        root = inverse_root(sums)[0]
-        theta, sums = _along(part, theta, sums, root @ (sums.pull @ root))
+    if not (sums := part.at(theta)).sound():
+        return theta
+    root = inverse_root(sums)[0]
+    theta, sums = _along(part, theta, sums, root @ (sums.pull @ root))
     root, kept, last_loss, last_gain = inverse_root(sums)[0], theta, math.inf, math.nan
     for _ in range(_GRADIENT_STEPS):
         sums, n = likelihood.at(theta, curvature=False), likelihood.data.census.n
-        if not sums.loss < last_loss:
+        if not (sums.loss < last_loss and sums.sound()):
             return kept
         scaled = sums.pull @ root * (part.data.census.n / n)
         gain = float(scaled @ scaled) * n / part.data.census.n
@@ -107,7 +107,7 @@ def _along(likelihood: Likelihood, theta: Array, sums: Sums, step: Array) -> tup
     allowed = sums.loss * (1 + 1e-12) + 1e-14 * likelihood.data.census.n
     for cuts in range(_MOST_HALVINGS):
         there = likelihood.at(theta + step)
-        if there.loss <= allowed:
+        if there.loss <= allowed and there.sound():
             return theta + step, there
         step = step / 2 ** (cuts + 1)
     return theta, sums
