@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from slopewise.results.export_predictions import Predictions
 
 
+@c.reads_file
 def predict(
     context: typer.Context,
     saved: Annotated[Path, typer.Argument(metavar="SAVED.json", help="A fit or classifier, saved with -o or --json.")],
@@ -33,16 +34,11 @@ def predict(
     level: Annotated[float, Option(metavar="P", help="The level of the intervals.")] = 0.95,
     new_sigma: Annotated[str | None, Option(metavar="S", help="The new readings' sigma: a number or column.")] = None,
     new_weight: Annotated[str | None, Option(metavar="W", help="Their weight: a number or column.")] = None,
-    sheet: c.Sheet = None,
-    cells: c.Cells = None,
-    decimal: c.Decimal = None,
-    encoding: c.Encoding = None,
-    dates: c.Dates = None,
-    missing: c.Missing = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of CSV.")] = False,
     outputs: Annotated[
         list[Path] | None, Option("-o", "--output", metavar="PATH", help="Write .csv, .parquet or .json instead.")
     ] = None,
+    **_: Any,
 ) -> None:
     """Predict for each row of a table, from a saved fit or classifier."""
     from slopewise.results.export_predictions import Predictions
