@@ -46,8 +46,11 @@ class Source:
         source.known = self.known
         if raw.n * len(self.rules.names) <= KEEP_CELLS:
             own, k = np.array(raw.columns, dtype=float), len(raw.x)
-            block = Block(own[:k], own[k], raw.rows, list(own[k + 1 :]), places=raw.places)
-            source.keep(*self.rules.apply(block, finite=bool(np.isfinite(own).all())))
+            block = Block(own[:k], own[k], raw.rows, [own[i] for i in range(k + 1, len(own))], places=raw.places)
+            finite = np.count_nonzero(np.isfinite(own)) == own.size
+            source.keep(
+                *(block, Census(raw.n, raw.n)) if finite and self.rules.plain else self.rules.apply(block, finite)
+            )
         return Dataset(source)
 
     def keep(self, block: Block, census: Census) -> None:

@@ -13,7 +13,8 @@ from slopewise.data.block import Block
 from slopewise.models.design import Basis
 from slopewise.table import Array
 
-_FIRST, _SECOND = 1.5 * 2.0**32, 1.5 * 2.0**12  # adding one rounds a number below 1 to 2^-20, and to 2^-40
+# Adding one rounds a number below 1 to 2^-20, and to 2^-40. As arrays, they need no converting in each call.
+_FIRST, _SECOND = np.array(1.5 * 2.0**32), np.array(1.5 * 2.0**12)
 _HALVE = 2.0**27 + 1  # Veltkamp's constant: splits a float64 into two halves whose products are exact
 _MOST_ROWS = 8192
 _CELLS = 1 << 15
@@ -22,14 +23,19 @@ _PAIRING = np.array([[0, 5, 5], [1, 0, 5], [2, 3, 4]])
 
 
 class Products(NamedTuple):
-    """Of the weighted residual r: Z r as a high and a low part, and r'r."""
+    """Of the weighted residual r: each entry of Z r as numbers that are still to be added, and r'r."""
 
-    high: list[float]
-    low: list[float]
+    terms: list[list[float]]
     squares: float
 
     def merge(self, other: "Products") -> "Products":
-        return _total(list(zip(self.high, self.low, other.high, other.low, strict=True)), self.squares + other.squares)
+        rows = [a + b for a, b in zip(self.terms, other.terms, strict=True)]
+        return Products(
+            [[high := math.fsum(row), math.fsum([*row, -high])] for row in rows], self.squares + other.squares
+        )
+
+    def totals(self) -> Array:
+        return np.array(list(map(math.fsum, self.terms)))
 
 
 def exact_products(basis: Basis, v: Array, v_low: Array | None, block: Block) -> Products:
@@ -38,7 +44,7 @@ def exact_products(basis: Basis, v: Array, v_low: Array | None, block: Block) ->
     partials, squares = [], 0.0
     for piece in block.split(min(_MOST_ROWS, max(256, _CELLS // m))):
         z, z_low = _exact_matrix(basis, piece)
-        size = np.ldexp(1.0, np.frexp(np.abs(z).max(axis=1))[1])
+        size = np.ldexp(1.0, np.frexp(np.maximum.reduce(np.abs(z), 1))[1])
         design = _slices(z, z_low, size[:, None], 3).reshape(3 * m, -1)
         scaled = v * size
         v_size = _power_above(scaled)
@@ -59,7 +65,7 @@ def exact_products(basis: Basis, v: Array, v_low: Array | None, block: Block) ->
         products = design.dot(_slices(r, low, r_size, 3).T).reshape(3, m, 3)
         products *= size[:, None] * (v_size * r_size)
         partials.append(products.transpose(1, 0, 2).reshape(m, 9))
-    return _total((partials[0] if len(partials) == 1 else np.hstack(partials)).tolist(), squares)
+    return Products((partials[0] if len(partials) == 1 else np.hstack(partials)).tolist(), squares)
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -69,13 +75,8 @@ def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     return total, (a - (total - shadow)) + (b - shadow)
 
 
-def _total(rows: list, squares: float) -> Products:
-    high = [math.fsum(row) for row in rows]
-    return Products(high, [math.fsum([*row, -top]) for row, top in zip(rows, high, strict=True)], squares)
-
-
 def _power_above(values: Array) -> float:
-    return math.ldexp(1.0, math.frexp(np.abs(values).max())[1])
+    return math.ldexp(1.0, math.frexp((sizes := np.abs(values)).item(sizes.argmax()))[1])
 
 
 def _slices(high: Array, low: Array | None, size: Array | float, room: int) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from slopewise.table import Array
 EPS = float(np.finfo(float).eps)
 _MOST_INFLATION = 1e5  # Cholesky's covariance is off by about EPS times this: ten digits remain
 _NULL_SHARE = 1e-6  # a parameter with more than this of itself in the null space is undetermined
-_DIRECT_INVERSE = 64
+_DIRECT_INVERSE = 32
 
 
 class Factor(NamedTuple):
@@ -49,7 +49,7 @@ def cross(z: Array) -> Array:
 def by_cholesky(gram: Array, most_inflation: float = _MOST_INFLATION) -> Factor | None:
     """None unless the matrix behind `gram` is well conditioned."""
     try:
-        root = _invert_lower(np.linalg.cholesky(gram)).T
+        root = _inverse_root(gram)
     except np.linalg.LinAlgError:
         return None
     squares = gram.diagonal()
@@ -57,15 +57,27 @@ def by_cholesky(gram: Array, most_inflation: float = _MOST_INFLATION) -> Factor 
     return Factor(root, np.sqrt(squares), inflation) if inflation <= most_inflation else None
 
 
-def _invert_lower(lower: Array) -> Array:
-    if len(lower) <= _DIRECT_INVERSE:
-        size = lower.diagonal()  # pivoting would mix rows of unlike units
-        return np.linalg.inv(lower / size[:, None]) / size
-    h = len(lower) // 2
-    inverse = np.zeros_like(lower)
-    inverse[:h, :h], inverse[h:, h:] = _invert_lower(lower[:h, :h]), _invert_lower(lower[h:, h:])
-    inverse[h:, :h] = -inverse[h:, h:] @ (lower[h:, :h] @ inverse[:h, :h])
-    return inverse
+def _inverse_root(gram: Array) -> Array:
+    """The inverse of the upper Cholesky factor.
+
+    NumPy has no triangular solve, but the factor of [[gram, I], [I, huge]] holds that inverse below the first block.
+    """
+    p = len(gram)
+    if p <= _DIRECT_INVERSE:
+        bordered = _border(p).copy()
+        bordered[:p, :p] = gram
+        return np.linalg.cholesky(bordered)[p:, :p]
+    h, root = p // 2, np.zeros(gram.shape)
+    first = root[:h, :h] = _inverse_root(gram[:h, :h])
+    across = first.T @ gram[:h, h:]
+    second = root[h:, h:] = _inverse_root(gram[h:, h:] - across.T @ across)
+    root[:h, h:] = -(first @ across) @ second
+    return root
+
+
+@cache
+def _border(p: int) -> Array:
+    return np.kron([[0, 1], [1, 1e300]], np.eye(p))
 
 
 def triangle(pieces: Iterable[Array]) -> Array:

@@ -103,7 +103,7 @@ def _polish(
     last = math.inf
     for turn in range(_MOST_CORRECTIONS):
         exact = data.reduce(partial(exact_products, basis, v, low if turn else None), Products.merge)
-        step = np.array(exact.high[active]).dot(factor.root)
+        step = exact.totals()[active].dot(factor.root)
         gain = float(step.dot(step))
         low[active] -= factor.root.dot(step)
         squares, doubt = exact.squares - gain, factor.contraction * gain

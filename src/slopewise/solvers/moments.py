@@ -42,7 +42,7 @@ class Moments(NamedTuple):
         return change.T @ self.gram @ change
 
     def sound(self) -> bool:
-        return math.isfinite(self.gram.trace())
+        return math.isfinite(sum(self.gram.diagonal().tolist()))
 
     def totals(self) -> tuple[float, float]:
         """The weighted norms of the response about its mean and about zero."""

@@ -29,7 +29,7 @@ def check_combination(sigma: Any, sigma_x: Any, weights: Any, loss: str) -> None
 
 
 def rows_to_exclude(exclude: Any) -> tuple[int, ...]:
-    if exclude is None:
+    if exclude is None or (isinstance(exclude, tuple) and not exclude):
         return ()
     try:
         rows = list(exclude) if isinstance(exclude, Iterable) else [exclude]

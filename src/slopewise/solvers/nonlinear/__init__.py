@@ -26,6 +26,7 @@ from slopewise.table import Array
 RIVAL = 3.84
 """In residual variances: a solution within this of the best cannot be rejected at 95%."""
 _MOST_STEPS = 500
+_HANDOVER = 1e-4  # of the cost: when a step would gain less, undamped steps take over
 _MOST_RIVALS = 3
 _BETWEEN = np.array([0, 0.19, 0.38, 0.62, 0.81])  # of a gap in x: uneven, so that no alias can hide
 _NEGLIGIBLE = 1e-14  # of the response: an amplitude this small is zero, and what it multiplies is undetermined
@@ -40,7 +41,7 @@ def solve_nonlinear(problem: Problem) -> Solution:
     if started:
         rows = block if block.n <= JUDGED_ROWS else thinned(block, JUDGED_ROWS, block.y - block.y.mean())
         start = np.array([[problem.start.get(name, 0.0)] for name in model.names])
-        minima = minimise(model, rows, start, box_of(problem.bounds, model.names), _MOST_STEPS, 1e-9)
+        minima = minimise(model, rows, start, box_of(problem.bounds, model.names), _MOST_STEPS, _HANDOVER)
         if np.isfinite(minima.cost[0]):
             with suppress(FitError):
                 found = _conclude(problem, model, rows, minima.theta[:, 0])

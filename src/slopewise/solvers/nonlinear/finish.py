@@ -4,8 +4,9 @@ The cost alone cannot see past about eight digits of the parameters. The step ca
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -78,16 +79,18 @@ class Finisher:
             step, gain = self._step(here)
             rate, noise = min(gain / last, 1.0) if past else 1.0, self._noise(here)
             errors = f.lengths(here.factor.root) * self._scatter(here)
-            change = float(np.max(np.abs(step) / np.minimum(np.maximum(np.abs(here.theta), errors), 1e4 * errors)))
+            change = (np.abs(step) / np.minimum(np.maximum(np.abs(here.theta), errors), 1e4 * errors)).max()
+            past = [*past[-3:], (here.theta, step)]
+            if len(past) > 1 and rate <= _SLOW and gain > noise:
+                step = _secant(past, here.factor.norms)
             if gain <= noise or (change * rate <= _TOLERANCE and change <= _LAST_STEP):
                 lost = self._runaways(here)
                 if lost:
                     return here, lost
                 norm = here.norm * math.sqrt(max(1 - (gain / here.norm) ** 2, 0.0)) if gain > noise else here.norm
                 return here._replace(theta=moved(here.theta, step, self.by_ratio, self.box), norm=norm), ()
-            past = [*past[-3:], (here.theta, step)]
             bold = [_extrapolated(past, here.factor.root)] if len(past) > 1 and rate > _SLOW else []
-            there = self._downhill(here, [*bold, *(step / 4**i for i in range(_HALVINGS))], noise)
+            there = self._downhill(here, chain(bold, [step], (step / 4**i for i in range(1, _HALVINGS))), noise)
             idle += there is not None and rate > 0.9 and there.norm >= here.norm * (1 - 1e-9)
             if there is None or idle > 5:
                 break
@@ -109,11 +112,9 @@ class Finisher:
         self.by_ratio[found.active_mask != 0] = False  # or a bound of zero would never be reached
         return step, float(f.lengths(matrix @ (step * norms)))
 
-    def _downhill(self, here: Point, steps: Sequence[Array], noise: float) -> Point | None:
+    def _downhill(self, here: Point, steps: Iterable[Array], noise: float) -> Point | None:
         for step in steps:
-            there = self.at(
-                moved(here.theta, step, self.by_ratio & (np.abs(step) < 700 * np.abs(here.theta)), self.box)
-            )
+            there = self.at(moved(here.theta, step, self.by_ratio & (abs(step) < 700 * abs(here.theta)), self.box))
             if there is not None and there.norm <= here.norm * (1 + 4 * EPS) + noise:
                 return there
         return None
@@ -156,6 +157,14 @@ class Finisher:
         )
 
 
+def _secant(past: Sequence[tuple[Array, Array]], norms: Array) -> Array:
+    """Anderson's step from the last two alone, which is enough when they shrink fast."""
+    (before, old), (theta, step) = past[-2:]
+    turn = step - old
+    weighed = turn * norms
+    return step - weighed.dot(step * norms) / weighed.dot(weighed) * (theta - before + turn)
+
+
 def _extrapolated(past: Sequence[tuple[Array, Array]], root: Array) -> Array:
     """Anderson's step. With large residuals Gauss-Newton errs the same way each time, and earlier steps show how."""
     thetas, steps = (np.array(each) for each in zip(*past, strict=True))
@@ -172,7 +181,7 @@ def _gram(curve: Curve, theta: Array, block: Block) -> Array:
     for piece in block.split(cache_rows(len(theta) + 1)):
         z = curve_rows(curve, piece, list(theta), (piece.n,))
         gram = f.cross(z)
-        if not math.isfinite(gram.trace()):
+        if not math.isfinite(sum(gram.diagonal().tolist())):
             settle(z[:-1])
             gram = f.cross(z)
         total += gram

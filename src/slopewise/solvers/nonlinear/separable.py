@@ -156,7 +156,6 @@ def cofactors(expr: Node) -> frozenset[str]:
 def moved(theta: Array, step: Array, by_ratio: Array, box: Box | None) -> Array:
     """theta + step, with the parameters in `by_ratio` stepped in their logarithm, and all kept in the box."""
     new = theta + step
-    if by_ratio.any():
-        old = theta[by_ratio]
-        new[by_ratio] = np.where(old == 0, new[by_ratio], old * np.exp(step[by_ratio] / old))
+    for i in by_ratio.nonzero()[0]:
+        new[i] = np.where(theta[i] == 0, new[i], theta[i] * np.exp(step[i] / theta[i]))
     return new if box is None else np.clip(new.T, *box).T
