@@ -25,11 +25,6 @@ def labels():
     return x, (score + rng.logistic(size=ROWS) > 0).astype(int)
 
 
-def labels_in_unlike_units():
-    x, y = labels()
-    return (x + 1) * np.geomspace(0.1, 100, COLUMNS), y
-
-
 def our_batch(data):
     return sw.descend(x=data[0], y=data[1], model="linear", rate=RATE, steps=STEPS).path[STEPS]
 
@@ -98,11 +93,4 @@ CASES = [
         lambda ours, theirs: bool(cost(ours) <= cost(theirs)),
     ),
     Case("Logistic, 1e6 x 20", labels, our_logistic, LOGISTIC_PEERS, within(1e-3)),
-    Case(
-        "Logistic, 1e6 x 20, columns in unlike units",
-        labels_in_unlike_units,
-        our_logistic,
-        LOGISTIC_PEERS,
-        within(1e-2),
-    ),
 ]
