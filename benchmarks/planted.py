@@ -149,7 +149,9 @@ def reference_rss(problem):
     names, truth, y = list(problem.truth), np.array(list(problem.truth.values())), problem.columns["y"]
 
     def misses(scaled):
-        return np.nan_to_num((problem.curve(zip(names, scaled * truth, strict=True)) - y) / np.ptp(y), nan=1e6, posinf=1e6, neginf=1e6)
+        return np.nan_to_num(
+            (problem.curve(zip(names, scaled * truth, strict=True)) - y) / np.ptp(y), nan=1e6, posinf=1e6, neginf=1e6
+        )
 
     with np.errstate(all="ignore"):
         return 2 * least_squares(misses, np.ones(len(truth)), x_scale="jac", ftol=1e-12).cost * np.ptp(y) ** 2

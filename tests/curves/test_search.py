@@ -82,3 +82,10 @@ def test_a_curve_that_runs_away_is_never_a_silent_answer(line):
     line["y"] = 3 * line["x"] + 2
     with pytest.warns(sw.FitWarning, match="cannot"):
         assert np.inf in sw.fit(line, "decay").stderr.values()
+
+
+def test_a_peak_that_flees_to_infinity_is_an_error(rng):
+    x = np.linspace(0.1, 10, 1000)
+    y = (5 * np.exp(-x / 3) + 1 + np.random.default_rng(0).normal(0, 0.1, 1000)).round(5)
+    with pytest.raises(sw.FitError, match="drifting"):
+        sw.fit(model="gauss", x=x.round(5), y=y)

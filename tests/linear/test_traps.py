@@ -86,6 +86,7 @@ def test_two_points_give_a_line_with_no_error():
         ({"x": [1, 2, 3], "y": [1, np.inf, 3]}, "infinite in row 1"),
         ({"x": [1, 2, 3], "y": [1, "two", 3]}, "Row 1 .*'two'"),
         ({"x": [1, -2, 3], "y": [1, 2, 3], "model": "log"}, "row 1"),
+        ({"x": [-1, 0, 1, 2, 3], "y": [0, 1, 2, 3, 4], "model": "power"}, "row 0"),
         ({"data": {"mass": [1, 2], "heat": [1, 2]}, "x": "mas"}, "Did you mean 'mass'"),
         ({"data": {"a": [1, 2], "b": [1, 2], "c": [1, 2]}}, "Choose x and y"),
         ({"data": "absent.csv"}, "absent.csv"),

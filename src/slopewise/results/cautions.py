@@ -25,7 +25,7 @@ def of(fit: Fit) -> tuple[Note, ...]:
     for rival in solution.rivals:
         values = ", ".join(f"{name} = {general(value)}" for name, value in rival.values.items())
         message = (
-            f"A different solution fits about as well ({values}; residual sum {general(rival.norm**2)} against "
+            f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} against "
             f"{general(fit.rss)}); choose between them with start or bounds, or measure more points."
         )
         notes.append(Note("rival_solution", message))

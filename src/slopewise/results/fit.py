@@ -87,7 +87,8 @@ class Fit(Result):
         place = {name: i for i, name in enumerate(self.problem.model.params)}
         root = np.zeros((len(place), self.solution.rank))
         root[[place[name] for name in self.solution.values]] = self.solution.param_root * self.error_scale
-        cov = root @ root.T
+        with np.errstate(over="ignore"):  # the variance of a parameter above 1e154 has no float
+            cov = root @ root.T
         for name in (*self.solution.undetermined, *self.solution.at_bound):
             cov[place[name]] = cov[:, place[name]] = math.nan
             cov[place[name], place[name]] = math.inf if name in self.solution.undetermined else math.nan

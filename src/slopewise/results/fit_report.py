@@ -82,7 +82,8 @@ def summary(fit: Fit) -> dict[str, Any]:
 def telling_profile(fit: Fit) -> dict[str, tuple[float, float]] | None:
     """The profile intervals, if they are quick to find and differ much from the symmetric ones."""
     block = fit.data.whole
-    if block is None or block.n * len(fit.params) ** 2 > _QUICK_PROFILE or fit.problem.loss == "huber":
+    slow = fit.problem.errors_in_x or "call" in fit.problem.free.curve.operations
+    if block is None or block.n * len(fit.params) ** 2 * (1 + 500 * slow) > _QUICK_PROFILE or fit.solution.scatter:
         return None
     try:
         wald, profile = fit.intervals(), fit.intervals(method="profile")

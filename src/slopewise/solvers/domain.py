@@ -23,21 +23,27 @@ def refuse_undefined(terms: Sequence[Node], data: Dataset) -> NoReturn:
     raise InputError("The values span too many powers of ten for their squares to be added. Look for a stray value.")
 
 
-def check_rows(expressions: Sequence[Node], data: Dataset) -> None:
-    """Raise for the first row where a part that no parameter can rescue has no finite value."""
+def check_rows(expressions: Sequence[Node], data: Dataset, limits: bool = False) -> None:
+    """Raise for the first row where a part that no parameter can rescue has no finite value.
+
+    With `limits`, infinity passes: a dose-response curve in log(x) has a value at x = 0.
+    """
     parts = [part for expr in expressions for part in _fixed_parts(expr) if part.op not in ("data", "number")]
     if parts:
-        data.reduce(partial(_check_block, parts, data.layout.short_names))
+        data.reduce(partial(_check_block, parts, data.layout.short_names, limits))
 
 
-def faulty_rows(expr: Node, block: Block) -> Array:
+def faulty_rows(expr: Node, block: Block, limits: bool) -> Array:
     """A mask of the rows that `check_rows` would refuse."""
-    return ~np.logical_and.reduce([np.ones(block.n, bool), *(_defined(part, block) for part in _fixed_parts(expr))])
+    return ~np.logical_and.reduce(
+        [np.ones(block.n, bool), *(_defined(part, block, limits) for part in _fixed_parts(expr))]
+    )
 
 
-def _defined(part: Node, block: Block) -> Array:
+def _defined(part: Node, block: Block, limits: bool) -> Array:
     # A fitted exponent is as good as never whole, so its base must not be negative.
-    return np.isfinite(stack(Tape(tuple(part.params), [part])(block.x, [0.5] * len(part.params)), (block.n,))[0])
+    values = stack(Tape(tuple(part.params), [part])(block.x, [0.5] * len(part.params)), (block.n,))[0]
+    return ~np.isnan(values) if limits else np.isfinite(values)
 
 
 def _fixed_parts(node: Node) -> Iterator[Node]:
@@ -50,9 +56,9 @@ def _fixed_parts(node: Node) -> Iterator[Node]:
         yield from _fixed_parts(arg)
 
 
-def _check_block(parts: Sequence[Node], names: Sequence[str], block: Block) -> int:
+def _check_block(parts: Sequence[Node], names: Sequence[str], limits: bool, block: Block) -> int:
     for part in parts:
-        if not (good := _defined(part, block)).all():
+        if not (good := _defined(part, block, limits)).all():
             i = int(good.argmin())
             where = ", ".join(f"{names[j]} is {block.x[j][i]:.6g}" for j in e.leaves(part, "data"))
             raise InputError(

@@ -15,7 +15,7 @@ from slopewise.problem import Solution
 from slopewise.solvers.factor import lengths
 from slopewise.table import Array
 
-_FOOT_STEPS = 60
+_FOOT_STEPS = 30
 _FOOT_TOLERANCE = 1e-11  # in units of sigma_x
 
 

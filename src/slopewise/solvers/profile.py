@@ -18,6 +18,7 @@ _TOLERANCE = 1e-6  # of the rise
 _GROWTH = 2.5
 
 
+@np.errstate(all="ignore")
 def profile_intervals(problem: Problem, solution: Solution, reach: float) -> dict[str, tuple[float, float]]:
     """The values of each parameter at which the residual sum has risen by `reach` squared. Bounds cut them short.
 
@@ -66,9 +67,8 @@ class _Profile:
         from slopewise.solvers.nonlinear.marquardt import minimise
 
         step = tangent * (value - near[-1])
-        with np.errstate(all="ignore"):
-            by_ratio = near * (value / near[-1]) ** (tangent * near[-1] / near)  # follows a valley like a*k = constant
-            starts = np.array([near + step, near, by_ratio, near * np.exp(step / near)])
+        by_ratio = near * (value / near[-1]) ** (tangent * near[-1] / near)  # follows a valley like a*k = constant
+        starts = np.array([near + step, near, by_ratio, near * np.exp(step / near)])
         starts = starts if self.box is None else np.clip(starts, *self.box)
         starts[:, -1] = value
         found = minimise(
@@ -98,7 +98,7 @@ class _Profile:
                 outer = (distance, rise)
             if outer[0] - inner[0] < 1e-9 * inner[0]:
                 break
-            slope = (rise - last[1]) / (distance - last[0])
+            slope = (rise - last[1]) / (distance - last[0] or math.nan)
             distance = distance + (1 - rise) / slope if 0 < slope < math.inf else math.inf
             if outer[0] == math.inf:
                 distance = min(distance, inner[0] * _GROWTH ** (1 + turn // 6))

@@ -24,6 +24,7 @@ HUBER = 1.345
 """In units of the scale: 95% as efficient as least squares on normal scatter."""
 _NORMAL_MEDIAN = 0.6744897501960817  # of |z|
 _MOST_TURNS = 1000
+_PATIENCE = 50  # turns in which the change must shrink a little
 _SETTLED = 1e-10  # the change of the fit, against its residuals
 _ROUNDING = 4e-15  # of the response
 _MEDIAN_VALUES = 1 << 20  # the most residuals held at once in looking for their median
@@ -70,12 +71,14 @@ class _Fitted(NamedTuple):
         return y
 
 
-def reweighted(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
+@np.errstate(all="ignore")
+def reweighted(problem: Problem, solve: Callable[[Problem, bool], Solution]) -> Solution:
     """Solve, take new weights from the answer, and repeat until it stands still."""
     data, layout = problem.data, problem.data.layout
     raw = layout.extra.index(layout.y) if problem.model.left else 0
-    solution, scale = solve(problem), 0.0
-    for _ in range(_MOST_TURNS):
+    solution, scale = solve(problem, True), 0.0
+    changes: list[float] = []
+    while True:
         fitted = _Fitted(solution.shape, solution.theta, problem.weighting, problem.model.left, raw)
         weighed = data.map(partial(fitted.stated, False))
         sample = weighed.sample
@@ -84,14 +87,15 @@ def reweighted(problem: Problem, solve: Callable[[Problem], Solution]) -> Soluti
             scale = max(_median(weighed, fitted.misses) / _NORMAL_MEDIAN, rounding / math.sqrt(sample.n), 1e-300)
             weighed = weighed.map(partial(fitted.discounted, scale))
         start = {**solution.at_bound, **solution.values}
-        solution = solve(replace(problem, data=weighed, start=start))._replace(rivals=solution.rivals)
+        solution = solve(replace(problem, data=weighed, start=start), not changes)._replace(rivals=solution.rivals)
         sample, r = weighed.sample, solution.residuals(weighed.sample)
         change = lengths(sample.weigh(sample.y - r - fitted.values(sample)))
         if change <= _SETTLED * lengths(sample.weigh(r)) + rounding:
             break
-    else:
-        what = "The Huber loss" if problem.loss == "huber" else "The weights, which follow the fitted value,"
-        raise FitError(f"{what} did not settle in {_MOST_TURNS} rounds. Check the model, or give weights as a column.")
+        changes.append(float(change))
+        if len(changes) > _MOST_TURNS or min(changes) > 0.9 * min(changes[:-_PATIENCE], default=math.inf):
+            what = "The Huber loss" if problem.loss == "huber" else "The weights, which follow the fitted value,"
+            raise FitError(f"{what} did not settle. Check the model, or give weights as a column.")
     final = data.map(partial(fitted._replace(shape=solution.shape, theta=solution.theta).stated, True))
     final.reduce(_count)  # refuses a row whose fitted value has no weight
     solution = solution._replace(data=final)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from slopewise.data.block import Block
 from slopewise.errors import InputError
 from slopewise.problem import Problem, Solution
+from slopewise.solvers.domain import check_rows
 from slopewise.solvers.linear import solve_linear
 from slopewise.solvers.reweight import reweighted
 
@@ -21,13 +22,14 @@ def solve(problem: Problem) -> Solution:
 
 
 def check_determined(problem: Problem, solution: Solution) -> None:
-    """Refuse a solution that is undetermined for want of rows, or of different values of x."""
+    """Refuse a solution that is undetermined for want of rows or of different x, or through a row with no value."""
     if solution.undetermined:
         _check_count(problem)
         check_spread(problem)
+        check_rows([problem.free.expr], problem.data, limits=True)
 
 
-def _least_squares(problem: Problem) -> Solution:
+def _least_squares(problem: Problem, may_search: bool = True) -> Solution:
     design = problem.free.design
     linear = design and solve_linear(design, problem.data)
     within = linear and all(low <= linear.values[name] <= high for name, (low, high) in problem.bounds.items())
@@ -36,7 +38,7 @@ def _least_squares(problem: Problem) -> Solution:
     from slopewise.solvers.nonlinear import from_linear, solve_nonlinear
 
     if not linear:
-        return solve_nonlinear(problem)
+        return solve_nonlinear(problem, may_search)
     solution = from_linear(problem, linear)
     if problem.errors_in_x or not solution.values:
         return solution

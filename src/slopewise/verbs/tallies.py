@@ -72,7 +72,7 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
         counts=sizes, census=census, unlabelled=grouped.unlabelled
     )
     usable = sizes >= max(own, 1)
-    usable[np.arange(len(sizes)).repeat(sizes)[faulty_rows(free.expr, block)]] = False
+    usable[np.arange(len(sizes)).repeat(sizes)[faulty_rows(free.expr, block, free.design is None)]] = False
     for index in np.flatnonzero(~usable).tolist():
         try:
             data = grouped.dataset(index)

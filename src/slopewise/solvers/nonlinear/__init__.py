@@ -33,7 +33,7 @@ _NEGLIGIBLE = 1e-14  # of the response: an amplitude this small is zero, and wha
 
 
 @np.errstate(all="ignore")
-def solve_nonlinear(problem: Problem) -> Solution:
+def solve_nonlinear(problem: Problem, may_search: bool = True) -> Solution:
     """Downhill from the start if it is complete. If it is not, or leads to no proper minimum, by a search."""
     free = problem.free
     model, block = separable_of(free.expr, free.params), _outline(problem)
@@ -45,7 +45,7 @@ def solve_nonlinear(problem: Problem) -> Solution:
         if np.isfinite(minima.cost[0]):
             with suppress(FitError):
                 found = _conclude(problem, model, rows, minima.theta[:, 0])
-        if found and not found.undetermined:
+        if found and not (found.undetermined and may_search):
             return found
     try:
         searched = _searched(problem, model, in_order(block), {} if started else problem.start)
@@ -115,13 +115,9 @@ def _with_rivals(problem: Problem, solutions: list[Solution]) -> Solution:
     for other in others:
         apart = f.lengths(block.weigh(best.residuals(block) - other.residuals(block)))
         beyond = any(abs(other.values.get(k, v) - v) > 2 * errors[k] for k, v in best.values.items())
-        near = (other.norm - best.norm) * (other.norm + best.norm) <= RIVAL * scatter**2
-        if (
-            near
-            and beyond
-            and apart > 0.1 * scatter + 1e-9 * f.lengths(block.weigh(block.y))
-            and not other.undetermined
-        ):
+        near = other.norm <= math.hypot(best.norm, math.sqrt(RIVAL) * scatter)
+        distinct = apart > 0.1 * scatter + 1e-9 * f.lengths(block.weigh(block.y))
+        if near and beyond and distinct and not other.undetermined:
             rivals.append(Rival({**other.at_bound, **other.values}, other.norm))
     return best._replace(rivals=tuple(rivals))
 
@@ -153,16 +149,14 @@ def finished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Sol
     theta = np.array([values[name] for name in curve.names])
     if problem.errors_in_x:
         whole = separable_of(curve.expr, curve.names, project=False)
-        theta = minimise(whole, data.sample, theta[:, None], box, _MOST_STEPS, 1e-9).theta[:, 0]
+        theta = minimise(whole, data.sample, theta[:, None], box, _MOST_STEPS // 5, 1e-7).theta[:, 0]
     finisher = Finisher(curve, data, box)
     if not len(theta):
         return Solution(curve, theta, np.zeros((0, 0)), {}, np.zeros((0, 0)), finisher.norm_at(theta), data)
-    try:
-        point, lost = finisher.descend(theta)
-    except FitError:
-        if finisher.at(theta) is None:
-            check_rows([curve.expr], data)
-        raise
+    if (first := finisher.at(theta)) is None:
+        check_rows([curve.expr], data)
+        raise FitError("The model has no value on some rows at the best parameters found. Give start or bounds.")
+    point, lost = finisher.descend(first)
     values = dict(zip(curve.names, point.theta.tolist(), strict=True))
     if held := {name: value for name, value in values.items() if value in problem.bounds.get(name, ())}:
         rest = curve_of(e.substitute(curve.expr, held), tuple(name for name in curve.names if name not in held))
@@ -200,6 +194,7 @@ def from_linear(problem: Problem, linear: Solution) -> Solution:
     )
 
 
+@np.errstate(all="ignore")
 def rough_guess(problem: Problem) -> dict[str, float]:
     """A start in the right valley, for methods that only go downhill. Given starts are kept."""
     free = problem.free

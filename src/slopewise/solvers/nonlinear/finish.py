@@ -30,6 +30,7 @@ _TOLERANCE = 2e-12  # the error left in a parameter, against its size
 _LAST_STEP = 1e-7  # the covariance is taken one step before the end, so that step must be this small
 _SLOW = 0.05  # steps that shrink less than this are extrapolated
 _NUMERIC_BLUR = 1e-10  # the relative error of a difference quotient
+_LARGEST = 1e305  # a parameter that can move this far has run off to the end of the floats
 WILD = 30  # a standard error this many times the value needs a closer look
 _PROBE = 1e-3  # of a standard error: over so little, any determined curve is straight
 
@@ -63,16 +64,15 @@ class Finisher:
         if not np.isfinite(r).all():
             return None
         factor = f.by_svd(r[:, :-1], 1e3 * self.blur)
+        if not (bounded := (np.abs(factor.root) < _LARGEST / max(self.response, 1.0)).all(axis=1)).all():
+            raise _drifting(np.array(self.curve.names)[~bounded].tolist())
         return Point(theta, factor, factor.left @ r[:, -1], float(f.lengths(r[:, -1])))
 
     def norm_at(self, theta: Array) -> float:
         return math.sqrt(self.data.reduce(partial(_gram, self.curve, theta))[-1, -1])
 
-    def descend(self, theta: Array) -> tuple[Point, tuple[str, ...]]:
-        """The minimum near `theta`, and the parameters that have run off to where the data no longer sees them."""
-        here = self.at(theta)
-        if here is None:
-            raise FitError("The model has no value on some rows at the best parameters found. Give start or bounds.")
+    def descend(self, here: Point) -> tuple[Point, tuple[str, ...]]:
+        """The minimum near `here`, and the parameters that have run off to where the data no longer sees them."""
         past: list[tuple[Array, Array]] = []
         last, idle = math.inf, 0
         for _ in range(_MOST_STEPS):
@@ -151,10 +151,14 @@ class Finisher:
             return lost
         pace = np.abs(step) / (np.abs(here.theta) + 1e-300)
         names = [name for name, each in zip(self.curve.names, pace, strict=True) if each >= 0.1 * pace.max()]
-        raise FitError(
-            f"The fit did not converge: {listed(names, quote=False)} kept drifting, so the model may not suit these "
-            "data. Try a simpler model, fix a parameter, or give start values or bounds."
-        )
+        raise _drifting(names)
+
+
+def _drifting(names: Sequence[str]) -> FitError:
+    return FitError(
+        f"The fit did not converge: {listed(names, quote=False)} kept drifting, so the model may not suit these "
+        "data. Try a simpler model, fix a parameter, or give start values or bounds."
+    )
 
 
 def _secant(past: Sequence[tuple[Array, Array]], norms: Array) -> Array:
