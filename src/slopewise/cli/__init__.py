@@ -5,51 +5,30 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Annotated
 
-import typer
+import click
 
 import slopewise as sw
 from slopewise.cli import classify, compare, descend, fit, predict, serve
 from slopewise.report.text import printable
 
-app = typer.Typer(
-    help="Fit lines and curves to measurements, with honest uncertainties.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+
+@click.group(
+    commands=[fit.fit, compare.compare, descend.descend, classify.classify, predict.predict, serve.serve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _verb in (fit.fit, compare.compare, descend.descend, classify.classify, predict.predict):
-    app.command()(_verb)
-app.command("app")(serve.serve)
+@click.version_option(sw.__version__, message="slopewise %(version)s")
+def app() -> None:
+    """Fit lines and curves to measurements, with honest uncertainties."""
 
 
-@app.command()
+@app.command
 def example() -> None:
     """Print an example table.
 
     It holds heat against dissolved mass of ammonium chloride.
     """
     print(sw.example().read_text(encoding="utf-8"), end="")
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"slopewise {sw.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -60,7 +39,7 @@ def main(args: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", sw.FitWarning)  # the report leads with them
-            app(args, prog_name="slopewise")
+            app(args, prog_name="slopewise", windows_expand_args=False)
     except (sw.InputError, sw.FitError) as error:
         print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2 if isinstance(error, sw.InputError) else 1)

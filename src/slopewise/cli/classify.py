@@ -1,25 +1,24 @@
 """`slopewise classify`."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-import typer
-from typer import Option
+import click
 
 import slopewise as sw
 from slopewise.cli import common as c
 
 
-@c.reads_file
-def classify(
-    context: typer.Context,
-    file: c.File,
-    x: c.X = None,
-    y: Annotated[str | None, Option("-y", metavar="COL", help="The column of labels, by name or position.")] = None,
-    ridge: Annotated[float | None, Option(metavar="R", help="Shrink the coefficients of standardised columns.")] = None,
-    method: Annotated[str, Option(metavar="M", help="newton, batch, sgd, momentum or adam.")] = "newton",
-    as_json: c.AsJson = False,
-    outputs: c.Outputs = None,
-    **_: Any,
-) -> None:
-    """Tell classes apart by logistic regression. Every other column is an x, unless some are chosen."""
-    c.deliver(sw.classify(file, x=x or None, y=y, ridge=ridge, method=method, **c.reading(context)), as_json, outputs)
+@click.command
+@c.file
+@c.columns
+@c.option("--ridge", "R", "Shrink the coefficients of standardised columns.", type=float)
+@c.option("--method", "M", "newton (the default), batch, sgd, momentum or adam.")
+@c.in_and_out
+def classify(file: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
+    """Tell classes apart by logistic regression.
+
+    -y is the column of labels. Every other column is an x, unless some are chosen.
+    """
+    c.deliver(sw.classify(file, **c.given(options)), as_json, outputs)

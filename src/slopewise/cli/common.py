@@ -1,95 +1,102 @@
-"""The options that the verbs share, and how a result leaves the program."""
+"""The options that the verbs share, and how a result leaves the program.
 
-import inspect
+An option has the name of the verb's own keyword, and reaches the verb only if it was given.
+"""
+
 import sys
 from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer import Option
+import click
 
 from slopewise.errors import InputError
 from slopewise.report import json_text
 from slopewise.report.output import check_target
 from slopewise.results.result import Result
-from slopewise.table import number_or_text as number_or_text
+from slopewise.table import number_or_text
 
-File = Annotated[
-    str,
-    typer.Argument(metavar="FILE", help="A table: text, a workbook, Parquet, a quoted glob, or - for standard input."),
-]
-ModelName = Annotated[
-    str, typer.Argument(metavar="[MODEL]", help="A name (line, origin, poly2, linear, exp, decay, ...) or a formula.")
-]
-X = Annotated[
-    list[str] | None, Option("-x", metavar="COL", help="The x column, by name or position. Repeat for several.")
-]
-Y = Annotated[list[str] | None, Option("-y", metavar="COL", help="The y column, by name or position.")]
-Sigma = Annotated[str | None, Option(metavar="S", help="The known uncertainty of y: a column, number or expression.")]
-Weights = Annotated[str | None, Option(metavar="W", help="Relative weights: a column, number or expression.")]
-Start = Annotated[list[str] | None, Option(metavar="k=V", help="A parameter's start value.")]
-Exclude = Annotated[list[int] | None, Option(metavar="ROW", help="Leave out this line of the file.")]
-XRange = Annotated[str | None, Option(metavar="LO:HI", help="Keep this window of x. Either end may be empty.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")]
-Cells = Annotated[str | None, Option(metavar="B5:C14", help="Where the table is.")]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The text's encoding, such as cp1252.")]
-Dates = Annotated[str | None, Option(metavar="ORDER", help="dmy if the day comes first, mdy if the month does.")]
-Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="Count cells with this text as missing.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, or on a new one with local.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON instead of a report.")]
-Outputs = Annotated[
-    list[Path] | None, Option("-o", "--output", metavar="PATH", help="Save the result. The extension picks the format.")
-]
-
-_READING = ("sheet", "cells", "decimal", "encoding", "dates", "missing", "scheduler")
+Decorator = Callable[[Any], Any]
 
 
-def reading(context: typer.Context) -> dict[str, Any]:
-    """The options for reading the file, of those that the command has and was given."""
-    return {name: context.params[name] for name in _READING if context.params.get(name)}
+def option(
+    flag: str, metavar: str, text: str, convert: Callable[[str, Any], Any] | None = None, **how: Any
+) -> Decorator:
+    """`convert` takes the flag and what was typed for it."""
+    if convert:
+        how["callback"] = lambda context, parameter, typed: convert(flag, typed) if typed else None
+    return click.option(flag, metavar=metavar, help=text, **how)
 
 
-def reads_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading a file, in place of its `**` parameter. `reading` collects them."""
-    *own, _ = inspect.signature(command).parameters.values()
-    kinds = (Sheet, Cells, Decimal, Encoding, Dates, Missing, Scheduler)
-    added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in zip(_READING, kinds, strict=True)
-    ]
-    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    return command
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
-def pairs(option: str, texts: Sequence[str] | None) -> dict[str, Any] | None:
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+def pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
     """`--start k=1 --start a=2`, or `--start k=1,a=2`."""
-    if not texts:
-        return None
     items = [item.rpartition("=") for text in texts for item in (text.split(",") if text.count("=") > 1 else [text])]
     if not all(name.strip() for name, _, _ in items):
-        raise InputError(
-            f"Write --{option} as name=value, such as --{option} k={'0:1' if option == 'bounds' else '0.5'}."
-        )
+        raise InputError(f"Write {flag} as name=value, such as {flag} k={'0:1' if flag == '--bounds' else '0.5'}.")
     return {name.strip(): value.strip() for name, _, value in items}
 
 
-def span(option: str, text: str) -> tuple[Any, Any]:
+def span(flag: str, text: str) -> tuple[Any, Any]:
     """`LO:HI`, with None for an end left empty."""
     if text.count(":") != 1:
-        raise InputError(f"Write the range in --{option} as LO:HI, such as 0:10, or 0: for no upper end.")
+        raise InputError(f"Write the range in {flag} as LO:HI, such as 0:10, or 0: for no upper end.")
     low, high = (number_or_text(end) if end.strip() else None for end in text.split(":"))
     return low, high
 
 
-def deliver(result: Result, as_json: bool, outputs: Sequence[Path] | None) -> None:
+file = click.argument("file")
+model = click.argument("model", default="line")
+columns = together(
+    option("-x", "COL", "The x column, by name or position. Repeat for several.", multiple=True),
+    option("-y", "COL", "The y column, by name or position.", multiple=True),
+)
+trust = together(
+    option("--sigma", "S", "The known uncertainty of y: a column, number or expression."),
+    option("--weights", "W", "Relative weights: a column, number or expression."),
+)
+start = option("--start", "k=V", "A parameter's start value.", pairs, multiple=True)
+rows = together(
+    option("--exclude", "ROW", "Leave out this line of the file.", type=int, multiple=True),
+    option("--x-range", "LO:HI", "Keep this window of x. Either end may be empty.", span),
+)
+reading = together(
+    option("--sheet", "NAME", "The workbook's sheet."),
+    option("--cells", "B5:C14", "Where the table is."),
+    option("--decimal", "MARK", "The decimal mark: . or ,"),
+    option("--encoding", "NAME", "The text's encoding, such as cp1252."),
+    option("--dates", "ORDER", "The order of day, month and year: dmy, mdy or ymd."),
+    option("--missing", "TEXT", "Count cells with this text as missing.", multiple=True),
+)
+
+
+def delivery(json_help: str, output_help: str) -> Decorator:
+    return together(
+        click.option("--json", "as_json", is_flag=True, help=json_help),
+        click.option("-o", "--output", "outputs", metavar="PATH", type=Path, multiple=True, help=output_help),
+    )
+
+
+in_and_out = together(
+    reading,
+    option("--scheduler", "ADDRESS", "Run on this Dask scheduler, or on a new one with local."),
+    delivery("Print the result as JSON instead of a report.", "Save the result. The extension picks the format."),
+)
+
+
+def deliver(result: Result, as_json: bool, outputs: Sequence[Path]) -> None:
     """Print the result and save it. Nothing is printed or written unless every path can be used."""
-    for path in outputs or ():
+    for path in outputs:
         check_target(path, result.writers(), result.inputs)
     print(json_text.as_json(result.to_dict()) if as_json else result)
-    for path in outputs or ():
+    for path in outputs:
         result.save(path)
         print(f"Saved {path}", file=sys.stderr)

@@ -1,41 +1,25 @@
 """`slopewise compare`."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 import slopewise as sw
 from slopewise.cli import common as c
 
-Models = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[MODEL]...", help="Names or formulas. By default, the trendline families and monotonic curves."
-    ),
-]
 
+@click.command
+@c.file
+@click.argument("models", nargs=-1, metavar="[MODEL]...")
+@c.columns
+@c.trust
+@c.rows
+@c.in_and_out
+def compare(file: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
+    """Fit several models and rank them.
 
-def compare(
-    context: typer.Context,
-    file: c.File,
-    models: Models = None,
-    x: c.X = None,
-    y: c.Y = None,
-    sigma: c.Sigma = None,
-    weights: c.Weights = None,
-    exclude: c.Exclude = None,
-    x_range: c.XRange = None,
-    sheet: c.Sheet = None,
-    cells: c.Cells = None,
-    decimal: c.Decimal = None,
-    encoding: c.Encoding = None,
-    dates: c.Dates = None,
-    missing: c.Missing = None,
-    scheduler: c.Scheduler = None,
-    as_json: c.AsJson = False,
-    outputs: c.Outputs = None,
-) -> None:
-    """Fit several models and rank them."""
-    window = c.span("x-range", x_range) if x_range is not None else None
-    choices = {"x": x or None, "y": y or None, "sigma": sigma, "weights": weights, "exclude": exclude or ()}
-    c.deliver(sw.compare(file, models or None, x_range=window, **choices, **c.reading(context)), as_json, outputs)
+    Each MODEL is a name or a formula. By default, the trendline families and the monotonic curves compete.
+    """
+    c.deliver(sw.compare(file, **c.given(options)), as_json, outputs)

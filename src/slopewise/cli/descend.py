@@ -1,56 +1,45 @@
 """`slopewise descend`."""
 
-from typing import Annotated, Any
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-import typer
-from typer import Option
+import click
 
 import slopewise as sw
 from slopewise.cli import common as c
+from slopewise.results.descent import Interrupted
+from slopewise.table import number_or_text
 
 _INTERRUPTED = 130  # what shells report for Ctrl-C
 
-Method = Annotated[str, Option(metavar="M", help="batch, sgd, momentum, adam, step or adaptive.")]
-Rate = Annotated[
-    list[str] | None,
-    Option(metavar="R", help="The rate in the data's units; for step and adaptive also k=STRIDE. By default, chosen."),
-]
+
+def _rate(flag: str, texts: Sequence[str]) -> Any:
+    return number_or_text(texts[0]) if len(texts) == 1 and "=" not in texts[0] else c.pairs(flag, texts)
 
 
-@c.reads_file
-def descend(
-    context: typer.Context,
-    file: c.File,
-    model: c.ModelName = "line",
-    x: c.X = None,
-    y: c.Y = None,
-    method: Method = "batch",
-    rate: Rate = None,
-    start: c.Start = None,
-    steps: Annotated[int | None, Option(metavar="N", help="Take at most this many steps.")] = None,
-    batch_size: Annotated[int, Option(metavar="N", help="The rows in each update of sgd.")] = 1,
-    seed: Annotated[int, Option(metavar="N", help="For the shuffle of sgd and the coin of step and adaptive.")] = 0,
-    contours: Annotated[str | None, Option(metavar="a,b", help="Draw the cost contours over these parameters.")] = None,
-    as_json: c.AsJson = False,
-    outputs: c.Outputs = None,
-    **_: Any,
-) -> None:
-    """Fit by gradient descent, step by step. -o path.csv saves every step, and -o descent.gif animates them."""
-    from slopewise.results.descent import Interrupted
+@click.command
+@c.file
+@c.model
+@c.columns
+@c.option("--method", "M", "batch (the default), sgd, momentum, adam, step or adaptive.")
+@c.option("--rate", "R", "The rate in the data's units, or k=STRIDE for step and adaptive.", _rate, multiple=True)
+@c.start
+@c.option("--steps", "N", "Take at most this many steps.", type=int)
+@c.option("--batch-size", "N", "The rows in each update of sgd: 1 by default.", type=int)
+@c.option("--seed", "N", "For the shuffle of sgd and the coin of step and adaptive.", type=int)
+@c.option("--contours", "a,b", "Draw the cost contours over these parameters.")
+@c.in_and_out
+def descend(file: str, contours: str | None, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
+    """Fit by gradient descent, step by step.
 
-    options = {"method": method, "rate": _rate(rate), "steps": steps, "batch_size": batch_size, "seed": seed}
+    With no --rate it picks one. -o path.csv saves every step, and -o descent.gif animates them.
+    """
     try:
-        result = sw.descend(
-            file, model, x=x or None, y=y or None, start=c.pairs("start", start), **options, **c.reading(context)
-        )
+        result = sw.descend(file, **c.given(options))
         code = int(result.status == "diverged")
     except Interrupted as stop:
         result, code = stop.descent, _INTERRUPTED
     c.deliver(result if contours is None else result.over(*map(str.strip, contours.split(","))), as_json, outputs)
-    raise typer.Exit(code)
-
-
-def _rate(texts: list[str] | None) -> Any:
-    if texts and len(texts) == 1 and "=" not in texts[0]:
-        return c.number_or_text(texts[0])
-    return c.pairs("rate", texts)
+    sys.exit(code)

@@ -1,94 +1,73 @@
 """`slopewise fit`."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-import typer
-from typer import Option
+import click
 
 import slopewise as sw
 from slopewise.cli import common as c
+from slopewise.table import number_or_text
 
 _RUN = re.compile(r".*[^.]\.\.[^.].*")
+_QUESTIONS = ("predict", "invert", "derive", "profile")
 
 
-def fit(
-    context: typer.Context,
-    file: c.File,
-    model: c.ModelName = "line",
-    x: c.X = None,
-    y: c.Y = None,
-    sigma: c.Sigma = None,
-    sigma_x: Annotated[str | None, Option(metavar="S", help="The known uncertainty of x. Needs --sigma.")] = None,
-    weights: c.Weights = None,
-    loss: Annotated[
-        str, Option(metavar="huber", help="Discount rows far from the curve.", show_default=False)
-    ] = "squares",
-    start: c.Start = None,
-    fixed: Annotated[list[str] | None, Option(metavar="k=V", help="Hold a parameter at a value.")] = None,
-    bounds: Annotated[list[str] | None, Option(metavar="k=LO:HI", help="Keep a parameter in a range.")] = None,
-    by: Annotated[list[str] | None, Option(metavar="COL", help="Fit each group that this column names.")] = None,
-    shared: Annotated[list[str] | None, Option(metavar="k", help="A parameter that all the curves share.")] = None,
-    exclude: c.Exclude = None,
-    x_range: c.XRange = None,
-    predict: Annotated[
-        list[str] | None, Option(metavar="X", help="Predict y here. Separate several inputs by commas.")
-    ] = None,
-    invert: Annotated[list[float] | None, Option(metavar="Y", help="Read the x of this reading off the curve.")] = None,
-    derive: Annotated[
-        list[str] | None, Option(metavar="EXPR", help="A function of the parameters, such as log(2)/k.")
-    ] = None,
-    profile: Annotated[bool, Option("--profile", help="Always give profile intervals.")] = False,
-    new_sigma: Annotated[
-        float | None, Option(metavar="S", help="The sigma of the reading in --predict or --invert.")
-    ] = None,
-    new_weight: Annotated[float | None, Option(metavar="W", help="The weight of that reading.")] = None,
-    sheet: c.Sheet = None,
-    cells: c.Cells = None,
-    decimal: c.Decimal = None,
-    encoding: c.Encoding = None,
-    dates: c.Dates = None,
-    missing: c.Missing = None,
-    scheduler: c.Scheduler = None,
-    as_json: c.AsJson = False,
-    outputs: c.Outputs = None,
-) -> None:
-    """Fit a line, a named curve or a formula to a table. Several -y, or -y A1..H12, fit a curve to each column."""
-    options: dict[str, Any] = {
-        "x": x or None,
-        "y": y or None,
-        "sigma": sigma,
-        "sigma_x": sigma_x,
-        "weights": weights,
-        "loss": loss,
-        "start": c.pairs("start", start),
-        "fixed": c.pairs("fixed", fixed),
-        "bounds": {name: c.span("bounds", text) for name, text in (c.pairs("bounds", bounds) or {}).items()} or None,
-        "exclude": exclude or (),
-        "x_range": c.span("x-range", x_range) if x_range is not None else None,
-        **c.reading(context),
-    }
-    if (new_sigma is not None or new_weight is not None) and not (predict or invert):
+def _ranges(flag: str, texts: Sequence[str]) -> dict[str, tuple[Any, Any]]:
+    return {name: c.span(flag, text) for name, text in c.pairs(flag, texts).items()}
+
+
+def _names(flag: str, texts: Sequence[str]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",")]
+
+
+@click.command
+@c.file
+@c.model
+@c.columns
+@c.trust
+@c.option("--sigma-x", "S", "The known uncertainty of x. Needs --sigma.")
+@c.option("--loss", "huber", "Discount rows far from the curve.")
+@c.start
+@c.option("--fixed", "k=V", "Hold a parameter at a value.", c.pairs, multiple=True)
+@c.option("--bounds", "k=LO:HI", "Keep a parameter in a range.", _ranges, multiple=True)
+@c.option("--by", "COL", "Fit each group that this column names.", multiple=True)
+@c.option("--shared", "k", "A parameter that all the curves share.", _names, multiple=True)
+@c.rows
+@c.option("--predict", "X", "Predict y here. Separate several inputs by commas.", multiple=True)
+@c.option("--invert", "Y", "Read the x of this reading off the curve.", type=float, multiple=True)
+@c.option("--derive", "EXPR", "A function of the parameters, such as log(2)/k.", multiple=True)
+@click.option("--profile", is_flag=True, help="Always give profile intervals.")
+@c.option("--new-sigma", "S", "The sigma of the reading in --predict or --invert.", type=float)
+@c.option("--new-weight", "W", "The weight of that reading.", type=float)
+@c.in_and_out
+def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
+    """Fit a line, a named curve or a formula.
+
+    FILE is a table: text, a workbook, Parquet, a quoted glob, or - for standard input.
+
+    MODEL is a formula such as "a*exp(-x/tau)", or one of line, origin, poly2 to poly20, log, linear, exp, power,
+    decay, gauss, lorentz, sine, damped_sine, sigmoid, dose_response and michaelis_menten.
+
+    Several -y, or a run such as -y A1..H12, fit a curve to each column.
+    """
+    asked = {name: value for name in _QUESTIONS if (value := options.pop(name))}
+    new_reading = c.given({"sigma": options.pop("new_sigma"), "weight": options.pop("new_weight")})
+    if new_reading and not ("predict" in asked or "invert" in asked):
         raise sw.InputError("--new-sigma and --new-weight describe a reading. Give them with --predict or --invert.")
-    if by or shared or len(y or ()) > 1 or any(_RUN.fullmatch(name) for name in y or ()):
-        if asked := [f"--{name}" for name in ("predict", "invert", "derive", "profile") if context.params[name]]:
-            raise sw.InputError(f"{asked[0]} cannot be combined with --by or several -y. Fit that curve alone.")
-        names = [name.strip() for text in shared or () for name in text.split(",")]
-        fits = sw.fit_each(file, model, by=by or None, shared=names, **options)
+    if options["by"] or options["shared"] or len(options["y"]) > 1 or any(map(_RUN.fullmatch, options["y"])):
+        if asked:
+            raise sw.InputError(
+                f"--{next(iter(asked))} cannot be combined with --by or several -y. Fit that curve alone."
+            )
+        fits = sw.fit_each(file, model, **c.given(options))
         c.deliver(fits, as_json, outputs)
         if len(fits.tally.failures) == len(fits):
             raise sw.FitError("No curve could be fitted. See each one's status.")
         return
-    result = sw.fit(file, model, **options)
+    result = sw.fit(file, model, **c.given(options))
     several = len(result.layout.x) > 1
-    result = result.asked(
-        predict=[
-            list(map(c.number_or_text, at.split(","))) if several else c.number_or_text(at) for at in predict or ()
-        ],
-        invert=invert or (),
-        derive=derive or (),
-        profile=profile or None,
-        sigma=new_sigma,
-        weight=new_weight,
-    )
-    c.deliver(result, as_json, outputs)
+    at = [[*map(number_or_text, x.split(","))] if several else number_or_text(x) for x in asked.get("predict", ())]
+    c.deliver(result.asked(**{"profile": None, **asked, "predict": at, **new_reading}), as_json, outputs)

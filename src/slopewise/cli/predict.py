@@ -1,12 +1,11 @@
 """`slopewise predict`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-import typer
-from typer import Option
+import click
 
 import slopewise as sw
 from slopewise.cli import common as c
@@ -17,42 +16,39 @@ from slopewise.report.text import PREFIX, printable
 from slopewise.results.fit import FORMAT
 from slopewise.results.frames import for_csv
 from slopewise.results.result import SERIOUS, strict
+from slopewise.table import number_or_text
 
 if TYPE_CHECKING:
     from slopewise.results.export_predictions import Predictions
 
 
-@c.reads_file
-def predict(
-    context: typer.Context,
-    saved: Annotated[Path, typer.Argument(metavar="SAVED.json", help="A fit or classifier, saved with -o or --json.")],
-    file: c.File,
-    x: Annotated[
-        list[str] | None, Option("-x", metavar="COL", help="The input columns, if they are named differently here.")
-    ] = None,
-    keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column to the output too.")] = None,
-    level: Annotated[float, Option(metavar="P", help="The level of the intervals.")] = 0.95,
-    new_sigma: Annotated[str | None, Option(metavar="S", help="The new readings' sigma: a number or column.")] = None,
-    new_weight: Annotated[str | None, Option(metavar="W", help="Their weight: a number or column.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON instead of CSV.")] = False,
-    outputs: Annotated[
-        list[Path] | None, Option("-o", "--output", metavar="PATH", help="Write .csv, .parquet or .json instead.")
-    ] = None,
-    **_: Any,
-) -> None:
-    """Predict for each row of a table, from a saved fit or classifier."""
+@click.command
+@click.argument("saved", metavar="SAVED.json", type=Path)
+@c.file
+@c.option("-x", "COL", "The input columns, if they are named differently here.", multiple=True)
+@c.option("--keep", "COL", "Copy this column to the output too.", multiple=True)
+@c.option("--level", "P", "The level of the intervals: 0.95 by default.", default=0.95)
+@c.option("--new-sigma", "S", "The new readings' sigma: a number or column.")
+@c.option("--new-weight", "W", "Their weight: a number or column.")
+@c.reading
+@c.delivery("Print JSON instead of CSV.", "Write .csv, .parquet or .json instead.")
+def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
+    """Predict for each row of a table.
+
+    SAVED.json is a fit or classifier, saved with -o or --json.
+    """
     from slopewise.results.export_predictions import Predictions
 
-    result = sw.load(saved)
-    table = as_table(file, x or [column.name for column in result.layout.x], **c.reading(context))
-    reading = {k: c.number_or_text(v) for k, v in (("sigma", new_sigma), ("weight", new_weight)) if v is not None}
-    predictions = Predictions(result, table, x or (), keep or (), level, reading)
+    result, x, keep = sw.load(saved), options.pop("x"), options.pop("keep")
+    new = c.given({"sigma": options.pop("new_sigma"), "weight": options.pop("new_weight")})
+    table = as_table(file, x or [column.name for column in result.layout.x], **c.given(options))
+    predictions = Predictions(result, table, x, keep, level, {name: number_or_text(text) for name, text in new.items()})
     writers: dict[str, Callable[[Path], Any]] = {
         ".csv": lambda path: _to_file(path, predictions, _write_csv),
         ".json": lambda path: _to_file(path, predictions, _write_json),
         ".parquet": lambda path: _write_parquet(predictions, path),
     }
-    targets = [check_target(path, writers, [saved, *table.paths]) for path in outputs or ()]
+    targets = [check_target(path, writers, [saved, *table.paths]) for path in outputs]
     if as_json or not targets:
         (_write_json if as_json else _write_csv)(predictions, sys.stdout)
     for target in targets:
