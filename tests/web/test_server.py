@@ -153,4 +153,4 @@ def test_what_keeps_it_from_starting_is_a_clear_error(command, monkeypatch):
     assert (code, "There is no file" in err) == (2, True)
     monkeypatch.setattr(import_module("slopewise.cli.serve"), "find_spec", lambda name: None)
     code, _, err = command("app")
-    assert (code, "slopewise[app]" in err) == (2, True)
+    assert (code, ".[app]" in err) == (2, True)

@@ -70,7 +70,7 @@ class Layout(NamedTuple):
         return Block(x, numbers(self.y), piece.rows, list(map(numbers, self.extra)), places=places)
 
     def inputs(self, new: Any) -> tuple[Columns, int, bool]:
-        """New values of x, in any form that `predict` takes: their columns, their count, and whether it was just one."""
+        """New values of x, in any form that `predict` takes: their columns, their count, and whether it was one."""
         k = len(self.x)
         is_table = isinstance(new, Mapping | Table) or hasattr(new, "columns") or hasattr(new, "__fspath__")
         if is_table or (isinstance(new, str) and not any(c.name in self.codings for c in self.x[: 1 if k == 1 else 0])):

@@ -25,8 +25,8 @@ def of(fit: Fit) -> tuple[Note, ...]:
     for rival in solution.rivals:
         values = ", ".join(f"{name} = {general(value)}" for name, value in rival.values.items())
         message = (
-            f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} against "
-            f"{general(fit.rss)}); choose between them with start or bounds, or measure more points."
+            f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} "
+            f"against {general(fit.rss)}); choose between them with start or bounds, or measure more points."
         )
         notes.append(Note("rival_solution", message))
     return tuple(notes)
