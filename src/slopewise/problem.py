@@ -112,6 +112,12 @@ class Problem:
         return self.weighting is not None and self.weighting.kind == "sigma"
 
     @property
+    def movable(self) -> bool:
+        """Whether the model is an exponential that may be written about any origin: its amplitude is left open."""
+        amplitude = self.model.named and self.model.named.amplitude
+        return bool(amplitude) and not any(amplitude in option for option in (self.start, self.fixed, self.bounds))
+
+    @property
     def follows_fit(self) -> bool:
         """Whether the weights depend on the fitted values."""
         return self.weighting is not None and self.weighting.follows_fit

@@ -99,3 +99,17 @@ def test_dates_count_as_days():
     assert fit.params == approx({"slope": 0.5, "intercept": 1})
     assert fit.predict("2024-03-13") == approx(7)
     assert "days since 2024-03-01" in str(fit)
+
+
+@pytest.mark.parametrize(("unit", "per_tick"), [("m8[ns]", 1e-9), ("M8[ns]", 1 / 86_400e9), ("m8[m]", 60)])
+def test_times_keep_their_resolution(line, unit, per_tick):
+    fit = sw.fit(x=(300 * line["x"]).astype(int).astype(unit), y=line["y"])
+    assert fit.params["slope"] * 300 * per_tick == approx(2.99761905)
+
+
+def test_pandas_columns_of_every_kind(line):
+    odd = {"spectrum": [np.zeros(2)] * 8, "phase": [1j] * 8, "batch": pd.Categorical([1, 2, 5, 1] * 2)}
+    frame = pd.DataFrame({**line, **odd, "count": pd.array([*range(1, 8), None], "Int64")})
+    assert list(sw.fit(frame, "linear", x=["count", "batch"]).params) == ["intercept", "count", "batch[2]", "batch[5]"]
+    with pytest.raises(sw.InputError, match="spectrum"):
+        sw.fit(frame, x="spectrum")

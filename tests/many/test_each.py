@@ -134,3 +134,16 @@ def test_the_table_is_saved_with_labels_as_text(line, tmp_path):
         fits.save(tmp_path / name)
     assert pl.read_parquet(tmp_path / "a.parquet").equals(fits.table)
     assert pl.read_csv(tmp_path / "a.csv")["g"].to_list() == ["'=1+1", "b"]
+
+
+@pytest.mark.parametrize("shared", [(), ["k"]])
+def test_runs_on_different_days_get_their_own_origins(rng, shared):
+    t, day = np.tile(np.arange(0.0, 600, 20), 3), np.repeat([0, 1, 30], 30)
+    y = (1 + day) * np.exp(-t / 100) + rng.normal(0, 0.01, 90)
+    fits = sw.fit_each({"day": day, "x": 1.8e9 + 86_400 * day + t, "y": y}, "decay", by="day", shared=shared)
+    plain = sw.fit_each({"day": day, "x": t, "y": y}, "decay", by="day", shared=shared).table
+    assert fits.table.drop("origin").select(pl.selectors.float()).to_numpy() == approx(
+        plain.select(pl.selectors.float()).to_numpy()
+    )
+    assert fits.table["origin"][2] == fits[30].origin == 1.8e9 + 86_400 * 30
+    assert fits[30].residuals == approx(y[60:] - fits[30].predict(fits[30].origin + t[60:]))

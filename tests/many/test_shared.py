@@ -85,3 +85,12 @@ def test_a_shared_parameter_that_each_group_can_absorb(line):
 def test_what_cannot_be_shared_is_refused_by_name(line, options):
     with pytest.raises(sw.InputError, match="shared"):
         sw.fit_each({"g": [0, 1] * 4, **line}, by="g", **options)
+
+
+def test_a_shared_curvature_keeps_its_digits_at_unix_times(rng):
+    t, y = np.arange(30.0), rng.random((30, 3))
+    near, far = (sw.fit_each(None, "poly2", x=t + offset, y=y, shared="c2") for offset in (0, 1.8e9))
+    assert far.table.select("c2", "c2_stderr", "rss").to_numpy() == approx(
+        near.table.select("c2", "c2_stderr", "rss").to_numpy()
+    )
+    assert far[1].band(1.8e9 + 5) == approx(near[1].band(5))

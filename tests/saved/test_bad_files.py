@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.results.saved_state import SEALED, checksum
+from slopewise.results.saved.state import SEALED, checksum
 from slopewise.verbs import load
 
 

@@ -19,7 +19,7 @@ from slopewise.results.result import SERIOUS, strict
 from slopewise.table import number_or_text
 
 if TYPE_CHECKING:
-    from slopewise.results.export_predictions import Predictions
+    from slopewise.results.exports.predictions import Predictions
 
 
 @click.command
@@ -37,7 +37,7 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
 
     SAVED.json is a fit or classifier, saved with -o or --json.
     """
-    from slopewise.results.export_predictions import Predictions
+    from slopewise.results.exports.predictions import Predictions
 
     result, x, keep = sw.load(saved), options.pop("x"), options.pop("keep")
     new = c.given({"sigma": options.pop("new_sigma"), "weight": options.pop("new_weight")})

@@ -16,7 +16,7 @@ from slopewise.data.block import PLACE_SHIFT, row_numbers
 from slopewise.data.progress import progress
 from slopewise.data.values import LOOK, as_values, kind_of
 from slopewise.errors import InputError
-from slopewise.table import Array, Column, listed
+from slopewise.table import Array, Column, Kind, listed
 
 if TYPE_CHECKING:
     from slopewise.files import Chunk, FileTable
@@ -151,29 +151,48 @@ def from_columns(columns: Mapping[Any, Any], matrix: Array | None = None) -> Tab
         from slopewise.data.cluster import of_columns
 
         return of_columns({str(name): column for name, column in columns.items()})
-    # A pandas column of text is slow to convert, so that waits until it is used.
-    values = {str(name): c if _pandas_text(c) else as_values(c, str(name)) for name, c in columns.items()}
+    values, described = {}, []
+    for name, given in columns.items():
+        values[str(name)], kind = _taken_in(given, str(name))
+        described.append(Column(str(name), kind))
     lengths = {len(column): name for name, column in values.items()}
     if len(lengths) > 1:
         counts = listed((f"{name} has {n:,}" for n, name in lengths.items()), quote=False)
         raise InputError(f"The columns differ in length: {counts} values. Give each row a value in every column.")
-    piece = Piece(values, range(next(iter(lengths), 0)), matrix)
-    kinds = [kind_of(as_values(c.dropna().iloc[:LOOK], name) if _pandas_text(c) else c) for name, c in values.items()]
-    return Table(piece, list(map(Column, values, kinds)))
+    return Table(Piece(values, range(next(iter(lengths), 0)), matrix), described)
 
 
-def _pandas_text(column: Any) -> bool:
-    return hasattr(column, "iloc") and column.ndim == 1 and column.dtype.kind == "O"
+def _taken_in(column: Any, name: str) -> tuple[Any, Kind]:
+    """A pandas column of objects is slow to convert, and one that cannot be may never be used: both wait until it is."""
+    pandas = hasattr(column, "iloc") and column.ndim == 1
+    try:
+        if pandas and column.dtype.kind == "O":
+            categories = column.dtype.name == "category"
+            return column, "text" if categories else kind_of(as_values(column.dropna().iloc[:LOOK], name))
+        values = as_values(column, name)
+    except InputError:
+        if not pandas:
+            raise
+        return column, "text"
+    return values, kind_of(values)
+
+
+def check_reading(reading: Mapping[str, Any]) -> None:
+    """The verbs take the reader's options as further keywords, and no others."""
+    if reading:
+        from slopewise.files import Reading
+
+        if unknown := set(reading) - {"scheduler", *Reading.__annotations__}:
+            raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
 
 
 def as_table(data: Any, wanted: Sequence[str] = (), exclude: Collection[int] = (), **reading: Any) -> Table:
     """Whatever a verb takes as `data`. `wanted` and `exclude` help a file's reader; `reading` are its options."""
+    check_reading(reading)
     scheduler = reading.pop("scheduler", None)
     if isinstance(data, str | os.PathLike):
-        from slopewise.files import Reading, open_table
+        from slopewise.files import open_table
 
-        if unknown := set(reading) - set(Reading.__annotations__):
-            raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
         data, reading = Files(open_table(data, wanted=wanted, exclude=exclude, **reading)), {}
     if given := [name for name, value in reading.items() if value not in (None, (), [])]:
         raise InputError(f"{listed(given)} is no option for data that is not a file. Leave it out.")

@@ -52,7 +52,7 @@ def as_values(values: Any, name: str) -> Any:
 
         return pl.Series(values)
     if not isinstance(getattr(values, "dtype", np.dtype(float)), np.dtype):  # one of pandas' own types
-        return _from_pandas(values)
+        return _from_pandas(values, name)
     if type(values).__name__ == "MaskedArray":
         values = values.astype(float).filled(np.nan)
     try:
@@ -64,40 +64,46 @@ def as_values(values: Any, name: str) -> Any:
     if array.ndim != 1 or array.dtype.kind == "c":
         what = "complex numbers" if array.dtype.kind == "c" else f"shape {array.shape}"
         raise InputError(f"{name} has {what}. Give a column's name, or one real value a row.")
-    return array if array.dtype.kind in "fiub" else _to_series(array, values)
+    return array if array.dtype.kind in "fiub" else _to_series(array, values, name)
 
 
 def _is_polars(values: Any) -> bool:
     return "polars" in sys.modules and isinstance(values, sys.modules["polars"].Series)
 
 
-def _from_pandas(values: Any) -> Any:
+def _from_pandas(values: Any, name: str) -> Any:
     import polars as pl
 
-    if values.dtype.kind in "fiu":
+    if values.dtype.kind in "iu":  # not through floats, which would merge long labels
+        whole = pl.Series(values.to_numpy(dtype=f"{values.dtype.kind}8", na_value=0))
+        return whole.scatter(np.flatnonzero(values.isna()), None)
+    if values.dtype.kind == "f":
         return values.to_numpy(dtype=float, na_value=np.nan)
     if values.dtype.kind == "M":
-        return _to_series(values.to_numpy(dtype="datetime64[us]"), values)
+        return _to_series(values.to_numpy(dtype=f"datetime64[{getattr(values.dtype, 'unit', 'us')}]"), values, name)
     if values.dtype.name == "category":
         categorical = getattr(values, "array", values)
         codes = pl.Series(categorical.codes).cast(pl.Int64).replace(-1, None)
-        return pl.Series(as_values(categorical.categories, "a category")).gather(codes)
-    return _from_objects(values.to_numpy(dtype=object, na_value=None).tolist())
+        return pl.Series(as_values(categorical.categories, name)).gather(codes)
+    return _from_objects(values.to_numpy(dtype=object, na_value=None).tolist(), name)
 
 
-def _to_series(array: Array, original: Any) -> Any:
+def _to_series(array: Array, original: Any, name: str) -> Any:
     import polars as pl
 
     if array.dtype.kind in "Mm":
-        return pl.Series(array.astype(f"{array.dtype.kind}8[us]"))
-    return _from_objects(list(original) if isinstance(original, list | tuple) else array.tolist())
+        unit = "ns" if np.datetime_data(array.dtype)[0] == "ns" else "us"
+        return pl.Series(array.astype(f"{array.dtype.kind}8[{unit}]"))
+    return _from_objects(list(original) if isinstance(original, list | tuple) else array.tolist(), name)
 
 
-def _from_objects(items: list[Any]) -> Any:
+def _from_objects(items: list[Any], name: str) -> Any:
     import polars as pl
 
     types = set(map(type, items)) - {type(None)}
     if types != {str}:
+        if any(issubclass(t, np.ndarray | list | dict | complex) for t in types):
+            raise InputError(f"{name} has entries that are lists or complex numbers. Give one real value a row.")
         items = [None if type(v).__name__ in ("NAType", "NaTType") or v != v else v for v in items]
         types = set(map(type, items)) - {type(None)}
     if types - {bool} and all(issubclass(t, numbers.Real | decimal.Decimal) for t in types):
@@ -161,10 +167,11 @@ def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int
     if kind in _MICROSECONDS:
         if coding is None or coding.kind != kind:
             raise InputError(f"{name!r} was not a {kind} in the fitted data. Give it as a number.")
-        if values.dtype == pl.Time:
-            values = values.cast(pl.Duration("us"))
-        ticks = values.dt.epoch("us") - coding.epoch if kind == "date" else values.dt.total_microseconds()
-        return ticks.cast(pl.Float64).to_numpy() / _MICROSECONDS[kind]
+        fine = values.dtype == pl.Time or getattr(values.dtype, "time_unit", "") == "ns"
+        ticks = values if fine else values.dt.epoch("us") if kind == "date" else values.cast(pl.Duration("us"))
+        per_microsecond = 1000 if fine else 1
+        ticks = ticks.to_physical() - coding.epoch * per_microsecond
+        return ticks.cast(pl.Float64).to_numpy() / (_MICROSECONDS[kind] * per_microsecond)
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
         raise InputError(f"Column {name!r} holds {values.dtype} values. Choose a column of numbers.")
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):

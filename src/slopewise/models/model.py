@@ -51,16 +51,22 @@ class Model:
             self, expr=e.substitute(self.expr, values), params=tuple(p for p in self.params if p not in values)
         )
 
-    def about_round_origin(self, low: float, high: float) -> Model:
-        """Write an exponential about a round x near the data when zero is far away, where its amplitude overflows."""
-        span = high - low
-        if not span > 0 or max(low, -high) <= _ORIGIN_SPANS * span:
+    def about(self, origin: float) -> Model:
+        """A named model of x - origin."""
+        if origin == self.origin:
             return self
-        digits = -math.floor(math.log10(span * (1 + 1e-9)))
-        unit = 10.0**-digits
-        origin = round(math.floor(low / unit + 1e-6) * unit, digits)
-        shifted = e.sub(e.data(0), e.number(origin))
-        return replace(self, expr=e.rewrite(self.expr, lambda n: shifted if n.op == "data" else n), origin=origin)
+        shifted, plain = e.sub(e.data(0), e.number(origin)), named_model(self.name)
+        return replace(plain, expr=e.rewrite(plain.expr, lambda n: shifted if n.op == "data" else n), origin=origin)
+
+
+def round_origin(low: float, high: float) -> float:
+    """A round x near the data if zero is far away, where an exponential's amplitude would overflow. Otherwise zero."""
+    span = high - low
+    if not span > 0 or max(low, -high) <= _ORIGIN_SPANS * span:
+        return 0.0
+    digits = -math.floor(math.log10(span * (1 + 1e-9)))
+    unit = 10.0**-digits
+    return round(math.floor(low / unit + 1e-6) * unit, digits)
 
 
 @lru_cache

@@ -17,6 +17,8 @@ from slopewise.report.text import printable
 _MANY_POINTS = 500
 _LONGEST_LABEL = 75
 _DPI = 300
+_FEW_PANELS = 6
+_IN_CELL = (0.29, 0.25, 0.65, 0.6)  # where a small plot lies in its share of the figure
 # Text stays text, in the kind of font that journals accept, and the same chart gives the same bytes.
 _FOR_FILES: Any = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "slopewise", "text.usetex": False}
 _UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -38,7 +40,9 @@ def as_image(chart: Chart, kind: str) -> bytes:
     with _SETTINGS, rc_context(_FOR_FILES), warnings.catch_warnings():
         if kind == "svg":  # its viewer chooses the fonts
             warnings.filterwarnings("ignore", "Glyph .* missing from")
-        as_figure(chart).savefig(content, format=kind, dpi=_DPI, metadata=_UNDATED[kind])
+        as_figure(chart).savefig(
+            content, format=kind, dpi=_DPI if len(chart.panels) <= _FEW_PANELS else _DPI / 2, metadata=_UNDATED[kind]
+        )
     return content.getvalue()
 
 
@@ -56,11 +60,18 @@ def as_figure(chart: Chart, shown: bool = False) -> Figure:
     else:
         across = math.ceil(math.sqrt(count * 1.5)) if count > 3 else count
         down = math.ceil(count / across)
-        size = 6.4 if count == 1 else 4.0 if count <= 6 else 2.0
+        size = 6.4 if count == 1 else 4.0 if count <= _FEW_PANELS else 2.0
         figure = new_figure(size * across, 0.75 * size * down, shown)
-        axes = [figure.add_subplot(down, across, i + 1) for i in range(count)]
+        if count <= _FEW_PANELS:
+            axes = [figure.add_subplot(down, across, i + 1) for i in range(count)]
+        else:  # laying out so many by their labels would take longer than drawing them
+            figure.set_layout_engine("none")
+            left, bottom, width, height = _IN_CELL
+            cells = ((i % across, down - 1 - i // across) for i in range(count))
+            boxes = [((i + left) / across, (j + bottom) / down, width / across, height / down) for i, j in cells]
+            axes = list(map(figure.add_axes, boxes))
     for ax, panel in zip(axes, chart.panels, strict=True):
-        draw(ax, panel, small=count > 6)
+        draw(ax, panel, small=count > _FEW_PANELS)
     if chart.arrangement == "residuals":
         axes[0].set_xlabel("")
         figure.align_ylabels(axes)
@@ -74,9 +85,16 @@ def draw(ax: Any, panel: Panel, small: bool = False) -> None:
     ax.set_xlabel("").set(**_plain(panel.x_label), fontsize=size)
     ax.set_ylabel("").set(**_plain(panel.y_label), fontsize=size)
     if panel.title:
-        ax.set_title("", loc="left").set(**_plain(panel.title), fontsize=size + 1)
+        ax.set_title("", loc="center" if small else "left", y=1 if small else None).set(
+            **_plain(panel.title), fontsize=size + 1
+        )
     ax.tick_params(labelsize=size - 1)
     ax.spines[["top", "right"]].set_visible(False)
+    if small:
+        ax.locator_params(nbins=3)
+        ax.ticklabel_format(scilimits=(-3, 5))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.offsetText.set_fontsize(size - 1)
     if panel.log_x:
         ax.set_xscale("log")
     if panel.log_y:

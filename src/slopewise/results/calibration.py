@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from slopewise.results.fit import Fit
 
 _INSIDE = 1025  # grid points across the data
-_OUTSIDE = np.geomspace(1e-3, 1e9, 400)  # distances beyond it, in spans
+_OUTSIDE = np.r_[np.geomspace(1e-3, 1e9, 400), np.geomspace(1e10, 1e30, 21)]  # distances beyond it, in spans
 _SECTIONS = 64  # each round of root finding cuts the bracket into this many
 _SAMPLED_MARGIN = 0.01  # of the span: a sample's ends fall short of the data's
 
@@ -56,7 +56,7 @@ def extrapolation(fit: Fit, x: Columns) -> tuple[Note, ...]:
 
 
 def derive(fit: Fit, text: str, level: float) -> Estimate:
-    formula, params, solution = parse(text), fit.params, fit.solution
+    formula, params, solution = parse(str(text)), fit.params, fit.solution
     if formula.left is not None and formula.left.op != "name":
         raise InputError("Give an expression of the parameters, such as log(2)/k, or name = expression.")
     expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)

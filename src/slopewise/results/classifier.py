@@ -176,7 +176,7 @@ class Classifier(Result):
         return classifier_chart.chart(self)
 
     def book(self) -> Book:
-        from slopewise.results.export_others import classifier_book
+        from slopewise.results.exports.other_books import classifier_book
 
         return classifier_book(self)
 

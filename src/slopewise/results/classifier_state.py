@@ -14,12 +14,12 @@ from slopewise.data.layout import Layout, short_names
 from slopewise.errors import InputError
 from slopewise.models.design import Basis
 from slopewise.models.model import linear_model
-from slopewise.results import saved_values as v
 from slopewise.results.classifier import Classifier, Drawn, Scorer, unchanged
 from slopewise.results.classifier_chart import shows_x
 from slopewise.results.fit import FORMAT
 from slopewise.results.result import Note, frozen, strict
-from slopewise.results.saved_layout import layout_from, layout_state
+from slopewise.results.saved import values as v
+from slopewise.results.saved.layout import layout_from, layout_state
 from slopewise.table import Array
 
 _TIMES: dict[str, Callable[[str], Any]] = {"date": dt.date.fromisoformat, "datetime": dt.datetime.fromisoformat}

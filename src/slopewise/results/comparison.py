@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -37,17 +36,21 @@ class Entry(NamedTuple):
 class Comparison(Result):
     entries: tuple[Entry, ...]
     """Best first."""
-    not_applied: Mapping[str, str]
-    """The reason, for each model that could not be ranked."""
+    reasons: tuple[tuple[str, str], ...]
 
     @classmethod
     def of(cls, entries: Sequence[Entry], not_applied: Mapping[str, str]) -> Comparison:
         ranked = sorted(entries, key=lambda entry: round(entry.aicc, 7))  # ties keep the order given
-        return cls(tuple(ranked), MappingProxyType(dict(not_applied)))
+        return cls(tuple(ranked), tuple(not_applied.items()))
 
     @property
     def best(self) -> Fit:
         return self.entries[0].fit
+
+    @property
+    def not_applied(self) -> dict[str, str]:
+        """The reason, for each model that could not be ranked."""
+        return dict(self.reasons)
 
     @property
     def fits(self) -> dict[str, Fit]:

@@ -198,7 +198,7 @@ class Descent(Result):
         return descent_chart.Scene(self).chart()
 
     def book(self) -> Book:
-        from slopewise.results.export_others import descent_book
+        from slopewise.results.exports.other_books import descent_book
 
         return descent_book(self)
 

@@ -100,10 +100,10 @@ class Fit(Result):
         params, dof = self.params, self.error_dof
         return {k: two_sided_p(params[k] / s, dof) if 0 < s < math.inf else math.nan for k, s in self.stderr.items()}
 
-    @cached_property
+    @property
     def units(self) -> dict[str, str]:
         """Of the parameters whose unit follows from the columns' units."""
-        return equation.units_of(self.problem)
+        return dict(self._units)
 
     @cached_property
     def equation(self) -> str:
@@ -230,17 +230,17 @@ class Fit(Result):
         return replace(self, answers=answers)
 
     def to_dict(self) -> dict[str, Any]:
-        from slopewise.results.saved_state import with_state
+        from slopewise.results.saved.state import with_state
 
         return with_state(self, {"format": FORMAT, "kind": "fit", **fit_report.summary(self)})
 
     def saved(self) -> dict[str, Any]:
-        from slopewise.results.saved_state import with_rows
+        from slopewise.results.saved.state import with_rows
 
         return with_rows(self)
 
     def book(self) -> Book:
-        from slopewise.results.export_book import book
+        from slopewise.results.exports.fit_book import book
 
         return book(self)
 
@@ -291,6 +291,10 @@ class Fit(Result):
         solution, values = self.solution, self.values_at(x, n)
         errors = lengths(solution.shape.gradient(x, solution.theta, n).T @ solution.root) * self.error_scale
         return values, errors if reading is None else np.hypot(errors, reading.noise(self, x, values))
+
+    @cached_property
+    def _units(self) -> dict[str, str]:
+        return equation.units_of(self.problem)
 
     @cached_property
     def _alternatives(self) -> dict[str, dict[str, float]]:

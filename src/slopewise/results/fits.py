@@ -60,7 +60,7 @@ class Fits(Result):
 
     @property
     def origin(self) -> float:
-        """The x about which every curve of an exponential is written."""
+        """The x about which the curves of an exponential are written, unless the table has an origin for each."""
         return self.problem.model.origin
 
     @property
@@ -77,6 +77,7 @@ class Fits(Result):
             for name, pair in self._estimates.items()
             for end, row in zip(("", "_stderr"), pair, strict=True)
         ]
+        numbers += [("origin", tally.origins)] * self._own_origins
         own = ["rss", "n", "status"]
         columns: dict[str, Any] = {}
         for name, row in numbers:
@@ -123,12 +124,19 @@ class Fits(Result):
                 notes.append(Note(code, self._about(list(found), next(iter(found.values())).message)))
         if failed := sorted(tally.failures):
             notes.append(Note("failed", self._about(failed, f"There is no fit. {tally.failures[failed[0]]}")))
+        if self._own_origins:
+            message = (
+                f"Curves far from x = {general(self.origin, 12)} are written about an origin of their own, where their "
+                "amplitude is; see the table's origin column."
+            )
+            notes.append(Note("own_origins", message))
         if skipped := tally.census.skipped:
             rows = name_rows(list(dict.fromkeys(tally.census.skipped_rows)), self.problem.data.source.places)
             message = f"Skipped {skipped:,} point{'s' * (skipped > 1)} for a missing value, first in {rows}"
             notes.append(Note("rows_skipped", f"{message}; fill in the value to use a point."))
         if tally.unlabelled:
-            message = f"Skipped {tally.unlabelled:,} with no {listed(tally.keys.columns, quote=False)} of the rows"
+            rows = f"{tally.unlabelled:,} row{'s' * (tally.unlabelled > 1)}"
+            message = f"Skipped {rows} for a missing value in {listed(tally.keys.columns)}"
             notes.append(Note("rows_skipped", f"{message}; give every row its group's label to use it."))
         return tuple(notes)
 
@@ -204,6 +212,10 @@ class Fits(Result):
         grid = fit_chart.grid_over(block.x[0], log_x)
         marks = [Marks("points", block.x[0], block.y), Marks("line", grid, fit.values_at([grid], len(grid)), colour=1)]
         return Panel(marks, labels[0], "" if self.y_named else labels[1], title, log_x)
+
+    @cached_property
+    def _own_origins(self) -> bool:
+        return bool((self.tally.origins != self.origin).any())
 
     @cached_property
     def _places(self) -> dict[Any, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ def quantile(level: float, dof: float) -> float:
     """How many standard errors a two-sided interval reaches: Student's t, or the normal for infinite `dof`."""
     from scipy.special import ndtri, stdtrit
 
-    if not 0 < level < 1:
-        raise InputError(f"The level is {level}. Give a share between 0 and 1, such as 0.95.")
+    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
+        raise InputError(f"The level is {level!r}. Give a share between 0 and 1, such as 0.95.")
     tail = (1 - level) / 2
     return -float(ndtri(tail) if dof == math.inf else stdtrit(dof, tail)) if dof > 0 else math.nan
 
@@ -71,9 +72,9 @@ class Reading(NamedTuple):
 
 def _positive(option: str, value: Any, n: int) -> Array:
     try:
-        numbers = np.broadcast_to(np.asarray(value, dtype=float), n)
+        values = np.broadcast_to(np.asarray(value, dtype=float), n)
     except (TypeError, ValueError):
-        numbers = np.array([math.nan])
-    if not (np.isfinite(numbers) & (numbers >= 0 if option == "sigma" else numbers > 0)).all():
+        values = np.array([math.nan])
+    if not (np.isfinite(values) & (values >= 0 if option == "sigma" else values > 0)).all():
         raise InputError(f"The new reading's {option} must be a positive number, or one for each x.")
-    return numbers
+    return values

@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise.data.census import Census
 from slopewise.data.groups import Groups
+from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.result import Note
 from slopewise.table import Array
@@ -27,6 +28,7 @@ class Tally(NamedTuple):
     errors: Array
     norms: Array
     counts: Array
+    origins: Array
     failures: dict[int, Exception]
     cautions: dict[int, Sequence[Note]]
     census: Census = Census(0, 0)
@@ -34,9 +36,10 @@ class Tally(NamedTuple):
     """Rows that belong to no group."""
 
     @classmethod
-    def blank(cls, keys: pl.DataFrame, p: int) -> Tally:
-        values, errors = np.full((2, p, len(keys)), np.nan)
-        return cls(keys, values, errors, np.full(len(keys), np.nan), np.zeros(len(keys), np.int64), {}, {})
+    def blank(cls, keys: pl.DataFrame, problem: Problem) -> Tally:
+        values, errors = np.full((2, len(problem.free.params), len(keys)), np.nan)
+        norms, counts, origins = (np.full(len(keys), each) for each in (np.nan, 0, problem.model.origin))
+        return cls(keys, values, errors, norms, counts, origins, {}, {})
 
     @classmethod
     def join(cls, parts: Sequence[Tally]) -> Tally:
@@ -47,14 +50,16 @@ class Tally(NamedTuple):
         keys, sorting, _ = Groups.by(every.to_dict())
         order = np.arange(len(keys))[sorting]
         places = np.split(order.argsort(), np.cumsum([len(part.keys) for part in parts])[:-1])
-        values, errors, norms, counts = (
-            np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 5)
+        values, errors, norms, counts, origins = (
+            np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 6)
         )
         pairs = list(zip(parts, places, strict=True))
         failures = {int(place[i]): error for part, place in pairs for i, error in part.failures.items()}
         cautions = {int(place[i]): notes for part, place in pairs for i, notes in part.cautions.items()}
         census = reduce(Census.merge, (part.census for part in parts))
-        return cls(keys, values, errors, norms, counts, failures, cautions, census, sum(p.unlabelled for p in parts))
+        return cls(
+            keys, values, errors, norms, counts, origins, failures, cautions, census, sum(p.unlabelled for p in parts)
+        )
 
     def enter(self, index: int, fit: Fit) -> None:
         names, params, stderr = fit.problem.free.params, fit.params, fit.stderr

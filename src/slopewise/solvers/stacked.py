@@ -11,7 +11,7 @@ from slopewise.table import Array
 Box = tuple[Array, Array]
 """The low and the high bound of each parameter."""
 
-BATCH_CELLS = 1 << 17  # a megabyte of rows: with its temporaries it stays in a core's cache
+_BATCH_CELLS = 1 << 17  # a megabyte of rows: with its temporaries it stays in a core's cache
 _SAFE = 1e250
 _LEAST_PIVOT = 1e-14  # of its diagonal: below this a column is a combination of those before it, to rounding
 
@@ -67,6 +67,12 @@ def eliminate(system: Array, count: int, frozen: Array | None = None) -> Array:
         system[:, k + 1 :] -= system[:, k, None] * row
         system[k, k + 1 :] = row
     return system
+
+
+def runs(count: int, cells: int) -> list[slice]:
+    """Runs of `count` systems, each of so many cells, that fit the cache."""
+    size = max(1, _BATCH_CELLS // cells)
+    return [slice(i, i + size) for i in range(0, count, size)]
 
 
 def pick(block: Block, members: Array | slice) -> Block:

@@ -58,7 +58,7 @@ def curves_in(table: Table | None, by: Any, options: dict[str, Any], named: Sequ
 def _responses(columns: Sequence[Column], names: list[str] | None, taken: Sequence[str], x: Any) -> list[str]:
     """The y columns. `A1..H12` is a run of them. Given none, they are all that follow x."""
     if names is None:
-        inputs = [column for name in taken for column in matches(columns, name)]
+        inputs = [column for name in (*taken, *["x"] * (x is None)) for column in matches(columns, name)]
         usable = [column.name for column in columns if column.kind != "text" and column not in inputs]
         return usable if inputs or x is not None else usable[1:]
     chosen = []

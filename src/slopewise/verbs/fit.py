@@ -7,6 +7,7 @@ from typing import Any
 
 from slopewise.data.dataset import Dataset
 from slopewise.errors import FitWarning
+from slopewise.models.model import round_origin
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.solvers.solve import solve
@@ -87,11 +88,6 @@ def about_origin(problem: Problem, extremes: Callable[[Dataset], Array] = _surve
 
     `extremes` gives values of x that include the lowest and the highest.
     """
-    named = problem.model.named
-    if not named or not named.amplitude or problem.model.origin:
+    if not problem.movable or problem.model.origin or not len(x := extremes(problem.data)):
         return problem
-    if any(named.amplitude in option for option in (problem.start, problem.fixed, problem.bounds)):
-        return problem
-    if not len(x := extremes(problem.data)):
-        return problem
-    return replace(problem, model=problem.model.about_round_origin(float(x.min()), float(x.max())))
+    return replace(problem, model=problem.model.about(round_origin(float(x.min()), float(x.max()))))

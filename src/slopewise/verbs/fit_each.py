@@ -121,7 +121,7 @@ def _fetched(problem: Problem, names: Sequence[str], tally: Tally, index: int) -
     """One group's fit, from its rows read again."""
     source, key = problem.data.source, tally.keys.row(index, named=True)
     piece = source.stream().reduce(names, partial(rows_with, key), _joined)
-    return tallies.alone(problem, Grouped(source, list(key), piece).dataset(0), tally.values[:, index])
+    return tallies.alone(problem, Grouped(source, list(key), piece).dataset(0), tally, index)
 
 
 def _joined(a: Piece, b: Piece) -> Piece:
@@ -133,7 +133,7 @@ def _fit_columns(problems: Sequence[Problem]) -> Fits:
     import polars as pl
 
     first = about_origin(problems[0], _extremes)
-    tally = Tally.blank(pl.DataFrame({"curve": range(len(problems))}), len(first.free.params))
+    tally = Tally.blank(pl.DataFrame({"curve": range(len(problems))}), first)
     fits = {}
     for index, problem in enumerate(problems):
         try:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from slopewise.errors import InputError
 from slopewise.report.json_text import MAX_SAVED_BYTES
 from slopewise.results.fit import FORMAT, Fit
-from slopewise.results.saved_fit import fit_from
-from slopewise.results.saved_values import undamaged
+from slopewise.results.saved.fit import fit_from
+from slopewise.results.saved.values import undamaged
 
 if TYPE_CHECKING:
     from slopewise.results.classifier import Classifier

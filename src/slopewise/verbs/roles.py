@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.data.labels import labels_of
 from slopewise.data.layout import matrix_names
-from slopewise.data.tables import Table, as_table, columns_of, from_columns
+from slopewise.data.tables import Table, as_table, check_reading, columns_of, from_columns
 from slopewise.data.values import to_numbers
 from slopewise.errors import InputError
 from slopewise.table import Column, find, listed, matches
@@ -68,6 +68,7 @@ def opened(
     data: Any, wanted: Sequence[str], exclude: Collection[int], reading: dict[str, Any]
 ) -> tuple[Table | None, dict[str, Any]]:
     """`data` as a table that can be read many times, and the reading options that are still to be used."""
+    check_reading(reading)
     return (None, reading) if data is None else (as_table(data, wanted, exclude, **reading), {})
 
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
 from slopewise.data.groups import Grouped
 from slopewise.data.progress import progress
 from slopewise.errors import FitError, InputError
-from slopewise.problem import Problem, Solution
+from slopewise.models.model import round_origin
+from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.tally import Tally
 from slopewise.solvers.factor import lengths
@@ -19,31 +21,52 @@ from slopewise.solvers.solve import solve, too_few
 from slopewise.table import Array
 
 if TYPE_CHECKING:
-    from slopewise.solvers.groups.shared import Joint
+    from slopewise.solvers.groups.joint import Joint
 
 FitOf = Callable[[int], Fit]
+_FAR = 25  # in spans of a group's x: over this many, a decay that ends within one span passes 1e200
 
 
-def alone(problem: Problem, data: Dataset, start: Array) -> Fit:
-    """One group's fit, from `start` unless that is NaN."""
-    problem = replace(problem, data=data)
+def alone(problem: Problem, data: Dataset, tally: Tally, index: int) -> Fit:
+    """One group's fit, from its values in the tally unless those are NaN."""
+    problem, start = _own(problem, data, tally, index), tally.values[:, index]
     starts = problem.start if np.isnan(start).any() else dict(zip(problem.free.params, start.tolist(), strict=True))
     return Fit.of(problem, solve(replace(problem, start=starts)))
+
+
+def _own(problem: Problem, data: Dataset, tally: Tally, index: int) -> Problem:
+    return replace(problem, data=data, model=problem.model.about(float(tally.origins[index])))
+
+
+def _origins(problem: Problem, block: Block, sizes: Array, may_move: bool) -> tuple[Array, Block]:
+    """Each group's origin, and the rows moved so that the shared one serves for all.
+
+    A group has its own only when it is so far from the shared one that its amplitude could overflow.
+    """
+    common, some = problem.model.origin, np.flatnonzero(sizes)
+    origins = np.full(len(sizes), common)
+    if not (may_move and block.n):
+        return origins, block
+    low, high = (end.reduceat(block.x[0], (np.cumsum(sizes) - sizes)[some]) for end in (np.minimum, np.maximum))
+    far = np.flatnonzero((np.maximum(low - common, common - high) > _FAR * (high - low)) & (low < high))
+    origins[some[far]] = [round_origin(*ends) for ends in zip(low[far].tolist(), high[far].tolist(), strict=True)]
+    return origins, block._replace(x=[block.x[0] - (origins - common).repeat(sizes)]) if len(far) else block
 
 
 def separately(problem: Problem, grouped: Grouped) -> tuple[Tally, FitOf]:
     from slopewise.solvers.groups import solve_each
 
     block, sizes, census = grouped.cleaned()
-    values, reach, norms, done = solve_each(problem, block, sizes)
+    origins, moved = _origins(problem, block, sizes, problem.movable)
+    values, reach, norms, done = solve_each(problem, moved, sizes)
     dof = sizes - len(values)
     scatter = 1.0 if problem.absolute else norms / np.sqrt(np.where(dof > 0, dof, np.nan))
-    tally = Tally(grouped.keys, values, reach * scatter, norms, sizes, {}, {}, census, grouped.unlabelled)
+    tally = Tally(grouped.keys, values, reach * scatter, norms, sizes, origins, {}, {}, census, grouped.unlabelled)
     fits: dict[int, Fit] = {}
     with progress("Fitting", len(done) - done.sum()) as advance:
         for index in np.flatnonzero(~done).tolist():
             try:
-                fits[index] = alone(problem, grouped.dataset(index), values[:, index])
+                fits[index] = alone(problem, grouped.dataset(index), tally, index)
                 tally.enter(index, fits[index])
             except (InputError, FitError) as error:
                 tally.fail(index, error)
@@ -54,7 +77,7 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[Tally, FitOf]:
 def _separate_fit(problem: Problem, grouped: Grouped, tally: Tally, fits: dict[int, Fit], index: int) -> Fit:
     if index in fits:
         return fits[index]
-    fit = alone(problem, grouped.dataset(index), tally.values[:, index])
+    fit = alone(problem, grouped.dataset(index), tally, index)
     values = np.array(list(fit.solution.values.values()))
     slack = 1e-3 * np.nan_to_num(tally.errors[:, index]) + 1e-7 * np.abs(values).max()
     if grouped.borrowed and not (np.abs(values - tally.values[:, index]) <= slack).all():
@@ -68,9 +91,10 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
 
     free, (block, sizes, census) = problem.free, grouped.cleaned()
     own = len(free.params) - len(shared)
-    tally = Tally.blank(grouped.keys, len(free.params))._replace(
-        counts=sizes, census=census, unlabelled=grouped.unlabelled
-    )
+    named = problem.model.named
+    origins, moved = _origins(problem, block, sizes, problem.movable and not (named and named.amplitude in shared))
+    tally = Tally.blank(grouped.keys, problem)
+    tally = tally._replace(counts=sizes, origins=origins, census=census, unlabelled=grouped.unlabelled)
     usable = sizes >= max(own, 1)
     usable[np.arange(len(sizes)).repeat(sizes)[faulty_rows(free.expr, block, free.design is None)]] = False
     for index in np.flatnonzero(~usable).tolist():
@@ -83,35 +107,19 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
             tally.fail(index, error)
     if not usable.any():
         raise InputError(f"No group can be fitted. In the first: {tally.failures[0]}")
-    joint = solve_shared(problem, shared, block.take(usable.repeat(sizes)), sizes[usable])
-    scale = 1.0 if problem.absolute else joint.scatter
+    kept = usable.repeat(sizes)
+    joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
+    scale = 1.0 if problem.absolute else joint.scatter[0]
     tally.values[:, usable], tally.norms[usable] = joint.values, joint.norms
-    tally.errors[:, usable] = lengths(joint.roots.swapaxes(1, 2)) * scale
-    ends = np.cumsum(sizes * usable)
-    fit_of = partial(_joint_fit, problem, grouped, joint, np.cumsum(usable) - 1, ends - sizes, ends)
+    tally.errors[:, usable] = lengths(joint.param_roots.swapaxes(1, 2)) * scale
+    fit_of = partial(_joint_fit, problem, grouped, tally, joint, np.cumsum(usable) - 1)
     for index in np.flatnonzero(usable)[(joint.undetermined | joint.at_bound).any(axis=0)].tolist():
         tally.enter(index, fit_of(index))
     return tally, fit_of
 
 
-def _joint_fit(
-    problem: Problem, grouped: Grouped, joint: "Joint", places: Array, firsts: Array, ends: Array, index: int
-) -> Fit:
-    i, names = places[index], np.array(problem.free.params)
-    data = Dataset.of(joint.block.take(slice(firsts[index], ends[index])), problem.data.layout)
+def _joint_fit(problem: Problem, grouped: Grouped, tally: Tally, joint: "Joint", places: Array, index: int) -> Fit:
+    data = Dataset.of(joint.rows(places[index]), problem.data.layout)
     data.source.table, data.source.census = problem.data.source.table, grouped.dataset(index).census
-    theta, root, held = joint.values[:, i], joint.roots[:, :, i], joint.at_bound[:, i]
-    root = root[:, root.any(axis=0)]
-    solution = Solution(
-        problem.free.curve,
-        theta,
-        root,
-        dict(zip(names[~held].tolist(), theta[~held].tolist(), strict=True)),
-        root[~held],
-        float(joint.norms[i]),
-        data,
-        undetermined=tuple(names[joint.undetermined[:, i]].tolist()),
-        at_bound=dict(zip(names[held].tolist(), theta[held].tolist(), strict=True)),
-        scatter=(joint.scatter, joint.dof),
-    )
-    return Fit.of(replace(problem, data=data), solution)
+    problem = _own(problem, data, tally, index)
+    return Fit.of(problem, joint.solution(problem, places[index]))

@@ -27,7 +27,8 @@ _MOST_ROWS = 1 << 16
 _MOST_INFLATION = 1e13  # QR loses the root of this, so nine digits remain
 _POLISHES = 12
 _LAST_STEP = 1e-3  # of a standard error: the errors are taken one step before the end
-_TOLERANCE = 1e-6  # of a standard error: what may remain after the last step
+_TOLERANCE = 1e-5  # of a standard error: what may remain after the last step
+_FAST = 0.05  # steps are not trusted to shrink faster than this
 _PILOTS = 16
 
 
@@ -104,8 +105,10 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> Answers:
         scatter = r[-1, -1] / np.sqrt(np.maximum(counts[live] - len(here), 1))
         gain = np.sqrt((r[:-1, -1] ** 2).sum(axis=0))
         rate = np.where(last > 0, gain / last, 0.1)
-        close = (gain <= noise) | ((gain <= _LAST_STEP * scatter) & (gain * rate <= _TOLERANCE * scatter))
-        sound &= (reach * (scatter + noise) <= WILD * np.abs(here))[model.stepped].all(axis=0) | ~close
+        close = (gain <= noise) | (
+            (gain <= _LAST_STEP * scatter) & (gain * np.maximum(rate, _FAST) <= _TOLERANCE * scatter)
+        )
+        sound &= (reach * (scatter + 1e6 * noise) <= WILD * np.abs(here))[model.stepped].all(axis=0) | ~close
         answers.values[:, live] = moved(here, step, model.cofactors, None)
         answers.reach[:, live], answers.norms[live], answers.done[live] = reach, r[-1, -1], sound & close
         going = sound & ~close & (rate < 1)

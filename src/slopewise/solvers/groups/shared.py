@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from slopewise.data.dataset import Dataset
 from slopewise.data.groups import Part, side_by_side
 from slopewise.data.threads import in_parallel
 from slopewise.errors import FitError, InputError
+from slopewise.models.model import Model
 from slopewise.problem import Problem
 from slopewise.solvers import factor as f
 from slopewise.solvers.groups import solve_each
+from slopewise.solvers.groups.joint import Joint, shifted_basis
 from slopewise.solvers.groups.triangles import arrow, row_lengths, triangles, unabsorbed
 from slopewise.solvers.nonlinear import canonical
 from slopewise.solvers.nonlinear.marquardt import minimise
@@ -27,7 +29,7 @@ from slopewise.solvers.nonlinear.search import JUDGED_ROWS
 from slopewise.solvers.nonlinear.separable import System, moved, separable_of
 from slopewise.solvers.solve import solve
 from slopewise.solvers.stacked import Box, box_of, grams
-from slopewise.table import Array, listed
+from slopewise.table import Array, Columns, listed
 
 _CANDIDATES = 4
 _MOST_STEPS = 200
@@ -35,24 +37,22 @@ _MOST_ROUNDS = 30
 _LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small is safe to take unchecked
 
 
-class Joint(NamedTuple):
-    """Parameters are in the order of the free model's, and the last axis is the group."""
-
-    values: Array
-    roots: Array
-    """For each group, a root of the covariance of its own and the shared parameters, for unit scatter."""
-    norms: Array
-    undetermined: Array
-    at_bound: Array
-    scatter: float
-    dof: int
-    block: Block
-    """The rows, with the weights that the fit ended on."""
-
-
 @np.errstate(all="ignore")
-def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: Array) -> Joint:
-    """`block` holds the groups end to end, each with at least as many rows as it has parameters of its own."""
+def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: Array, x: Columns) -> Joint:
+    """`block` holds the groups end to end, each with at least as many rows as it has parameters of its own.
+
+    `x` is what the model reads in place of the block's own inputs.
+    """
+    basis = shifted_basis(problem, shared, block)
+    if basis is None:
+        return _solve(problem, shared, block, sizes, x)
+    rows = dict(zip(basis.design.names, basis.design.rows, strict=True))
+    working = replace(problem, model=Model("", basis.expr, basis.names), start={}, fixed={})
+    return _solve(working, [basis.names[rows[name]] for name in shared], block, sizes, x).from_basis(basis)
+
+
+def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns) -> Joint:
+    block = real._replace(x=x)
     outer = _Outer(problem, tuple(shared), block, sizes)
     for candidate in _candidates(problem, block, sizes):
         outer.set_out_from(candidate)
@@ -62,8 +62,8 @@ def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: A
         outer.descend()
         before = outer.cost
         outer.set_out_from(outer.theta)  # with the shared values right, a group may find a better minimum
-        if outer.cost >= before * (1 - 1e-7) and not outer.reweigh():
-            return outer.conclude()
+        if outer.cost >= before * (1 - 1e-7) and not outer.reweigh(real):
+            return outer.conclude(real)
     raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
 
 
@@ -170,13 +170,13 @@ class _Outer:
                 "Share fewer parameters, or give start values or bounds."
             )
 
-    def reweigh(self) -> bool:
+    def reweigh(self, real: Block) -> bool:
         """Take new weights from the fitted values, if they follow them. Returns whether they changed."""
         weighting, block = self.problem.weighting, self.block
         if weighting is None or not weighting.follows_fit:
             return False
         fitted = self.inner.curve.tape(block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
-        w = weighting.factors(block, fitted)
+        w = weighting.factors(real, fitted)
         if np.allclose(w, block.w, rtol=1e-7, atol=0):  # type: ignore[arg-type]
             return False
         self._use(block._replace(w=w))
@@ -184,7 +184,7 @@ class _Outer:
         self._keep(*self._solve(self.values))
         return True
 
-    def conclude(self) -> Joint:
+    def conclude(self, real: Block) -> Joint:
         names, problem = self.inner.names, self.problem
         each = [canonical(problem, dict(zip(names, column, strict=True))) for column in self.values.T.tolist()]
         tidied = np.array([list(values.values()) for values in each]).T
@@ -197,10 +197,8 @@ class _Outer:
         norm = float(f.lengths(norms))
         if (np.abs(steps) <= _LAST_STEP * row_lengths(roots) * norm).all():
             values = moved(values, steps, np.zeros(len(names), bool), self.box)
-        order, scatter = (
-            [names.index(name) for name in problem.free.params],
-            norm / math.sqrt(dof) if dof > 0 else math.nan,
-        )
-        return Joint(
-            values[order], roots[order], norms, undetermined[order], at_bound[order], scatter, int(dof), self.block
-        )
+        order = [names.index(name) for name in problem.free.params]
+        values, roots = values[order], roots[order]
+        scatter = (norm / math.sqrt(dof) if dof > 0 else math.nan, int(dof))
+        flags, rows = (undetermined[order], at_bound[order]), real._replace(w=self.block.w)
+        return Joint(values, roots, values, roots, norms, *flags, scatter, rows, np.r_[0, np.cumsum(self.sizes)])

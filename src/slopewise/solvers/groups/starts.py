@@ -22,7 +22,8 @@ _DRAWS = 40  # for each stepped parameter and group
 _DESCENTS = 4  # likewise
 _DRAWN_CELLS = 1 << 20
 _STEPS = 40
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-6  # of the cost, where minima are to be told apart
+_ROUGH = 1e-3  # where Gauss-Newton steps follow
 _WEAK = 0.25  # a fit that leaves this share of the variance may have missed the feature altogether
 _SWING = 1.5  # a curve that travels this much further between the points than at them may be an alias or have a pole
 
@@ -48,8 +49,7 @@ class Starts(NamedTuple):
 
     def minima(self, block: Block, counts: Array) -> Minima:
         """A group that is not `settled` is in doubt."""
-        start = np.repeat(self.first[:, None], len(counts), axis=1)
-        found = self._downhill(block, start)
+        found = self._downhill(block, np.repeat(self.first[:, None], len(counts), axis=1), rough=True)
         if not self.searching:
             return found
         block = _sorted(block)
@@ -57,7 +57,7 @@ class Starts(NamedTuple):
         again = np.flatnonzero(weak | poor | ~found.settled | self.thorough)
         size = max(1, _DRAWN_CELLS // (self._q * _DRAWS * block.y.shape[1]))
         for members in (again[i : i + size] for i in range(0, len(again), size)):
-            better = self._redrawn(pick(block, members), found.take(members), counts[members])
+            better = self._redrawn(pick(block, members), found.theta[:, members], counts[members])
             found.theta[:, members], found.cost[members], found.settled[members] = better
         return found
 
@@ -65,8 +65,9 @@ class Starts(NamedTuple):
     def _q(self) -> int:
         return self.model.stepped.stop - self.model.stepped.start
 
-    def _downhill(self, block: Block, start: Array) -> Minima:
-        found = minimise(self.model, block, start, box_of(self.problem.bounds, self.model.names), _STEPS, _TOLERANCE)
+    def _downhill(self, block: Block, start: Array, rough: bool = False) -> Minima:
+        box = box_of(self.problem.bounds, self.model.names)
+        found = minimise(self.model, block, start, box, _STEPS, _ROUGH if rough else _TOLERANCE, leap=rough)
         return found._replace(settled=found.settled & np.isfinite(found.cost))
 
     def _doubts(self, block: Block, found: Minima) -> tuple[Array, Array]:
@@ -74,7 +75,7 @@ class Starts(NamedTuple):
         r = block.weigh(block.y - self.model.curve.values(block.x, found.theta.T, block.y.shape[1]))
         return ~(found.cost <= _WEAK * _spread(block)[1]), patterned(r, rounding(block))
 
-    def _redrawn(self, block: Block, old: Minima, counts: Array) -> Minima:
+    def _redrawn(self, block: Block, old: Array, counts: Array) -> Minima:
         """The best of each group's old minimum and those from its own draws."""
         model, problem, groups = self.model, self.problem, np.arange(len(counts))
         draws, descents = self._q * _DRAWS, self._q * _DESCENTS
@@ -84,10 +85,9 @@ class Starts(NamedTuple):
         ranks = np.arange(descents)
         ranks += ((draws // 2 - descents) * (ranks / descents) ** 4).astype(np.intp)
         chosen = costs.reshape(-1, draws).argsort(axis=1)[:, ranks] + draws * groups[:, None]
-        new = self._downhill(pick(block, groups.repeat(descents)), drawn[:, chosen.T.ravel("F")])
-        every = old.join(new).take(
-            np.column_stack([groups, len(groups) + np.arange(chosen.size).reshape(chosen.shape)])
-        )
+        starts = np.dstack([old, drawn[:, chosen]]).reshape(len(old), -1)
+        every = self._downhill(pick(block, groups.repeat(descents + 1)), starts)
+        every = every.take(np.arange(starts.shape[1]).reshape(len(groups), -1))
         cost = every.cost + 1e6 * rounding(block)[:, None]
         least = cost.min(axis=1, keepdims=True)
         same = cost <= least * (1 + SAME / 10)

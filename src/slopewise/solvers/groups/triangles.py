@@ -6,6 +6,7 @@ from slopewise.data.block import Block
 from slopewise.models.curve import Curve, settle
 from slopewise.solvers import factor as f
 from slopewise.solvers.objective import curve_rows
+from slopewise.solvers.stacked import pick, runs
 from slopewise.table import Array
 
 _LOST = 1e-10  # of a column's length: what is left below this is rounding
@@ -16,21 +17,25 @@ def triangles(curve: Curve, block: Block, theta: Array, frozen: Array | None = N
 
     A parameter that is `frozen`, or that those before it make redundant, gets a row of zeros.
     """
-    z = curve_rows(curve, block, list(theta[:, :, None]), block.y.shape)
-    if not curve.operations <= {"add", "mul", "neg", "param", "data", "number"}:
-        settle(z[:-1])
-    r = np.zeros((len(z), *z.shape[:2]))
-    for i, row in enumerate(z):
-        products = np.einsum("bn,kbn->kb", row, z[i:])
-        kept = products[0] > _LOST**2 * (r[:i, i] ** 2).sum(axis=0)
-        if i == len(theta):
-            r[i, i] = np.sqrt(products[0])
-            break
-        squares = np.where(kept if frozen is None else kept & ~frozen[i], products[0], np.inf)
-        r[i, i:] = products / np.sqrt(squares)
-        for later, share in zip(z[i + 1 :], products[1:] / squares, strict=True):
-            later -= share[:, None] * row
+    p, count = theta.shape
+    r, free = np.zeros((p + 1, p + 1, count)), np.ones(theta.shape, bool) if frozen is None else ~frozen
+    for run in runs(count, (p + 1) * block.y.shape[1]):
+        rows = pick(block, run)
+        z = curve_rows(curve, rows, list(theta[:, run, None]), rows.y.shape)
+        if not np.isfinite(z[:-1]).all():
+            settle(z[:-1])
+        _orthogonalise(z, free[:, run], r[..., run])
     return r
+
+
+def _orthogonalise(z: Array, free: Array, r: Array) -> None:
+    for i, row in enumerate(z[:-1]):
+        products = np.einsum("bn,kbn->kb", row, z[i:])
+        kept = free[i] & (products[0] > _LOST**2 * (r[:i, i] ** 2).sum(axis=0))
+        squares = np.where(kept, products[0], np.inf)
+        r[i, i:] = products / np.sqrt(squares)
+        z[i + 1 :] -= np.einsum("kb,bn->kbn", products[1:] / squares, row)
+    r[-1, -1] = np.sqrt(np.einsum("bn,bn->b", z[-1], z[-1]))
 
 
 def inverted(r: Array) -> Array:

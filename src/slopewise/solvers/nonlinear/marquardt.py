@@ -34,8 +34,13 @@ def rounding(block: Block) -> Array:
 
 
 @np.errstate(all="ignore")
-def minimise(model: Separable, block: Block, start: Array, box: Box | None, steps: int, tolerance: float) -> Minima:
-    """Go downhill from each column of `start`, until a step would gain under `tolerance` of the cost."""
+def minimise(
+    model: Separable, block: Block, start: Array, box: Box | None, steps: int, tolerance: float, leap: bool = False
+) -> Minima:
+    """Go downhill from each column of `start`, until a step would gain under `tolerance` of the cost.
+
+    With `leap` that last step is taken too, unchecked and leaving the linear parameters as they were.
+    """
     theta, count, part = start.copy(), start.shape[1], model.stepped
     here = model.system(block, theta, box)
     result = Minima(theta.copy(), np.empty(count), np.zeros(count, bool))
@@ -49,6 +54,8 @@ def minimise(model: Separable, block: Block, start: Array, box: Box | None, step
         going = (gain > tolerance * cost + floor) | (better & (damping > _UNDAMPED) & (gain > 1e-3 * tolerance * cost))
         if turn == steps or not going.all():
             result.theta[:, live], result.cost[live], result.settled[live] = theta, cost, ~going
+            if leap:
+                result.theta[part, live] = moved(theta[part], step, by_ratio, limits)
             if turn == steps or not going.any():
                 break
             kept = np.flatnonzero(going)

@@ -13,7 +13,7 @@ from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.solvers.objective import curve_rows
-from slopewise.solvers.stacked import BATCH_CELLS, Box, eliminate, grams, pick
+from slopewise.solvers.stacked import Box, eliminate, grams, pick, runs
 from slopewise.table import Array
 
 
@@ -48,28 +48,23 @@ class Separable:
 
     def costs(self, block: Block, theta: Array, box: Box | None) -> Array:
         """The residual sum of squares of each member, infinite where the curve has no value."""
-        runs = self._runs(block, theta, self.linear.stop + 1)
-        each = (self.residuals(pick(block, run), theta[:, run], box) for run in runs)
+        batches = runs(theta.shape[1], (self.linear.stop + 1) * block.y.shape[-1])
+        each = (self.residuals(pick(block, run), theta[:, run], box) for run in batches)
         return np.fmin(np.concatenate([np.vecdot(r, r) for r in each]), np.inf)
 
     def system(self, block: Block, theta: Array, box: Box | None) -> System:
         """Sets the linear parameters in `theta`, as `residuals` does."""
-        runs = self._runs(block, theta, self.stepped.stop + 1)
-        if len(runs) == 1:
+        batches = runs(theta.shape[1], (self.stepped.stop + 1) * block.y.shape[-1])
+        if len(batches) == 1:
             gram, size = grams(self._rows(block, theta, box))
         else:
-            parts = [grams(self._rows(pick(block, run), theta[:, run], box)) for run in runs]
+            parts = [grams(self._rows(pick(block, run), theta[:, run], box)) for run in batches]
             gram, size = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         k = self.linear.stop
         frozen = box and (theta[:k] <= box[0][:k, None]) | (theta[:k] >= box[1][:k, None])
         cost = gram[-1, -1].copy()  # as summed: elimination through nearly equal terms could take it anywhere
         eliminate(gram, k, frozen)[-1, -1] = cost
         return System(gram[k:, k:], size[k:-1])
-
-    @staticmethod
-    def _runs(block: Block, theta: Array, height: int) -> list[slice]:
-        count = max(1, BATCH_CELLS // (height * block.y.shape[-1]))
-        return [slice(i, i + count) for i in range(0, theta.shape[1], count)]
 
     def _rows(self, block: Block, theta: Array, box: Box | None) -> Array:
         if block.sigma_x is not None:

@@ -17,11 +17,11 @@ from slopewise.report.document import Chart
 from slopewise.results import fit_chart
 from slopewise.results.fit import Fit
 from slopewise.results.result import SERIOUS, Note
-from slopewise.results.saved_expression import node_from, shape_from
-from slopewise.results.saved_layout import layout_from
-from slopewise.results.saved_rows import SavedRows, rows_from
-from slopewise.results.saved_state import SEALED, checksum
-from slopewise.results.saved_values import count, named_numbers, number, numbers, require, texts, typed
+from slopewise.results.saved.expression import node_from, shape_from
+from slopewise.results.saved.layout import layout_from
+from slopewise.results.saved.rows import SavedRows, rows_from
+from slopewise.results.saved.state import SEALED, checksum
+from slopewise.results.saved.values import count, named_numbers, number, numbers, require, texts, typed
 from slopewise.results.verdict import Verdict
 
 

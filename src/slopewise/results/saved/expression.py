@@ -13,7 +13,7 @@ from slopewise.models.design import Basis, Design
 from slopewise.models.expression import Node
 from slopewise.models.model import MAX_COEFFICIENTS
 from slopewise.models.parser import MAX_DEPTH
-from slopewise.results.saved_values import count, number, numbers, require, texts, typed
+from slopewise.results.saved.values import count, number, numbers, require, texts, typed
 
 _ARITY = {"neg": 1, "mul": 2, "div": 2, "pow": 2, **dict.fromkeys(FUNCTIONS, 1)}
 _DEEPEST = 3 * MAX_DEPTH  # splitting a formula into its linear terms can deepen it

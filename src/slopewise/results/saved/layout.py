@@ -7,7 +7,7 @@ from typing import Any, get_args
 from slopewise.data.layout import Layout
 from slopewise.data.values import Coding
 from slopewise.results.result import strict
-from slopewise.results.saved_values import require, texts, typed, undamaged
+from slopewise.results.saved.values import require, texts, typed, undamaged
 from slopewise.table import Column, Kind
 
 

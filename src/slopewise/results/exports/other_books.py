@@ -10,7 +10,7 @@ from slopewise.models import expression as e
 from slopewise.models.expression import Node
 from slopewise.report.book import Book, Field, Sheet, book_of, with_table
 from slopewise.results import equation
-from slopewise.results.export_book import LIVE, faithful, input_fields, rows_sheet, sample_remark
+from slopewise.results.exports.fit_book import LIVE, faithful, input_fields, rows_sheet, sample_remark
 
 if TYPE_CHECKING:
     from slopewise.results.classifier import Classifier

@@ -11,8 +11,8 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.results.result import strict
-from slopewise.results.saved_expression import shape_state, tree
-from slopewise.results.saved_layout import layout_state
+from slopewise.results.saved.expression import shape_state, tree
+from slopewise.results.saved.layout import layout_state
 
 if TYPE_CHECKING:
     from slopewise.results.fit import Fit

@@ -14,8 +14,8 @@ from slopewise.data.dataset import Dataset, Source
 from slopewise.data.layout import Layout
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
-from slopewise.results.saved_state import checksum
-from slopewise.results.saved_values import count, numbers, require, texts, typed
+from slopewise.results.saved.state import checksum
+from slopewise.results.saved.values import count, numbers, require, texts, typed
 from slopewise.table import Array
 
 
