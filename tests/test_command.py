@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -89,3 +91,16 @@ def test_the_input_is_never_overwritten(command, tmp_path):
     path = shutil.copy(sw.example(), tmp_path / "data.txt")
     assert command("fit", path, "-o", path)[0] == 2
     assert path.read_bytes() == sw.example().read_bytes()
+
+
+def test_a_file_given_on_standard_input_is_never_overwritten(tmp_path):
+    path = shutil.copy(sw.example(), tmp_path / "data.txt")
+    with path.open() as stream:
+        done = subprocess.run(
+            [sys.executable, "-m", "slopewise", "fit", "-", "-o", path], stdin=stream, capture_output=True
+        )
+    assert (done.returncode, path.read_bytes()) == (2, sw.example().read_bytes())
+
+
+def test_the_suggested_command_keeps_the_model(command, plate):
+    assert "plate.csv decay -x t -y A1" in command("fit", plate, "decay")[2]

@@ -59,6 +59,18 @@ class Weighting:
             )
         return np.where(good, w, w[good].max() if good.any() else 1.0)
 
+    def of_fitted(self, block: Block, fitted: Array, floor: float, strict: bool = True) -> Array:
+        """`factors` at fitted values, which count as at least `floor` in size, and as positive where they must."""
+        fitted = np.where(np.abs(fitted) < floor, floor, fitted)
+        if fitted.min() < 0:
+            fitted = np.where(self.stated([*block.x, fitted, *block.extra], block.n) > 0, fitted, np.abs(fitted))
+        return self.factors(block, fitted, strict)
+
+
+def least_size(measured: Array) -> float:
+    """Far below the smallest reading that is not zero."""
+    return 1e-4 * float(np.abs(measured[measured != 0]).min() if measured.any() else 1.0)
+
 
 @dataclass
 class Finish:
@@ -114,8 +126,8 @@ class Problem:
     @property
     def movable(self) -> bool:
         """Whether the model is an exponential that may be written about any origin: its amplitude is left open."""
-        amplitude = self.model.named and self.model.named.amplitude
-        return bool(amplitude) and not any(amplitude in option for option in (self.start, self.fixed, self.bounds))
+        shifting = self.model.named.shifting if self.model.named else ()
+        return bool(shifting) and not any(name in (*self.start, *self.fixed, *self.bounds) for name in shifting)
 
     @property
     def follows_fit(self) -> bool:

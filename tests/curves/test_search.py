@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -89,3 +91,43 @@ def test_a_peak_that_flees_to_infinity_is_an_error(rng):
     y = (5 * np.exp(-x / 3) + 1 + np.random.default_rng(0).normal(0, 0.1, 1000)).round(5)
     with pytest.raises(sw.FitError, match="drifting"):
         sw.fit(model="gauss", x=x.round(5), y=y)
+
+
+@pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
+@pytest.mark.parametrize("model", ["sigmoid", "dose_response", "decay", "gauss"])
+def test_a_curve_through_noise_is_never_worse_than_the_mean(model):
+    for seed in range(10):
+        y = 0.09 + np.random.default_rng(seed).normal(0, 0.005, 40)
+        y[-(seed % 2)] -= 0.02
+        with suppress(sw.FitError):
+            assert sw.fit(model=model, x=range(1, 41), y=y).r_squared >= 0
+
+
+def test_a_fast_wave_among_many_rows(rng):
+    x = np.arange(300_000.0)
+    fit = sw.fit(model="sine", x=x, y=np.sin(x / 3) + rng.normal(0, 0.3, len(x)))
+    assert (fit.params["a"], fit.params["omega"]) == approx((1, 1 / 3), rel=0.01)
+
+
+@pytest.mark.parametrize("n", [20, 20_000])
+def test_a_function_that_reads_its_rows_as_a_whole(rng, n):
+    x, background = rng.uniform(0, 10, n), rng.random(n)
+
+    def running(x, a, k):
+        return a * np.cumsum(np.exp(-k * x)) + background + x[0]
+
+    fit = sw.fit(model=running, x=x, y=running(x, 3, 0.2) + rng.normal(0, 0.001, n), start={"k": 1} if n > 20 else None)
+    assert fit.params == approx({"a": 3, "k": 0.2}, rel=0.001)
+    assert "0.2" in str(fit)
+
+
+def test_an_amplitude_beyond_the_floats_is_an_error_with_its_remedy():
+    x = np.arange(2010, 2021.0)
+    with pytest.raises(sw.FitError, match=r"\(x - 2010\)"):
+        sw.fit(model="a*exp(b*x)", x=x, y=50 * np.exp(0.5 * (x - 2010)))
+
+
+def test_a_damped_wave_at_unix_times():
+    u = np.linspace(0, 10, 60)
+    fit = sw.fit(model="damped_sine", x=1.8e9 + 60 * u, y=np.exp(-0.2 * u) * np.sin(3 * u + 1))
+    assert (fit.params["k"], fit.params["omega"]) == approx((0.2 / 60, 3 / 60))

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from scipy.optimize import lsq_linear
 
 import slopewise as sw
 from slopewise.solvers import compiled
@@ -113,3 +114,32 @@ def test_pandas_columns_of_every_kind(line):
     assert list(sw.fit(frame, "linear", x=["count", "batch"]).params) == ["intercept", "count", "batch[2]", "batch[5]"]
     with pytest.raises(sw.InputError, match="spectrum"):
         sw.fit(frame, x="spectrum")
+
+
+def test_new_values_are_matched_by_name(frame):
+    fit = sw.fit(frame, "linear", x=["a", "b"])
+    assert fit.predict(frame[["b", "a"]].iloc[3]) == approx(fit.predict(frame)[3])
+    with pytest.raises(sw.InputError, match="invert"):
+        sw.fit(frame, x="a").predict({"y": [1.0]})
+
+
+@pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
+@pytest.mark.parametrize(("model", "offset"), [("poly2", 1.8e9), ("poly5", 2010)])
+@pytest.mark.parametrize("option", ["fixed", "bounds"])
+def test_holding_the_top_coefficient_is_the_same_at_any_offset(line, model, offset, option, tmp_path):
+    held = {option: {f"c{model[-1]}": 0.1 if option == "fixed" else (0.1, 1)}}
+    near, far = (sw.fit(model=model, x=line["x"] + shift, y=line["y"], **held) for shift in (0, offset))
+    far.save(tmp_path / "far.json")
+    assert (far.rss, far.dof, far.params[f"c{model[-1]}"]) == approx((near.rss, near.dof, 0.1))
+    assert sw.load(tmp_path / "far.json").band(offset + 4) == approx(near.band(4))
+
+
+@pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
+@pytest.mark.parametrize("seed", range(10))
+def test_many_bounds_match_scipy(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(30, 5)) @ rng.normal(size=(5, 5))
+    y = x @ rng.normal(size=5) + rng.normal(size=30)
+    bounds = dict.fromkeys(["intercept", "x1", "x2", "x3", "x4", "x5"], (0, 0.4))
+    theirs = lsq_linear(np.c_[np.ones(30), x], y, (0, 0.4), "bvls").x
+    assert list(sw.fit(model="linear", x=x, y=y, bounds=bounds).params.values()) == approx(theirs)

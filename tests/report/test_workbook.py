@@ -34,6 +34,7 @@ def cases(hostile):
         "functions": sw.fit(x=X, y=Y, model=EVERY_FUNCTION),
         "ill-conditioned": sw.fit(x=X + 2000, y=Y, model="poly9"),
         "far origin": sw.fit(x=X + 2000, y=np.exp(X / 4) + Y, model="exp"),
+        "zero dose": sw.fit(x=[0, 1, 3, 10, 30, 100], y=[0.1, 0.4, 1.4, 3.9, 4.8, 5.1], model="dose_response"),
         "left side": sw.fit({"T": X, "p": Y}, "log(p) = A - B/T"),
         "dates": sw.fit({"day": days, "y": Y}),
         "categories": hostile[0][-1],

@@ -104,3 +104,40 @@ def test_a_new_reading_reuses_an_expression_or_asks(line):
     assert fit.band(4, "prediction") == approx(fit.band(4, "prediction", sigma=0.01 * fit.predict(4)))
     with pytest.raises(sw.InputError, match="sigma="):
         sw.fit(line, sigma=line["x"]).band(4, "prediction")
+
+
+@pytest.mark.parametrize(
+    ("model", "curve"),
+    [
+        ("michaelis_menten", lambda x: 5 * x / (3 + x)),
+        ("gauss", lambda x: 5 * np.exp(-((x - 7) ** 2) / 8)),
+        ("sine", lambda x: np.sin(0.8 * x)),
+    ],
+)
+def test_huber_does_not_bend_a_curve_through_a_wild_point(rng, model, curve):
+    x = np.arange(20.0)
+    y = curve(x) + rng.normal(0, 0.05, 20) + 20 * (x == 12)
+    assert sw.fit(model=model, x=x, y=y, loss="huber").predict(x) == approx(curve(x), abs=0.15)
+
+
+def test_counts_that_fall_to_zero(rng):
+    x = np.linspace(0, 10, 20)
+    counts = [39, 42, 31, 33, 18, 11, 9, 8, 7, 5, 8, 2, 2, 2, 1, 0, 0, 0, 0, 1]
+    fit = sw.fit(model="decay", x=x, y=counts, sigma="sqrt(y)")
+    means = fit.predict(x)
+    assert [np.sum((counts / means - 1) * each) for each in (1, means, x * (means - fit.params["c"]))] == approx(
+        [0] * 3, abs=1e-5
+    )
+    rates = [
+        sw.fit(model="decay", x=x, y=y, sigma="sqrt(y)").params["k"] for y in rng.poisson(50 * np.exp(-x / 2), (30, 20))
+    ]
+    assert np.mean(rates) == approx(0.5, abs=0.03)
+    assert sw.fit(model="origin", x=range(4), y=[0, 4, 5, 10], sigma="sqrt(y)").params["slope"] == approx(19 / 6)
+
+
+def test_an_inverse_stops_at_a_pole_and_sees_beside_a_vertex(line):
+    x = line["x"]
+    with pytest.raises(sw.InputError, match="no solution"):
+        sw.fit(model="michaelis_menten", x=x, y=5 * x / (3 + x)).invert(6)
+    with pytest.raises(sw.InputError, match="several"):
+        sw.fit(model="poly2", x=x, y=(x - 4.3) ** 2).invert(1e-6)

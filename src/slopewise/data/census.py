@@ -14,6 +14,7 @@ from slopewise.table import Array
 SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 1 << 18
 _SKIPPED_KEPT = 10
+_WITH_ENDS = 16  # inputs whose lowest and highest rows are kept
 _EXTREMES = 16  # highest and lowest responses kept, so that a narrow peak is not lost in sampling
 
 
@@ -33,7 +34,7 @@ class Census(NamedTuple):
     keys: Array | None = None
     """Random ranks of the sampled rows: keeping the lowest keeps a fair sample of the union."""
     landmarks: Block | None = None
-    """The rows at the ends of the first input and of the response."""
+    """The rows at the ends of the first inputs and of the response."""
 
     def merge(self, other: Census) -> Census:
         left_out, sample, landmarks = (
@@ -81,7 +82,7 @@ def sample_size(block: Block) -> int:
 
 
 def _landmarks(block: Block, by_height: Array) -> Block:
-    ends = [end for x in block.x[:1] for end in (x.argmin(), x.argmax())]
+    ends = [end for x in block.x[:_WITH_ENDS] for end in (x.argmin(), x.argmax())]
     return block.take(np.array(sorted({*ends, *by_height[:_EXTREMES], *by_height[-_EXTREMES:]})))
 
 

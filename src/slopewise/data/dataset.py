@@ -136,6 +136,8 @@ class Dataset:
     @property
     def outline(self) -> Block:
         """The sample with the extreme rows added: for drawing and searching, not for statistics."""
+        if self.source.raw is not None and not self.census.landmarks and not self.changed():
+            self.survey()
         landmarks = self.source.whole is None and self.census.landmarks
         if not landmarks:
             return self.sample

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -72,13 +73,16 @@ class Layout(NamedTuple):
     def inputs(self, new: Any) -> tuple[Columns, int, bool]:
         """New values of x, in any form that `predict` takes: their columns, their count, and whether it was one."""
         k = len(self.x)
+        if hasattr(new, "iloc") and new.ndim == 1 and new.index.dtype.kind == "O" and (k > 1 or self.x[0].name in new):
+            new = new.to_dict()  # one row of a pandas frame
         is_table = isinstance(new, Mapping | Table) or hasattr(new, "columns") or hasattr(new, "__fspath__")
-        if is_table or (isinstance(new, str) and not any(c.name in self.codings for c in self.x[: 1 if k == 1 else 0])):
+        if is_table or (isinstance(new, str) and (k != 1 or os.path.isfile(new))):
             one = isinstance(new, Mapping) and all(np.ndim(value) == 0 for value in new.values())
             table = as_table({name: [v] for name, v in new.items()} if one else new, [c.name for c in self.x])
             names = self.counterparts(table)
             piece = table.load(list(dict.fromkeys(names)) or [table.columns[0].name], most_bytes=1 << 62)
-            assert piece is not None
+            if piece is None:
+                raise InputError("New values cannot lie on a cluster. Compute them first, or use map_partitions.")
             given, rows = [piece.values[name] for name in names], piece.rows
         elif k <= 1:
             one = np.ndim(new) == 0
@@ -103,7 +107,13 @@ class Layout(NamedTuple):
     def _counterpart(self, table: Table, column: Column) -> str:
         if any(other.name == column.name for other in table.columns):
             return column.name
-        other = table.columns[0] if len(self.x) == len(table.columns) == 1 else find(table.columns, column.bare)
+        alone = len(self.x) == len(table.columns) == 1
+        other = table.columns[0] if alone else find(table.columns, column.bare)
+        if alone and other.bare == self.y.bare != column.bare:
+            raise InputError(
+                f"{other.name!r} is what the fit predicts, from {column.name!r}. Give that column; or, to read "
+                f"{column.bare} off the curve, use invert."
+            )
         if other.unit and column.unit and other.unit != column.unit:
             raise InputError(f"The fit read {column.name!r}, and these values are {other.name!r}. Convert them.")
         return other.name

@@ -174,7 +174,8 @@ def _taken_in(column: Any, name: str) -> tuple[Any, Kind]:
         if not pandas:
             raise
         return column, "text"
-    return values, kind_of(values)
+    empty = pandas and isinstance(values, np.ndarray) and np.isnan(values[:1]).any() and np.isnan(values).all()
+    return values, "text" if empty else kind_of(values)
 
 
 def check_reading(reading: Mapping[str, Any]) -> None:

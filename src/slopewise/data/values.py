@@ -164,6 +164,11 @@ def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int
             values, kind = pl.Series([v and dt.datetime.fromisoformat(v) for v in values]), "date"
         except ValueError as error:
             raise InputError(f"{name!r} holds dates: {error}. Write them as 2024-03-31.") from None
+    if coding is not None and coding.kind == "duration" and kind == "text":
+        from slopewise.files.times import to_duration
+
+        durations = [to_duration(str(text).strip()) for text in values]
+        values, kind = (values, kind) if None in durations else (pl.Series(durations), "duration")
     if kind in _MICROSECONDS:
         if coding is None or coding.kind != kind:
             raise InputError(f"{name!r} was not a {kind} in the fitted data. Give it as a number.")

@@ -14,8 +14,8 @@ class Named(NamedTuple):
     canonical: Callable[[Values], Values] | None = None
     competes: bool = False
     """Whether `compare` tries it unasked. A searched peak or frequency beats a line on pure noise, so those do not."""
-    amplitude: str | None = None
-    """The parameter that absorbs a shift of x, which lets the model be written about a round origin."""
+    shifting: tuple[str, ...] = ()
+    """The parameters that absorb a shift of x, which lets the model be written about a round origin."""
 
 
 def _positive_width(v: Values) -> Values:
@@ -47,13 +47,15 @@ CATALOGUE = {
     "origin": Named("slope*x", "Line through the origin", competes=True),
     **{f"poly{degree}": _polynomial(degree) for degree in range(2, MAX_DEGREE + 1)},
     "log": Named("a + b*log(x)", "Logarithmic curve", competes=True),
-    "exp": Named("a*exp(b*x)", "Exponential", competes=True, amplitude="a"),
+    "exp": Named("a*exp(b*x)", "Exponential", competes=True, shifting=("a",)),
     "power": Named("a*x^b", "Power law", competes=True),
-    "decay": Named("a*exp(-k*x) + c", "Exponential decay", competes=True, amplitude="a"),
+    "decay": Named("a*exp(-k*x) + c", "Exponential decay", competes=True, shifting=("a",)),
     "gauss": Named("a*exp(-(x - center)^2/(2*width^2)) + c", "Gaussian peak", _positive_width),
     "lorentz": Named("a/(1 + ((x - center)/width)^2) + c", "Lorentzian peak", _positive_width),
     "sine": Named("a*sin(omega*x + phase) + c", "Sine wave", _positive_wave),
-    "damped_sine": Named("a*exp(-k*x)*sin(omega*x + phase) + c", "Damped sine wave", _positive_wave),
+    "damped_sine": Named(
+        "a*exp(-k*x)*sin(omega*x + phase) + c", "Damped sine wave", _positive_wave, shifting=("a", "phase")
+    ),
     "sigmoid": Named("a/(1 + exp(-k*(x - center))) + c", "Sigmoid", _positive_height, competes=True),
     "dose_response": Named(
         "bottom + (top - bottom)/(1 + (ec50/x)^hill)", "Four-parameter dose response", _top_above_bottom, competes=True

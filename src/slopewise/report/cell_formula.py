@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from xlsxwriter.utility import xl_col_to_name
 
 from slopewise.models.expression import PI, Node
-from slopewise.models.printing import ATOM, PRODUCT, Notation
+from slopewise.models.printing import ATOM, PRODUCT, SUM, Notation
 
 ROW = "#"
 """Stands for the row's number, so that a column's formula is written out once."""
@@ -21,6 +21,11 @@ class CellNotation(Notation):
         """`cells` locates each parameter, and `labels` the column that lists a field's categories from row 2."""
         super().__init__(())
         self.cells, self.labels = cells, labels
+
+    def write(self, node: Node, binding: int = SUM) -> str:
+        if node.op == "at_zero":  # a value for when the first column is 0, and the formula for the rest
+            return f"IF({self.column(0)}=0,{','.join(map(self.write, node.args))})"
+        return super().write(node, binding)
 
     def number(self, value: float) -> str:
         return "PI()" if value == PI.value else super().number(value).upper()

@@ -7,10 +7,12 @@ from pathlib import Path
 from slopewise.errors import InputError
 from slopewise.table import listed
 
+_STDIN = Path("/dev/stdin")  # a file that the shell redirected is an input too
+
 
 def check_target(path: str | os.PathLike[str], formats: Collection[str], inputs: Iterable[Path]) -> Path:
     target = Path(path).expanduser()
-    if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
+    if target.is_file() and any(source.exists() and target.samefile(source) for source in (*inputs, _STDIN)):
         raise InputError(f"{str(path)!r} is the input, and would be overwritten. Choose another name.")
     if target.suffix.lower() not in formats:
         raise InputError(

@@ -158,7 +158,7 @@ class _Writer:
 
     def _evaluate(self, formula: e.Node, columns: Sequence[Any]) -> Any:
         """The value that is stored with a formula, for viewers that do not calculate."""
-        parts = formula.args if formula.op == "max" else [formula]
+        parts = {"max": formula.args, "at_zero": formula.args[1:]}.get(formula.op, (formula,))
         return reduce(np.maximum, Tape(list(self.values), parts)(columns, list(self.values.values())))
 
     def _categories(self, levels: Sequence[Any]) -> str:

@@ -16,6 +16,7 @@ from slopewise.models.parser import parse
 from slopewise.report.numbers import general
 from slopewise.results.inference import Reading, quantile
 from slopewise.results.result import Estimate, Note
+from slopewise.solvers.domain import row_by_row
 from slopewise.solvers.factor import lengths, moved_by
 from slopewise.table import Array, Columns, listed
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _INSIDE = 1025  # grid points across the data
 _OUTSIDE = np.r_[np.geomspace(1e-3, 1e9, 400), np.geomspace(1e10, 1e30, 21)]  # distances beyond it, in spans
+_MOST_ROOTS = 12
 _SECTIONS = 64  # each round of root finding cuts the bracket into this many
 _SAMPLED_MARGIN = 0.01  # of the span: a sample's ends fall short of the data's
 
@@ -88,27 +90,26 @@ def invert(fit: Fit, y: float, level: float, reading: Reading) -> Estimate:
     if not isinstance(y, numbers.Real) or not math.isfinite(y):
         raise InputError(f"invert takes one finite reading, not {y!r}. Call it once for each.")
     known, name, q = fit.data.outline.x[0], fit.layout.x[0].bare, quantile(level, fit.error_dof)
-    grid = _grid(known)
+    curve = curve_of(fit.solution.shape.expr, fit.solution.shape.names)
+    if "call" in curve.operations and not row_by_row(curve, fit.data.sample, fit.solution.theta[None]):
+        raise InputError("invert needs a function whose value at one x depends on no other. Use a formula.")
+    grid = _with_turns(fit, _grid(known), known.min(), known.max())
     x, notes = _solution(fit, y, grid, float(known.min()), float(known.max()))
 
     def outside_band(at: Array) -> Array:
         values, errors = fit.errors_at([at], len(at), reading)
         return np.abs(values - y) - q * errors
 
-    shape, at = fit.solution.shape, [np.array([x])]
-    slope = stack(curve_of(shape.expr, shape.names).along_x(at, spread(fit.solution.theta)), (1,))[1, 0]
+    at = [np.array([x])]
+    slope = stack(curve.along_x(at, spread(fit.solution.theta)), (1,))[1, 0]
     error = float(fit.errors_at(at, 1, reading)[1][0] / np.abs(slope))
     if not error > 0:
         return Estimate(x, error, x + error, x + error, notes)
     low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
     if math.isinf(low) or math.isinf(high):
-        side = (
-            "either side"
-            if math.isinf(low) and math.isinf(high)
-            else "the low side"
-            if math.isinf(low)
-            else "the high side"
-        )
+        if fit.problem.free.design and (outside_band(grid[[0, -1]]) <= 0).all():  # not even the slope's sign is known
+            low, high = -math.inf, math.inf
+        side = "either side" if low == -high else "the low side" if math.isinf(low) else "the high side"
         message = (
             f"The interval for {name} at {general(y, 6)} is unbounded on {side}, because the curve is too flat there "
             "for its scatter; measure where the curve is steeper, or add points."
@@ -119,11 +120,25 @@ def invert(fit: Fit, y: float, level: float, reading: Reading) -> Estimate:
 
 def _grid(known: Array) -> Array:
     low, high = known.min(), known.max()
-    span = high - low or abs(high)
+    span = high - low or abs(high) or 1.0
     nearest = np.abs(known[known != 0]).min(initial=span)
     towards_zero = np.geomspace(1e-12 * nearest, max(abs(low), abs(high), nearest), 300)
     parts = np.linspace(low, high, _INSIDE), known[:_INSIDE], low - span * _OUTSIDE, high + span * _OUTSIDE
     return np.unique(np.concatenate([*parts, towards_zero, -towards_zero, [0.0]]))
+
+
+def _with_turns(fit: Fit, grid: Array, low: float, high: float) -> Array:
+    """With the tops and bottoms of the curve within the data, beside which two crossings can share one step."""
+    steps = np.sign(np.diff(fit.values_at([grid], len(grid))))
+    turns = []
+    for i in np.flatnonzero((steps[:-1] * steps[1:] < 0) & (grid[1:-1] >= low) & (grid[1:-1] <= high))[:_MOST_ROOTS]:
+        near = grid[i : i + 3]
+        for _ in range(5):
+            points = np.linspace(near[0], near[-1], _SECTIONS)
+            best = int(np.argmax(steps[i] * fit.values_at([points], _SECTIONS)))
+            near = points[max(best - 1, 0) : best + 2]
+        turns.append(near[1])
+    return np.union1d(grid, turns)
 
 
 def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple[float, tuple[Note, ...]]:
@@ -137,11 +152,15 @@ def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple
     distance = np.maximum(np.maximum(low - grid[1:], grid[:-1] - high), 0)
     touches = np.flatnonzero(np.abs(misses[1:-1]) == 0) + 1
     roots = [float(grid[i]) for i in touches if misses[i - 1] != 0 and np.any(misses[i:] != 0)]
+    poles = []
     brackets = np.flatnonzero(sign[:-1] * sign[1:] < 0)
-    for i in brackets[np.argsort(distance[brackets], kind="stable")][:12]:
+    for i in brackets[np.argsort(distance[brackets], kind="stable")][:_MOST_ROOTS]:
         root = _crossing(lambda at, s=sign[i + 1]: s * miss(at), grid[i], grid[i + 1])  # type: ignore[misc]
         if abs(miss(np.array([root]))[0]) <= min(abs(misses[i]), abs(misses[i + 1])) + 1e-9 * abs(y):  # not a pole
             roots.append(root)
+        else:
+            poles.append(root)
+    roots = [root for root in roots if not any(root < pole < low or high < pole < root for pole in poles)]
     name, slack = fit.layout.x[0].bare, 1e-9 * (high - low)
     if not roots:
         within = misses[(grid >= low) & (grid <= high)] + y

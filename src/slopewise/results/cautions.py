@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from slopewise.report.numbers import general
@@ -33,19 +34,21 @@ def of(fit: Fit) -> tuple[Note, ...]:
 
 
 def _undetermined(fit: Fit) -> str:
-    names, table = fit.solution.undetermined, fit.data.source.table
+    names = fit.solution.undetermined
     if fit.model == "linear":
         remedy = "leave out a column that is constant or follows from the others"
     else:
         remedy = f"fix {'it' if len(names) == 1 else 'one of them'}, simplify the model, or measure over a wider range"
-    spare = [c for c in table.columns if c not in fit.layout.columns] if table and not fit.problem.model.named else []
-    typos = [
-        f" Is {name} meant to be the column {close!r}?"
-        for name in names
-        if len(name) > 2 and (close := closest(name, spare))
-    ]
     what = "determine" if len(names) == 1 else "separate"
     return (
         f"The data cannot {what} {listed(names, quote=False)}: other values fit equally well, though the fitted curve "
-        f"holds; {remedy}.{''.join(typos) if fit.model != 'linear' else ''}"
+        f"holds; {remedy}.{typos(fit, names)}"
     )
+
+
+def typos(fit: Fit, names: Sequence[str]) -> str:
+    """A question for each of these parameters of a formula whose name is close to that of an unused column."""
+    table, typed = fit.data.source.table, not fit.problem.model.named and fit.model != "linear"
+    spare = [column for column in table.columns if column not in fit.layout.columns] if table and typed else []
+    near = {name: closest(name, spare) for name in names if len(name) > 2}
+    return "".join(f" Is {name} meant to be the column {close!r}?" for name, close in near.items() if close)

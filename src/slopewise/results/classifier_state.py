@@ -20,8 +20,10 @@ from slopewise.results.fit import FORMAT
 from slopewise.results.result import Note, frozen, strict
 from slopewise.results.saved import values as v
 from slopewise.results.saved.layout import layout_from, layout_state
+from slopewise.results.saved.state import checksum
 from slopewise.table import Array
 
+_SEALED = ("classes", "ridge", "log_likelihood", "confusion", "parameters", "notes", "state")
 _TIMES: dict[str, Callable[[str], Any]] = {"date": dt.date.fromisoformat, "datetime": dt.datetime.fromisoformat}
 """Labels of these types are saved as text, and read back by these."""
 
@@ -43,7 +45,7 @@ def described(model: Classifier) -> dict[str, Any]:
         "details": model.details,
         "drawn": model.drawn._asdict(),
     }
-    return strict(
+    saved = strict(
         {
             "format": FORMAT,
             "kind": "classifier",
@@ -62,6 +64,7 @@ def described(model: Classifier) -> dict[str, Any]:
             "state": state,
         }
     )
+    return saved | {"checksum": checksum([saved[key] for key in _SEALED])}
 
 
 def restored(saved: Mapping[str, Any]) -> Classifier:
@@ -69,6 +72,7 @@ def restored(saved: Mapping[str, Any]) -> Classifier:
         if v.typed(saved["format"], int) > FORMAT:
             raise InputError(f"The saved classifier has format {saved['format']}, from a newer Slopewise. Upgrade it.")
         v.require(saved["format"] == FORMAT and saved["kind"] == "classifier", "it is no classifier of format 1")
+        v.require(checksum([saved[key] for key in _SEALED]) == saved["checksum"], "it does not match its checksum")
         state, written = saved["state"], v.typed(saved["classes"], list)
         layout, k = layout_from(state["layout"]), len(written)
         plain = all(isinstance(label, str | int | float | None) for label in written)

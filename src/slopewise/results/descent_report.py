@@ -178,6 +178,11 @@ def _shortfall(descent: Descent) -> str:
         return "Fixed steps wander about the minimum and never settle; method 'adaptive' shrinks them until they do."
     if descent.run.stop == "stuck":
         return "The cost is flat here, but this is not the minimum; give another start, or choose another method."
+    if descent.textbook and descent.rule.stability and descent.rate > descent.max_stable_rate * descent.rule.stability:
+        return (
+            f"The rate is too large to settle at the minimum, where the largest stable one is "
+            f"{general(descent.max_stable_rate * descent.rule.stability, 5)}; lower it, or give none to have one chosen."
+        )
     more = "allow more steps"
     if descent.textbook and descent.rule.noisy:
         more += ", lower the rate if the cost has levelled off"

@@ -41,6 +41,7 @@ def as_text(fit: Fit) -> str:
     return f"{notation.write(left_side(fit.problem))} = {notation.write(rounded(fit))}"
 
 
+@np.errstate(all="ignore")
 def rounded(fit: Fit) -> Node:
     """The right side with numbers in it. A polynomial that no digits can carry is written about the data's centre."""
     block = probe(fit)
@@ -70,7 +71,7 @@ def _trimmed(shape: Shape, theta: Array, digits: int, block: Block, exact: Array
 def probe(fit: Fit) -> Block:
     """A few rows from across the data, on which to try a way of writing the fit."""
     block = fit.data.outline
-    if block.n <= _ROWS:
+    if block.n <= _ROWS or "call" in fit.problem.model.curve.operations:
         return block
     order = np.argsort(block.x[0] if len(block.x) else block.y)
     return block.take(order[np.linspace(0, block.n - 1, _ROWS).astype(int)])

@@ -164,6 +164,7 @@ class Fit(Result):
         values = self.values_at(columns, n)
         return float(values[0]) if one else values
 
+    @np.errstate(all="ignore")
     def band(
         self, x: Any, kind: str = "confidence", level: float = 0.95, *, sigma: Any = None, weight: Any = None
     ) -> tuple[Any, Any]:

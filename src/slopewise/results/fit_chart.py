@@ -93,6 +93,7 @@ def grid_over(x: Array, log_x: bool) -> Array:
     return np.union1d(even, np.quantile(x, np.linspace(0, 1, _CURVE_POINTS)))
 
 
+@np.errstate(all="ignore")
 def curve_marks(fit: Fit, grid: Array) -> list[Marks]:
     values, errors = fit.errors_at([grid], len(grid))
     reach = quantile(0.95, fit.error_dof) * errors

@@ -11,6 +11,7 @@ from slopewise.models import expression as e
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.numbers import general, interval, p_value, plus_minus, share, to_error
 from slopewise.results import alternatives
+from slopewise.results.cautions import typos
 from slopewise.results.equation import left_side, notation_for
 from slopewise.results.result import SERIOUS, Estimate, data_lines
 from slopewise.table import listed
@@ -28,7 +29,10 @@ def document(fit: Fit) -> Document:
     parts += [Text(fit.equation, "equation"), _parameters(fit), Text(_quality(fit))]
     parts += [*_answers(fit), *alternatives.explained(fit)]
     parts += [note.text() for note in notes if note.code not in SERIOUS]
-    parts += [*data_lines(fit.data), *(Text(line, "detail") for line in (_names(fit), _assumptions(fit)) if line)]
+    parts += [
+        *data_lines(fit.data),
+        *(Text(line, "detail") for line in (_sampled(fit), _names(fit), _assumptions(fit)) if line),
+    ]
     return Document(title(fit), parts)
 
 
@@ -160,6 +164,12 @@ def _shown(asked: Any) -> str:
     return general(asked, 12) if isinstance(asked, float) else str(asked)
 
 
+def _sampled(fit: Fit) -> str:
+    if fit.data.whole or not fit.has_rows:
+        return ""
+    return f"The fit used every row. The checks of its shape and scatter used a sample of {fit.data.sample.n:,}."
+
+
 def _names(fit: Fit) -> str:
     """For a typed formula, which names were data; for a named one, the formula."""
     model, notation = fit.problem.model, notation_for(fit.layout)
@@ -176,7 +186,7 @@ def _names(fit: Fit) -> str:
     columns = [
         fit.layout.short_names[i] for i in dict.fromkeys([*e.leaves(left, "data"), *e.leaves(model.expr, "data")])
     ]
-    return f"{line} Data: {listed(columns, quote=False)}. Every other name is a parameter."
+    return f"{line} Data: {listed(columns, quote=False)}. Every other name is a parameter.{typos(fit, model.params)}"
 
 
 def _assumptions(fit: Fit) -> str:

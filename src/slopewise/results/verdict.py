@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from slopewise.data.block import Block, row_numbers
+from slopewise.data.block import Block, join, row_numbers
 from slopewise.report.numbers import general
 from slopewise.results import residual_tests as tests
 from slopewise.results.alternatives import RATIO_NAMES, RATIOS
 from slopewise.results.result import Note
 from slopewise.solvers.factor import lengths
-from slopewise.solvers.objective import weighted_rows
+from slopewise.solvers.objective import farthest, feet, weighted_rows
 from slopewise.solvers.reweight import HUBER
 from slopewise.table import Array, listed
 
@@ -30,6 +30,8 @@ _SIGMAS_TOO_SMALL, _SIGMAS_TOO_LARGE = 0.005, 0.003
 _SIGMAS_CLOSE_ENOUGH = 1.05  # on very many rows any mismatch is significant, but one this small changes no conclusion
 _EXACT = 1e-11  # residuals below this share of the response are rounding
 _UNEVEN_RATIO = 1.5  # scatter must change by this factor across the data to matter
+_UNTRIMMED = 1.05  # makes up for the largest residuals left out of a sample's scatter, and for its chance
+_NAMED = 5
 _FEWEST_DOF = 3
 _MOST_CELLS = 2_000_000
 _CLEARLY_LIKELIER = 2.0  # in log-likelihood
@@ -58,8 +60,9 @@ def judge(fit: Fit) -> Verdict:
     if block.n - solution.rank < _FEWEST_DOF or rows.size > _MOST_CELLS:
         return Verdict(notes, discounted=discounted)
     whitened = rows[:-1].T @ solution.root
-    fitted = block.y - solution.residuals(block)
-    along = block.x[0] if len(block.x) == 1 else fitted
+    x = feet(solution, block)
+    fitted = fit.values_at(x, block.n)
+    along = x[0] if len(x) == 1 else fitted
     picture = tests.Residuals.of(whitened, r / lengths(r))
     sampled = "" if fit.data.whole else f" (in a sample of {block.n:,} rows)"
     outliers = picture.outliers(_FALSE_ALARMS)
@@ -71,8 +74,9 @@ def judge(fit: Fit) -> Verdict:
         where = fit.layout.x[0].bare if len(block.x) == 1 else "the fitted value"
         message = f"The residuals follow a curve along {where}{sampled}, so the model misses part of the shape"
         notes.append(Note("curvature", f"{message}; try compare, or add a term."))
-    if outliers and not robust:
-        notes.append(Note("outlier", _outliers(fit, block, outliers, sampled)))
+    wild = block.take(np.array(outliers, np.intp)) if fit.data.whole else _wild_among_many(fit, r)
+    if wild.n and not robust:
+        notes.append(Note("outlier", _outliers(fit, wild, sampled if fit.data.streamed else "")))
     hc3: dict[str, float] = {}
     p, ratio = picture.without(outliers[:1]).funnel(np.delete(fitted, outliers[:1]))
     if p < _FALSE_FUNNELS / (1 + fit.problem.absolute) and max(ratio, 1 / ratio) > _UNEVEN_RATIO and not bent:
@@ -100,13 +104,27 @@ def _chi_square(fit: Fit) -> list[Note]:
     return [Note("chi_square", message)]
 
 
-def _outliers(fit: Fit, block: Block, outliers: Sequence[int], sampled: str) -> str:
+def _wild_among_many(fit: Fit, sampled: Array) -> Block:
+    """Outliers against the scatter of the sample: among all rows in memory, or the extremes that a stream kept."""
+    from scipy.special import ndtri
+
+    data, solution = fit.data, fit.solution
+    block = data.outline
+    if not (data.streamed or data.changed()):
+        block = join(data.reduce(lambda rows: [farthest(solution, rows)]))
+    usual = np.sort(np.abs(sampled))[: -len(sampled) // 200]
+    limit = -ndtri(_FALSE_ALARMS / 2 / fit.n) * _UNTRIMMED * lengths(usual) / math.sqrt(len(usual))
+    misses = np.abs(weighted_rows(solution, block)[-1])
+    return block.take(np.argsort(-misses)[: min(np.count_nonzero(misses > limit), _NAMED)])
+
+
+def _outliers(fit: Fit, block: Block, sampled: str) -> str:
     def point(i: int) -> str:
         values = (block.x[0][i], block.y[i]) if len(block.x) == 1 else (block.y[i],)
         return f"{block.row_name(i)} ({', '.join(general(value, 10) for value in values)})"
 
-    shown = listed(map(point, outliers), 5, quote=False)
-    many = len(outliers) > 1
+    shown = listed(map(point, range(block.n)), _NAMED, quote=False)
+    many = block.n > 1
     robust = "" if fit.problem.absolute else ", or use the Huber loss"
     return (
         f"{shown[0].upper()}{shown[1:]} {'are outliers' if many else 'is an outlier'}{sampled}, far from the "

@@ -13,8 +13,9 @@ from slopewise.errors import InputError
 from slopewise.models.curve import Curve, curve_of, settle, spread, stack
 from slopewise.problem import Solution
 from slopewise.solvers.factor import lengths
-from slopewise.table import Array
+from slopewise.table import Array, Columns
 
+_FARTHEST = 8
 _FOOT_STEPS = 30
 _FOOT_TOLERANCE = 1e-11  # in units of sigma_x
 
@@ -40,6 +41,21 @@ def weighted_rows(solution: Solution, block: Block) -> Array:
     if block.sigma_x is None:
         return block.weigh(np.vstack([shape.gradient(block.x, solution.theta, block.n), solution.residuals(block)]))
     return settle(curve_rows(curve_of(shape.expr, shape.names), block, spread(solution.theta), (block.n,)))
+
+
+@np.errstate(all="ignore")
+def feet(solution: Solution, block: Block) -> Columns:
+    """Where on the curve each row belongs: its own x, unless that has an error too."""
+    if block.sigma_x is None:
+        return block.x
+    curve = curve_of(solution.shape.expr, solution.shape.names)
+    return _nearest_points(curve, block, spread(solution.theta), (block.n,))[0]
+
+
+def farthest(solution: Solution, block: Block) -> Block:
+    """The few rows with the largest weighted residuals."""
+    r = weighted_rows(solution, block)[-1] if block.sigma_x is not None else block.weigh(solution.residuals(block))
+    return block.take(np.sort(np.argpartition(-np.abs(r), min(_FARTHEST, block.n) - 1)[:_FARTHEST]))
 
 
 def _nearest_points(

@@ -37,20 +37,24 @@ def profile_intervals(problem: Problem, solution: Solution, reach: float) -> dic
         raise InputError("Profile intervals need the rows in memory, and these are streamed. Use the symmetric ones.")
     refuse_if_changed(solution)
     block = solution.data.whole or join(list(solution.data.blocks()))
+    block = block._replace(w=block.weigh(np.full(block.n, 1 / reach))) if block.sigma_x is None else block
+    unit = reach if block.sigma_x is None else 1.0  # of the residuals, so that their squares cannot overflow
     found = {}
     for name in problem.free.params:
-        profile = _Profile(problem, solution, block, name, reach)
+        profile = _Profile(problem, solution, block, name, reach, unit)
         found[name] = (profile.end(-1), profile.end(1))
     return found
 
 
 class _Profile:
-    def __init__(self, problem: Problem, solution: Solution, block: Block, name: str, reach: float) -> None:
+    def __init__(
+        self, problem: Problem, solution: Solution, block: Block, name: str, reach: float, unit: float
+    ) -> None:
         from slopewise.solvers.nonlinear.separable import separable_of
 
         free, values = problem.free, {**solution.at_bound, **solution.values}
         self.model = separable_of(free.expr, free.params, not problem.errors_in_x, (name,))
-        self.block, self.reach, self.least = block, reach, solution.norm**2
+        self.block, self.reach, self.least = block, reach / unit, (solution.norm / unit) ** 2
         self.box, self.limits = (
             box_of(problem.bounds, self.model.names),
             problem.bounds.get(name, (-math.inf, math.inf)),

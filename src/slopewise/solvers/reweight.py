@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,13 +11,14 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
-from slopewise.errors import FitError
+from slopewise.errors import FitError, InputError
 from slopewise.models import expression as e
 from slopewise.models.calculus import derivative
 from slopewise.models.curve import Shape
 from slopewise.models.tape import Tape
-from slopewise.problem import Problem, Solution, Weighting
+from slopewise.problem import Problem, Solution, Weighting, least_size
 from slopewise.solvers.factor import cross, lengths
+from slopewise.solvers.median import median
 from slopewise.solvers.objective import weighted_rows
 from slopewise.table import Array
 
@@ -27,7 +29,10 @@ _MOST_TURNS = 1000
 _PATIENCE = 50  # turns in which the change must shrink a little
 _SETTLED = 1e-10  # the change of the fit, against its residuals
 _ROUNDING = 4e-15  # of the response
-_MEDIAN_VALUES = 1 << 20  # the most residuals held at once in looking for their median
+_NEARLY = 1e-5  # a change this small that no longer shrinks is the model's own rounding
+_LEAST_SHARE = 0.02
+_SPIKE = 4  # times the usual step between neighbours
+_CLEARLY_LESS = 0.7
 _NEWTON_STEPS = 30
 
 
@@ -40,6 +45,8 @@ class _Fitted(NamedTuple):
     left: e.Node | None
     raw: int
     """With a left side: which extra column holds the response as measured."""
+    floor: float
+    """The least size that a fitted value counts as having. A count of 0 can draw the curve to zero, or past it."""
 
     def values(self, block: Block) -> Array:
         return self.shape.values(block.x, self.theta, block.n)
@@ -48,7 +55,7 @@ class _Fitted(NamedTuple):
         """The block with the user's weights, worked out from the fitted values."""
         if self.weighting is None or not self.weighting.follows_fit:
             return block
-        return block._replace(w=self.weighting.factors(block, self._response(block), strict))
+        return block._replace(w=self.weighting.of_fitted(block, self._response(block), self.floor, strict))
 
     def misses(self, block: Block) -> Array:
         return np.abs(block.weigh(block.y - self.values(block)))
@@ -76,30 +83,68 @@ def reweighted(problem: Problem, solve: Callable[[Problem, bool], Solution]) -> 
     """Solve, take new weights from the answer, and repeat until it stands still."""
     data, layout = problem.data, problem.data.layout
     raw = layout.extra.index(layout.y) if problem.model.left else 0
-    solution, scale = solve(problem, True), 0.0
+    solution, scale = _robust_start(problem, solve) if problem.loss == "huber" else solve(problem, True), 0.0
+    floor = least_size(data.sample.extra[raw] if problem.model.left else data.sample.y)
+    fitted = _Fitted(solution.shape, solution.theta, problem.weighting, problem.model.left, raw, floor)
     changes: list[float] = []
+    share, last = 1.0, None
     while True:
-        fitted = _Fitted(solution.shape, solution.theta, problem.weighting, problem.model.left, raw)
         weighed = data.map(partial(fitted.stated, False))
         sample = weighed.sample
         rounding = _ROUNDING * float(lengths(sample.weigh(sample.y)))
         if problem.loss == "huber":
-            scale = max(_median(weighed, fitted.misses) / _NORMAL_MEDIAN, rounding / math.sqrt(sample.n), 1e-300)
+            scale = max(median(weighed, fitted.misses) / _NORMAL_MEDIAN, rounding / math.sqrt(sample.n), 1e-300)
             weighed = weighed.map(partial(fitted.discounted, scale))
         start = {**solution.at_bound, **solution.values}
         solution = solve(replace(problem, data=weighed, start=start), not changes)._replace(rivals=solution.rivals)
         sample, r = weighed.sample, solution.residuals(weighed.sample)
-        change = lengths(sample.weigh(sample.y - r - fitted.values(sample)))
-        if change <= _SETTLED * lengths(sample.weigh(r)) + rounding:
+        shift = sample.y - r - fitted.values(sample)
+        change, misfit = float(lengths(sample.weigh(shift))), lengths(sample.weigh(r))
+        at_rounding = len(changes) > 3 and min(changes) <= change <= _NEARLY * misfit
+        if change <= _SETTLED * misfit + rounding or at_rounding:
             break
-        changes.append(float(change))
+        changes.append(change)
         if len(changes) > _MOST_TURNS or min(changes) > 0.9 * min(changes[:-_PATIENCE], default=math.inf):
             what = "The Huber loss" if problem.loss == "huber" else "The weights, which follow the fitted value,"
             raise FitError(f"{what} did not settle. Check the model, or give weights as a column.")
+        if last is not None and problem.follows_fit:  # Aitken's relaxation, for weights that make the fit overshoot
+            before, turn = sample.weigh(last), sample.weigh(shift - last)
+            share = float(np.clip(np.nan_to_num(-share * (before @ turn) / (turn @ turn)), _LEAST_SHARE, 1))
+        alike = share < 1 and solution.shape.names == fitted.shape.names
+        theta = fitted.theta + share * (solution.theta - fitted.theta) if alike else solution.theta
+        fitted, last = fitted._replace(shape=solution.shape, theta=theta), shift
     final = data.map(partial(fitted._replace(shape=solution.shape, theta=solution.theta).stated, True))
     final.reduce(_count)  # refuses a row whose fitted value has no weight
     solution = solution._replace(data=final)
     return _with_huber_errors(solution, scale) if problem.loss == "huber" else solution
+
+
+def _robust_start(problem: Problem, solve: Callable[[Problem, bool], Solution]) -> Solution:
+    """Least squares can bend a curve through one wild point, and reweighting from there stays on it.
+
+    So the rows are also fitted without their spikes, and that start is taken if it leaves clearly less scatter.
+    """
+    if problem.free.design or problem.start.keys() >= set(problem.free.params) or len(problem.data.layout.x) != 1:
+        return solve(problem, True)
+    block = problem.data.sample
+    order = block.x[0].argsort(kind="stable")
+    y = block.y[order]
+    if len(y) < len(problem.free.params) + 4:
+        return solve(problem, True)
+    smooth = np.pad(np.median(np.lib.stride_tricks.sliding_window_view(y, 5), axis=1), 2, mode="edge")
+    calm = np.sort(order[np.abs(y - smooth) <= _SPIKE * np.quantile(np.abs(np.diff(y)), 0.6)])
+    found = []
+    if len(problem.free.params) < len(calm) < len(y):
+        with suppress(FitError, InputError):
+            found.append(solve(replace(problem, data=Dataset.of(block.take(calm), problem.data.layout)), True))
+    try:
+        plain = solve(problem, True)
+    except FitError:
+        if not found:
+            raise
+        return found[0]
+    scatter = [np.median(np.abs(block.weigh(each.residuals(block)))) for each in (plain, *found)]
+    return found[0] if found and scatter[1] < _CLEARLY_LESS * scatter[0] else plain
 
 
 def _count(block: Block) -> int:
@@ -129,44 +174,3 @@ def _huber_sums(solution: Solution, scale: float, block: Block) -> Array:
     rows = weighted_rows(solution, block)
     z = rows[-1] / scale
     return cross(np.vstack([solution.root.T @ rows[:-1], np.abs(z) <= HUBER, np.clip(z, -HUBER, HUBER), z]))
-
-
-def _median(data: Dataset, of: Callable[[Block], Array]) -> float:
-    """The exact median in bounded memory: a sample brackets it, and a pass collects what lies in the bracket."""
-    known = of(data.sample)
-    if data.whole is not None:
-        return float(np.median(known))
-    n = data.census.n
-    low, high, below, inside = -np.inf, np.inf, 0, n
-    while True:
-        at, doubt = (n / 2 - below) / inside, 2.5 / math.sqrt(len(known))
-        ends = np.quantile(known, np.clip([at - doubt, at + doubt], 0, 1), method="nearest")
-        low, high = ends[0] if at > doubt else low, ends[1] if at + doubt < 1 else high
-        stride = 1 + int(2 * doubt * inside) // _MEDIAN_VALUES
-        below, at_low, between, at_high, parts = data.reduce(partial(_bracket, of, low, high, stride), _add_each)
-        ranks = np.array([(n - 1) // 2, n // 2]) - below - at_low
-        if ranks[0] < -at_low or ranks[1] >= between + at_high:  # the sample misled: start again from a larger one
-            low, high, below, inside = -np.inf, np.inf, 0, n
-            known = np.concatenate(data.reduce(partial(_bracket, of, low, high, 1 + n // _MEDIAN_VALUES), _add_each)[4])
-            continue
-        known = np.concatenate([[low], np.sort(np.concatenate(parts)), [high]])
-        if stride == 1 or ranks[1] < 0 or ranks[0] >= between:
-            return float(known[np.clip(ranks + 1, 0, len(known) - 1)].mean())
-        below, inside = below + at_low, between
-
-
-def _bracket(of: Callable[[Block], Array], low: float, high: float, stride: int, block: Block) -> tuple:
-    values = of(block)
-    between = values[(values > low) & (values < high)]
-    at_high = np.count_nonzero(values == high) if low < high else 0
-    return (
-        np.count_nonzero(values < low),
-        np.count_nonzero(values == low),
-        len(between),
-        at_high,
-        [between[::stride].copy()],
-    )
-
-
-def _add_each(a: tuple, b: tuple) -> tuple:
-    return tuple(p + q for p, q in zip(a, b, strict=True))

@@ -5,8 +5,8 @@ from dataclasses import replace
 from slopewise.data.block import Block
 from slopewise.errors import InputError
 from slopewise.problem import Problem, Solution
+from slopewise.solvers.constrained import bounds_that_hold, solve_design
 from slopewise.solvers.domain import check_rows
-from slopewise.solvers.linear import solve_linear
 from slopewise.solvers.reweight import reweighted
 
 
@@ -31,20 +31,34 @@ def check_determined(problem: Problem, solution: Solution) -> None:
 
 def _least_squares(problem: Problem, may_search: bool = True) -> Solution:
     design = problem.free.design
-    linear = design and solve_linear(design, problem.data)
-    within = linear and all(low <= linear.values[name] <= high for name, (low, high) in problem.bounds.items())
-    if linear and within and not problem.errors_in_x:
-        return linear
-    from slopewise.solvers.nonlinear import from_linear, solve_nonlinear
+    if design is None or problem.errors_in_x:
+        from slopewise.solvers.nonlinear import from_linear, solve_nonlinear
 
-    if not linear:
-        return solve_nonlinear(problem, may_search)
-    solution = from_linear(problem, linear)
-    if problem.errors_in_x or not solution.values:
-        return solution
-    # The bounds that hold are now known, so the other parameters can have the linear solver's digits.
-    held = replace(problem, fixed={**problem.fixed, **solution.at_bound}, bounds={})
-    return _least_squares(held)._replace(at_bound=solution.at_bound)
+        if design is None:
+            return solve_nonlinear(problem, may_search)
+        plain = solve_design(problem, design)
+        solution = from_linear(replace(problem, bounds={}), plain)
+        return solution if _within(problem, solution) else from_linear(problem, solution)
+    solution = solve_design(problem, design)
+    return solution if _within(problem, solution) else _on_bounds(problem, solution)
+
+
+def _within(problem: Problem, solution: Solution) -> bool:
+    return all(low <= solution.values[name] <= high for name, (low, high) in problem.bounds.items())
+
+
+def _on_bounds(problem: Problem, free: Solution) -> Solution:
+    """Find the bounds that hold, and solve again with those parameters fixed."""
+    from slopewise.solvers.nonlinear import finished, from_linear
+
+    stepped = from_linear(problem, free) if free.undetermined else None
+    held = stepped.at_bound if stepped else bounds_that_hold(free, problem.bounds)
+    rest = {name: limits for name, limits in problem.bounds.items() if name not in held}
+    problem = replace(problem, fixed={**problem.fixed, **held}, bounds=rest)
+    if stepped and (stepped.undetermined or not held):
+        return stepped
+    solution = _least_squares(problem) if problem.free.params else finished(problem, problem.free.curve, {})
+    return solution._replace(at_bound={**held, **solution.at_bound})
 
 
 def too_few(n: int, p: int) -> str:

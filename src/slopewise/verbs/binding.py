@@ -114,7 +114,7 @@ def _roles(formula: Formula, found: Mapping[str, Column], given: Given, aside: C
         # Two columns, or one named y, settle the response whatever the right side says, so that a clash shows.
         usable = [c for c in given.table.columns if c.kind != "text" and c.name not in aside]
         clash = len(usable) == 2 and len(inputs) + ("x" in right and "x" not in found) > 1
-        y = found.get("y") or (choose(Given(given.table, given.x, None), aside).y if clash else None)
+        y = found.get("y") or (choose(given._replace(y=None), aside).y if clash else None)
     alias = "x" in right + left and "x" not in found
     spare = [c for c in given.x or () if c not in inputs]
     if given.x and (len(spare or given.x) != 1 if alias else spare and inputs):
@@ -125,7 +125,7 @@ def _roles(formula: Formula, found: Mapping[str, Column], given: Given, aside: C
     if not alias and not inputs and y is None:
         return Roles([], choose(given, aside).y)
     x = (spare or given.x) if alias else []
-    return choose(Given(given.table, x, y), [*aside, *(c.name for c in inputs)])
+    return choose(given._replace(x=x, y=y), [*aside, *(c.name for c in inputs)])
 
 
 def _response(

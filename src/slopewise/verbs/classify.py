@@ -57,7 +57,7 @@ def classify(
     given = gather(data, x, y, None, (), (), **reading)
     if method == "sgd":
         refuse_cluster(given.table)
-    roles = choose(given._replace(y=given.y or _labels_in(given)), many=True, verb="classify")
+    roles = choose(given._replace(y=given.y or _labels_in(given), call=("classify",)), many=True)
     layout = Layout(tuple(roles.x), roles.y._replace(kind="text"), passed_over=roles.passed_over)
     dataset = open_dataset(given.table, layout)
     codes = _classes_in(dataset)

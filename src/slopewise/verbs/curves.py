@@ -40,7 +40,7 @@ def curves_in(table: Table | None, by: Any, options: dict[str, Any], named: Sequ
         table, keys = table.with_arrays({"group": by}) if table else from_columns({"group": by}), ["group"]
     keys = list(dict.fromkeys(find(table.columns if table else [], key).name for key in keys))
     responses: Sequence[Any] = ()
-    if hasattr(y, "columns") or isinstance(y, Mapping):
+    if (hasattr(y, "columns") and getattr(y, "ndim", 2) == 2) or isinstance(y, Mapping):
         table = table.with_arrays(columns_of(y)) if table else from_columns(columns_of(y))
         responses = list(map(str, columns_of(y)))
     elif names_in(y) is None and np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:

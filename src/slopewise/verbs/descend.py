@@ -118,9 +118,8 @@ def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     def towards(exact: Fit | None) -> Descent:
         return go(Curved(problem.model.curve, problem.data, exact.solution if exact else None), start, exact)
 
-    check_rows([problem.model.expr], problem.data)
-    with np.errstate(all="ignore"):
-        start = problem.start if len(problem.start) == len(problem.model.params) else rough_guess(problem)
+    check_rows([problem.model.expr], problem.data, limits=True)
+    start = problem.start if len(problem.start) == len(problem.model.params) else rough_guess(problem)
     if not all(map(math.isfinite, start.values())):  # a single x suggests no scale
         start = {name: problem.start.get(name, 1.0) for name in start}
     exact = _fit_from(problem, {}) or _fit_from(problem, start)

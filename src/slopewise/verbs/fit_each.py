@@ -109,6 +109,8 @@ def _fit_groups(problem: Problem, curves: Curves, shared: Sequence[str]) -> Fits
         parts = list(map(task, through_disk(table, names, keys)))
     else:
         parts = table.by_groups(names, keys, task)  # type: ignore[attr-defined]
+    if not any(len(part.keys) for part in parts):
+        raise InputError(f"No row has a value in {listed(keys)}. Check the data.")
     tally = Tally.join(parts)
     return Fits.of(problem, tally, partial(_fetched, problem, names, tally))
 

@@ -62,7 +62,9 @@ def pose(
     arrays = {f"<{option}>": value for option, value in trust.items() if not _is_text_or_number(value)}
     name = lookup(model) if isinstance(model, str) else None
     given = gather(data, x, y, arrays, mentioned(model), excluded, **reading)
-    bound = _bind(model, name, given, [*arrays, *keys, *_aside(trust, given)], verb)
+    if given.x is None or given.y is None:
+        given = given._replace(call=(verb, model) if isinstance(model, str) and name != "line" else (verb,))
+    bound = _bind(model, name, given, [*arrays, *keys, *_aside(trust, given)])
     roles, extra = bound.roles, bound.extra
     weighting = _weighting(trust, given.table.columns, roles, extra) if trust else None
     carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]
@@ -128,10 +130,10 @@ def _add_each(a: dict[int, Any], b: dict[int, Any]) -> dict[int, Any]:
     return dict(zip(a, map(operator.add, a.values(), b.values()), strict=True))
 
 
-def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str], verb: str) -> Bound:
+def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str]) -> Bound:
     if isinstance(model, str) and name is None:
         return bind_formula(model, given, aside)
-    roles = choose(given, aside, many=name == "linear", verb=verb)
+    roles = choose(given, aside, many=name == "linear")
     if name == "linear":
         return Bound(Model(name, e.ZERO, ()), roles, [])  # its terms wait for the levels of text columns
     if name is not None:

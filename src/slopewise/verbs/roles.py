@@ -20,6 +20,8 @@ class Given(NamedTuple):
     table: Table
     x: list[Column] | None
     y: Column | None
+    call: tuple[str, ...] = ("fit",)
+    """The verb and its model, for showing how to call it again."""
 
 
 class Roles(NamedTuple):
@@ -82,7 +84,7 @@ def names_in(choice: Any) -> list[str] | None:
 
 
 def _x_columns(x: Any) -> tuple[dict[str, Any], Any]:
-    if hasattr(x, "columns") or isinstance(x, Mapping):
+    if (hasattr(x, "columns") and getattr(x, "ndim", 2) == 2) or isinstance(x, Mapping):
         return {str(name): values for name, values in columns_of(x).items()}, None
     nested = isinstance(x, list | tuple) and x and np.ndim(x[0]) == 1
     if not nested and getattr(x, "ndim", 1) != 2:
@@ -98,9 +100,9 @@ def _x_columns(x: Any) -> tuple[dict[str, Any], Any]:
     return dict(zip(matrix_names(matrix.shape[1]), matrix.T, strict=True)), matrix.T if plain else None
 
 
-def choose(given: Given, aside: Collection[str] = (), *, many: bool = False, verb: str = "fit") -> Roles:
+def choose(given: Given, aside: Collection[str] = (), *, many: bool = False) -> Roles:
     """Fill in what the caller left open. `aside` names columns with other roles; `many` takes all that remain as x."""
-    table, x, y = given
+    table, x, y, call = given
     if x is not None and y is not None:
         return Roles(x, y)
     rest = [c for c in table.columns if c.name not in aside and c != y and c not in (x or ())]
@@ -117,7 +119,7 @@ def choose(given: Given, aside: Collection[str] = (), *, many: bool = False, ver
         return Roles([c for c in rest if c not in junk], y, tuple(c.name for c in junk))
     if y is not None and (x is not None or len(usable) == 1):
         return Roles(usable if x is None else x, y)
-    raise _undecided(table, usable, rest, x, y, verb)
+    raise _undecided(table, usable, rest, x, y, call)
 
 
 def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column]:
@@ -127,7 +129,7 @@ def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column
         values = piece.values[column.name]
         if column.kind == "text":
             codes, levels = labels_of(values)
-            return 2 < len(levels) == np.count_nonzero(codes >= 0)
+            return not len(levels) or 2 < len(levels) == np.count_nonzero(codes >= 0)
         if column.kind != "number" or len(values) < 3:
             return False
         numbers = to_numbers(values, column.name, None, piece.rows, ignore=range(1 << 62))
@@ -137,22 +139,28 @@ def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column
 
 
 def _undecided(
-    table: Table, usable: list[Column], rest: list[Column], x: list[Column] | None, y: Column | None, verb: str
+    table: Table,
+    usable: list[Column],
+    rest: list[Column],
+    x: list[Column] | None,
+    y: Column | None,
+    call: Sequence[str],
 ) -> InputError:
     open_roles = [role for role, chosen in (("x", x), ("y", y)) if chosen is None]
     if len(usable) < len(open_roles):
         text = [c.name for c in rest if c.kind == "text"]
-        because = f" Text, not numbers, is in {listed(text)}." if text else ""
+        because = f" There are no numbers in {listed(text)}." if text else ""
         return InputError(
             f"A fit needs a column of numbers for {' and for '.join(open_roles)}. "
             f"The columns are {listed(c.name for c in table.columns)}.{because} Check the data and its header."
         )
-    guesses = dict(zip(open_roles, usable[-len(open_roles) :], strict=True))
+    guesses = dict(zip(open_roles, usable if x is None else usable[-1:], strict=False))
     picks = {role: guesses.get(role) or chosen for role, chosen in (("x", x and x[0]), ("y", y))}
     names = {role: c.bare if len(matches(table.columns, c.bare)) == 1 else c.name for role, c in picks.items() if c}
-    example = f"sw.{verb}(data, x={names['x']!r}, y={names['y']!r})"
+    verb, *model = call
+    example = f"sw.{verb}({', '.join(['data', *map(repr, model), *(f'{k}={v!r}' for k, v in names.items())])})"
     if table.paths:
-        command = ["slopewise", verb, str(table.paths[0]), "-x", names["x"], "-y", names["y"]]
+        command = ["slopewise", verb, str(table.paths[0]), *model, *(w for k, v in names.items() for w in (f"-{k}", v))]
         example = f"{shlex.join(command)}\nor in Python:\n  {example}"
     return InputError(
         f"Choose {' and '.join(open_roles)} from the columns {listed((c.name for c in usable), 30)}. "

@@ -92,7 +92,9 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     free, (block, sizes, census) = problem.free, grouped.cleaned()
     own = len(free.params) - len(shared)
     named = problem.model.named
-    origins, moved = _origins(problem, block, sizes, problem.movable and not (named and named.amplitude in shared))
+    origins, moved = _origins(
+        problem, block, sizes, problem.movable and not (named and set(named.shifting) & set(shared))
+    )
     tally = Tally.blank(grouped.keys, problem)
     tally = tally._replace(counts=sizes, origins=origins, census=census, unlabelled=grouped.unlabelled)
     usable = sizes >= max(own, 1)

@@ -10,8 +10,9 @@ import numpy as np
 from slopewise.data.block import PLACE_SHIFT, Block, row_numbers
 from slopewise.data.layout import Layout
 from slopewise.models import expression as e
-from slopewise.models.curve import Shape
+from slopewise.models.curve import Shape, stack
 from slopewise.models.expression import Node
+from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Field, Plot, Series, Sheet, book_of
 from slopewise.results import equation
 from slopewise.results.fit_chart import has_one_x, response_label
@@ -127,6 +128,24 @@ def _to_predict(fit: Fit) -> Columns:
     return np.concatenate(asked, axis=1) if asked and fit.layout.x else [x[:1] for x in fit.data.sample.x]
 
 
+def _with_limit(fit: Fit) -> Node:
+    """A curve that divides by x may still have a limit at a dose of zero, which a spreadsheet cannot take itself."""
+    from slopewise.solvers.nonlinear.separable import separable_of
+
+    expr, params, zero = fit.problem.model.expr, fit.params, [np.zeros(1)]
+    if len(fit.layout.x) != 1 or fit.problem.model.design:
+        return expr
+    model = separable_of(expr, tuple(params))
+    tape = Tape(tuple(params), [model.offset, *model.terms], [node for node in e.walk(expr) if node.has_data])
+    with np.errstate(all="ignore"):
+        memory = tape.load(zero, list(params.values()))
+        (offset, *terms), parts = (stack(tape.run(memory, stage), (1,))[:, 0] for stage in (0, 1))
+    if np.isfinite(parts).all() or not np.isfinite([offset, *terms]).all():
+        return expr
+    limit = e.add(e.number(offset), *map(e.mul, map(e.number, terms), map(e.param, model.names)))
+    return Node("at_zero", limit, expr)
+
+
 def _model(fit: Fit) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
     """The right side, its parameters' rows, and what to say of them."""
     notation, block = equation.notation_for(fit.layout), equation.probe(fit)
@@ -136,7 +155,7 @@ def _model(fit: Fit) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
     shape, theta = forms[0 if plain else -1]
     remarks = [f"{notation.write(equation.left_side(fit.problem))} = {notation.write(shape.expr)}", LIVE]
     if plain:
-        return shape.expr, _parameters(fit), remarks
+        return _with_limit(fit), _parameters(fit), remarks
     remarks.append(
         "The model is written about the middle of the data, because a spreadsheet's 15 digits cannot carry its plain "
         "coefficients. Those are on the Report sheet."

@@ -18,7 +18,7 @@ from slopewise.data.groups import Part, side_by_side
 from slopewise.data.threads import in_parallel
 from slopewise.errors import FitError, InputError
 from slopewise.models.model import Model
-from slopewise.problem import Problem
+from slopewise.problem import Problem, least_size
 from slopewise.solvers import factor as f
 from slopewise.solvers.groups import solve_each
 from slopewise.solvers.groups.joint import Joint, shifted_basis
@@ -176,7 +176,7 @@ class _Outer:
         if weighting is None or not weighting.follows_fit:
             return False
         fitted = self.inner.curve.tape(block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
-        w = weighting.factors(real, fitted)
+        w = weighting.of_fitted(real, fitted, least_size(real.y))
         if np.allclose(w, block.w, rtol=1e-7, atol=0):  # type: ignore[arg-type]
             return False
         self._use(block._replace(w=w))

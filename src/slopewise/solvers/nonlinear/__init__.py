@@ -8,18 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.errors import FitError
+from slopewise.errors import FitError, InputError
 from slopewise.models import expression as e
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Basis
+from slopewise.models.model import round_origin
 from slopewise.problem import Problem, Rival, Solution
 from slopewise.solvers import factor as f
-from slopewise.solvers.domain import check_rows
+from slopewise.solvers.domain import check_rows, row_by_row
+from slopewise.solvers.nonlinear.draws import Scene, draw
 from slopewise.solvers.nonlinear.equivalents import tidy
 from slopewise.solvers.nonlinear.finish import Finisher
 from slopewise.solvers.nonlinear.marquardt import Minima, minimise, rounding
 from slopewise.solvers.nonlinear.search import JUDGED_ROWS, Search, in_order, thinned
-from slopewise.solvers.nonlinear.separable import Separable, separable_of
+from slopewise.solvers.nonlinear.separable import Separable, cofactors, separable_of
 from slopewise.solvers.stacked import box_of
 from slopewise.table import Array
 
@@ -28,18 +30,44 @@ RIVAL = 3.84
 _MOST_STEPS = 500
 _HANDOVER = 1e-4  # of the cost: when a step would gain less, undamped steps take over
 _MOST_RIVALS = 3
+_PROBES = 12
+_EXTREME = 1e285
 _BETWEEN = np.array([0, 0.19, 0.38, 0.62, 0.81])  # of a gap in x: uneven, so that no alias can hide
 _NEGLIGIBLE = 1e-14  # of the response: an amplitude this small is zero, and what it multiplies is undetermined
 
 
 @np.errstate(all="ignore")
 def solve_nonlinear(problem: Problem, may_search: bool = True) -> Solution:
+    """An amplitude that ends at the limit of the floats is no answer, however the cost looks from there."""
+    try:
+        solution = _minimum(problem, may_search)
+    except FitError as error:
+        raise FitError(f"{error}{_advice(problem)}") from None
+    sizes = {name: abs(solution.values.get(name, 1.0)) for name in sorted(cofactors(problem.free.expr))}
+    for name, size in sizes.items():
+        if not 1 / _EXTREME < size < _EXTREME and (size or _advice(problem)):
+            remedy = _advice(problem) or " Try a simpler model, or give bounds."
+            raise FitError(f"The fit did not converge: {name} kept drifting to the limit of floating point.{remedy}")
+    return solution
+
+
+def _advice(problem: Problem) -> str:
+    x = problem.data.outline.x
+    origin = len(x) == 1 and not problem.model.origin and round_origin(float(x[0].min()), float(x[0].max()))
+    if not origin or not cofactors(problem.free.expr):
+        return ""
+    name, at = problem.data.layout.short_names[0], f"{origin:.15g}"
+    return f" With {name} so far from zero, type the formula in ({name} - {at}), or a power in ({name}/{at})."
+
+
+def _minimum(problem: Problem, may_search: bool) -> Solution:
     """Downhill from the start if it is complete. If it is not, or leads to no proper minimum, by a search."""
     free = problem.free
     model, block = separable_of(free.expr, free.params), _outline(problem)
+    intact = _needs_every_row(problem, model, block)
     found, started = None, all(name in problem.start for name in model.names[model.stepped])
     if started:
-        rows = block if block.n <= JUDGED_ROWS else thinned(block, JUDGED_ROWS, block.y - block.y.mean())
+        rows = block if intact or block.n <= JUDGED_ROWS else thinned(block, JUDGED_ROWS, block.y - block.y.mean())
         start = np.array([[problem.start.get(name, 0.0)] for name in model.names])
         minima = minimise(model, rows, start, box_of(problem.bounds, model.names), _MOST_STEPS, _HANDOVER)
         if np.isfinite(minima.cost[0]):
@@ -48,7 +76,7 @@ def solve_nonlinear(problem: Problem, may_search: bool = True) -> Solution:
         if found and not (found.undetermined and may_search):
             return found
     try:
-        searched = _searched(problem, model, in_order(block), {} if started else problem.start)
+        searched = _searched(problem, _search(problem, model, block, intact, {} if started else problem.start))
     except FitError:
         if found is None:
             raise
@@ -65,9 +93,28 @@ def _outline(problem: Problem) -> Block:
     return block if 1e-60 < size < 1e60 or not size else block._replace(w=block.weigh(np.full(block.n, 1 / size)))
 
 
-def _searched(problem: Problem, model: Separable, block: Block, start: Mapping[str, float]) -> Solution:
-    search = Search(model, block, start, problem.bounds)
-    minima = search.run()
+def _needs_every_row(problem: Problem, model: Separable, block: Block) -> bool:
+    """Whether the model is a function that reads its rows as a whole, as one with x[0] or a running sum does."""
+    if "call" not in model.curve.operations:
+        return False
+    given = np.repeat([[problem.start.get(name, np.nan)] for name in model.names], _PROBES, axis=1)
+    trials = draw(model, Scene(block, block.y), np.random.default_rng(0), given, problem.bounds)
+    if row_by_row(model.curve, block, trials.T):
+        return False
+    if problem.data.whole is None:
+        raise InputError(
+            f"The model function's value in one row depends on the others, so it needs them all at once, and these "
+            f"{problem.data.census.n:,} are too many. Put constants in place of x[0], x.mean() and the like."
+        )
+    return True
+
+
+def _search(problem: Problem, model: Separable, block: Block, intact: bool, start: Mapping[str, float]) -> Search:
+    return Search(model, block if intact else in_order(block), start, problem.bounds, problem.data.census.n, intact)
+
+
+def _searched(problem: Problem, search: Search) -> Solution:
+    model, minima = search.model, search.run()
     if not len(minima.cost):
         check_rows([model.expr], problem.data)
         raise FitError(
@@ -78,7 +125,7 @@ def _searched(problem: Problem, model: Separable, block: Block, start: Mapping[s
     dof = max(rows.n - len(model.names), 1)
     variance = 1.0 if problem.absolute and minima.cost[0] < dof else minima.cost[0] / dof
     close = minima.take(minima.cost <= minima.cost[0] + 2 * RIVAL * variance + 1e6 * rounding(rows))
-    for theta in _smoothest_first(model, rows, close).T[: 1 + _MOST_RIVALS]:
+    for theta in (close.theta if search.intact else _smoothest_first(model, rows, close)).T[: 1 + _MOST_RIVALS]:
         try:
             solutions.append(_conclude(problem, model, rows, theta))
         except FitError as error:
@@ -129,7 +176,11 @@ def _conclude(problem: Problem, model: Separable, rows: Block, theta: Array) -> 
     if cost_free:
         sizes = np.abs(theta) * f.lengths(rows.weigh(model.curve.gradient(rows.x, theta, rows.n)))
         theta[model.linear] *= sizes[model.linear] > _NEGLIGIBLE * f.lengths(rows.weigh(rows.y))
-    values = canonical(problem, dict(zip(model.names, theta.tolist(), strict=True)))
+    found = dict(zip(model.names, theta.tolist(), strict=True))
+    if (values := canonical(problem, found)) != found:
+        old, new = model.curve.values(rows.x, np.array([theta, list(values.values())]), rows.n)
+        if not np.abs(new - old).max() <= 1e-9 * np.abs(old).max():  # far out on a tail, the other form cancels
+            values = found
     return finished(problem, problem.free.curve, values)
 
 
@@ -199,7 +250,8 @@ def rough_guess(problem: Problem) -> dict[str, float]:
     """A start in the right valley, for methods that only go downhill. Given starts are kept."""
     free = problem.free
     model = separable_of(free.expr, free.params)
-    theta = Search(model, in_order(_outline(problem)), problem.start, problem.bounds).rough()
+    block = _outline(problem)
+    theta = _search(problem, model, block, _needs_every_row(problem, model, block), problem.start).rough()
     if theta is None:
         check_rows([free.expr], problem.data)
         raise FitError("No start was found at which the model has a value on every row. Give start values.")

@@ -39,8 +39,9 @@ class Scene:
     The arrays may have one row for each of many curves, which then take equal runs of the draws.
     """
 
-    def __init__(self, block: Block, residuals: Array) -> None:
-        self.block, self.residuals = block, residuals
+    def __init__(self, block: Block, residuals: Array, total: int = 0) -> None:
+        """The rows may be a sample of `total`."""
+        self.block, self.residuals, self.total = block, residuals, total
         r = np.atleast_2d(residuals)
         shares = (r / (np.abs(r).max(axis=1, keepdims=True) + 1e-300)) ** 2 + 1e-12
         self.interest = np.cumsum(shares / shares.sum(axis=1, keepdims=True))
@@ -49,7 +50,8 @@ class Scene:
 
     def frequencies(self, column: int, rng: np.random.Generator, count: int) -> Array:
         if column not in self._spectra:
-            self._spectra[column] = list(map(Spectrum.of, *np.atleast_2d(self.block.x[column], self.residuals)))
+            each = zip(*np.atleast_2d(self.block.x[column], self.residuals), strict=True)
+            self._spectra[column] = [Spectrum.of(x, y, self.total) for x, y in each]
         return np.concatenate([spectrum.sample(rng, count // self.curves) for spectrum in self._spectra[column]])
 
 

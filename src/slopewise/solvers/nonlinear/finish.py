@@ -182,7 +182,7 @@ def _extrapolated(past: Sequence[tuple[Array, Array]], root: Array) -> Array:
 @np.errstate(all="ignore")
 def _gram(curve: Curve, theta: Array, block: Block) -> Array:
     total = np.zeros((len(theta) + 1,) * 2)
-    for piece in block.split(cache_rows(len(theta) + 1)):
+    for piece in _pieces(curve, block):
         z = curve_rows(curve, piece, list(theta), (piece.n,))
         gram = f.cross(z)
         if not math.isfinite(sum(gram.diagonal().tolist())):
@@ -199,4 +199,9 @@ def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
         settle(z[:-1])
         return z
 
-    return f.triangle(map(rows, block.split(cache_rows(len(theta) + 1))))
+    return f.triangle(map(rows, _pieces(curve, block)))
+
+
+def _pieces(curve: Curve, block: Block) -> Iterable[Block]:
+    """A Python function may read its rows as a whole, so they stay together."""
+    return [block] if "call" in curve.operations else block.split(cache_rows(len(curve.names) + 1))

@@ -54,16 +54,23 @@ class Search:
     """The same input always gives the same answer."""
 
     def __init__(
-        self, model: Separable, block: Block, start: Mapping[str, float], bounds: Mapping[str, tuple[float, float]]
+        self,
+        model: Separable,
+        block: Block,
+        start: Mapping[str, float],
+        bounds: Mapping[str, tuple[float, float]],
+        total: int = 0,
+        intact: bool = False,
     ) -> None:
-        """`block` is sorted, and has no errors in x."""
+        """`block` has no errors in x, and stands for `total` rows. It is sorted, unless it must be kept `intact`."""
         self.model, self.block, self.start, self.bounds = model, block, start, bounds
+        self.total, self.intact = total or block.n, intact
         self.box, self.rng = box_of(bounds, model.names), np.random.default_rng(0)
         self.given = np.array([start.get(name, np.nan) for name in model.names])
         self.open = np.flatnonzero(np.isnan(self.given[model.stepped])) + model.stepped.start
-        self.scene = Scene(block, block.weigh(block.y - np.median(block.y)))
-        self.rows = thinned(block, min(_ROWS_PER_PARAMETER * len(model.names), 600), self.scene.residuals)
-        self.judged = thinned(block, JUDGED_ROWS, self.scene.residuals)
+        self.scene = Scene(block, block.weigh(block.y - np.median(block.y)), self.total)
+        counts = (min(_ROWS_PER_PARAMETER * len(model.names), 600), JUDGED_ROWS)
+        self.rows, self.judged = (block if intact else thinned(block, n, self.scene.residuals) for n in counts)
 
     @np.errstate(all="ignore")
     def run(self) -> Minima:
@@ -98,7 +105,7 @@ class Search:
     def _adopt(self, expr: Node, block: Block) -> Array:
         """The minima of a kindred problem, as starts for this one."""
         other = separable_of(expr, self.model.names)
-        theta = Search(other, block, self.start, self.bounds).run().theta
+        theta = Search(other, block, self.start, self.bounds, self.total, self.intact).run().theta
         return theta[[other.names.index(name) for name in self.model.names]]
 
     def _judge(self, starts: Array) -> Minima:
@@ -152,7 +159,7 @@ class Search:
             chosen = (parents.shape[1] * rng.random(count) ** 3).astype(np.intp)
             given[self.open] = np.where(again, np.nan, parents[:, chosen])[self.open]
             residuals = model.residuals(self.judged, parents[:, :1].copy(), self.box)[0]
-            scene = Scene(self.judged, residuals) if np.isfinite(residuals).all() else scene
+            scene = Scene(self.judged, residuals, self.total) if np.isfinite(residuals).all() else scene
             half = draw(model, self.scene, rng, given[:, : count // 3], self.bounds)
             return np.hstack([half, draw(model, scene, rng, given[:, count // 3 :], self.bounds)])
         return draw(model, scene, rng, given, self.bounds)

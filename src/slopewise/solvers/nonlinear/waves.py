@@ -12,11 +12,10 @@ from slopewise.models.expression import Node
 from slopewise.table import Array
 
 WAVES = ("sin", "cos", "tan")
-_CLOSE_GAPS = (
-    0.25  # this quantile of the gaps in x sets the highest frequency; on an even grid, higher ones are aliases
-)
+_CLOSE_GAPS = 0.25  # this quantile of the gaps in x sets the top frequency; on an even grid, higher ones are aliases
 _OVERSAMPLING = 4
-_MOST_CELLS = 1 << 17
+_FINE_CELLS = 1 << 17  # beyond this, fineness gives way to speed
+_MOST_CELLS = 1 << 21
 _PEAKS = 8
 
 
@@ -29,14 +28,17 @@ class Spectrum(NamedTuple):
     top: float
 
     @classmethod
-    def of(cls, x: Array, y: Array) -> "Spectrum":
+    def of(cls, x: Array, y: Array, total: int) -> "Spectrum":
+        """An uneven sample of `total` rows shows every frequency that they would."""
         gaps, span = np.diff(np.unique(x)), float(np.ptp(x))
         if not len(gaps):
             return cls(np.ones(1), np.ones(1), 1.0, 1.0)
         u = (x - x.min()) / span
-        intervals = min(span / np.quantile(gaps, _CLOSE_GAPS), _MOST_CELLS)
-        cells = max(round(intervals), 1) * (4 if intervals < _MOST_CELLS / 4 else 1)
-        size = 1 << math.ceil(math.log2(_OVERSAMPLING * (cells + 1)))
+        intervals = min(span / np.quantile(gaps, _CLOSE_GAPS), _FINE_CELLS)
+        if total > len(x):
+            intervals = max(intervals, min(total - 1, span / gaps.min(), _MOST_CELLS))
+        cells = max(round(intervals), 1) * (4 if intervals < _FINE_CELLS / 4 else 1)
+        size = 1 << math.ceil(math.log2((_OVERSAMPLING if cells <= _FINE_CELLS else 1.5) * (cells + 1)))
         step = 2 * math.pi * cells / size / span
         found = []
         # A trend hides a weak wave, and taking it out can hide a slow one, so look both ways.
@@ -47,7 +49,11 @@ class Spectrum(NamedTuple):
             power = np.abs(np.fft.rfft(grid, size)[: int(intervals * size / cells / 2) + 1]) ** 2
             padded = np.r_[power, 0.0]
             tops = np.flatnonzero((padded[1:-1] >= padded[:-2]) & (padded[1:-1] >= padded[2:])) + 1
-            tops = tops[np.argsort(-power[tops], kind="stable")[:_PEAKS]] if len(tops) else np.ones(1, np.intp)
+            tops = (
+                tops[np.argpartition(-power[tops], min(_PEAKS, len(tops)) - 1)[:_PEAKS]]
+                if len(tops)
+                else np.ones(1, np.intp)
+            )
             strength = np.sqrt(padded[tops]) + 1e-300
             found.append((tops * step, strength / strength.sum() / 2))
         peaks, odds = map(np.concatenate, zip(*found, strict=True))
