@@ -17,8 +17,8 @@ from slopewise.results import residual_tests as tests
 from slopewise.results.alternatives import RATIO_NAMES, RATIOS
 from slopewise.results.result import Note
 from slopewise.solvers.factor import lengths
+from slopewise.solvers.fitted import HUBER
 from slopewise.solvers.objective import farthest, feet, weighted_rows
-from slopewise.solvers.reweight import HUBER
 from slopewise.table import Array, listed
 
 if TYPE_CHECKING:

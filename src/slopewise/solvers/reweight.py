@@ -5,77 +5,27 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
 from slopewise.errors import FitError, InputError
-from slopewise.models import expression as e
-from slopewise.models.calculus import derivative
-from slopewise.models.curve import Shape
-from slopewise.models.tape import Tape
-from slopewise.problem import Problem, Solution, Weighting, least_size
+from slopewise.problem import Problem, Solution, least_size
 from slopewise.solvers.factor import cross, lengths
+from slopewise.solvers.fitted import HUBER, Fitted
 from slopewise.solvers.median import median
 from slopewise.solvers.objective import weighted_rows
 from slopewise.table import Array
 
-HUBER = 1.345
-"""In units of the scale: 95% as efficient as least squares on normal scatter."""
 _NORMAL_MEDIAN = 0.6744897501960817  # of |z|
 _MOST_TURNS = 1000
 _PATIENCE = 50  # turns in which the change must shrink a little
 _SETTLED = 1e-10  # the change of the fit, against its residuals
 _ROUNDING = 4e-15  # of the response
 _NEARLY = 1e-5  # a change this small that no longer shrinks is the model's own rounding
-_LEAST_SHARE = 0.02
 _SPIKE = 4  # times the usual step between neighbours
 _CLEARLY_LESS = 0.7
-_NEWTON_STEPS = 30
-
-
-class _Fitted(NamedTuple):
-    """A curve to take weights from. It travels to workers, so it holds no data."""
-
-    shape: Shape
-    theta: Array
-    weighting: Weighting | None
-    left: e.Node | None
-    raw: int
-    """With a left side: which extra column holds the response as measured."""
-    floor: float
-    """The least size that a fitted value counts as having. A count of 0 can draw the curve to zero, or past it."""
-
-    def values(self, block: Block) -> Array:
-        return self.shape.values(block.x, self.theta, block.n)
-
-    def stated(self, strict: bool, block: Block) -> Block:
-        """The block with the user's weights, worked out from the fitted values."""
-        if self.weighting is None or not self.weighting.follows_fit:
-            return block
-        return block._replace(w=self.weighting.of_fitted(block, self._response(block), self.floor, strict))
-
-    def misses(self, block: Block) -> Array:
-        return np.abs(block.weigh(block.y - self.values(block)))
-
-    def discounted(self, scale: float, block: Block) -> Block:
-        return block._replace(w=block.weigh(np.sqrt(HUBER * scale / np.maximum(self.misses(block), HUBER * scale))))
-
-    def _response(self, block: Block) -> Array:
-        """The fitted value on the response's own scale: a left side is undone by Newton's method."""
-        fitted = self.values(block)
-        if self.left is None:
-            return fitted
-        tape = Tape((), [self.left, derivative(self.left, e.data(len(block.x)))])
-        y, step = block.extra[self.raw], np.zeros(block.n)
-        for _ in range(_NEWTON_STEPS):
-            value, slope = tape([*block.x, y + step, *block.extra])
-            with np.errstate(all="ignore"):
-                onward = (fitted - value) / slope
-            y, step = np.where(np.isfinite(onward), [y + step, onward], [y, step / 2])
-        return y
 
 
 @np.errstate(all="ignore")
@@ -85,9 +35,11 @@ def reweighted(problem: Problem, solve: Callable[[Problem, bool], Solution]) -> 
     raw = layout.extra.index(layout.y) if problem.model.left else 0
     solution, scale = _robust_start(problem, solve) if problem.loss == "huber" else solve(problem, True), 0.0
     floor = least_size(data.sample.extra[raw] if problem.model.left else data.sample.y)
-    fitted = _Fitted(solution.shape, solution.theta, problem.weighting, problem.model.left, raw, floor)
+    fitted = Fitted(solution.shape, solution.theta, problem.weighting, problem.model.left, raw, floor)
+    few = data.whole if problem.loss != "huber" else None
+    if few and not (problem.bounds or problem.errors_in_x):
+        fitted = fitted.scored(solution.root, few)
     changes: list[float] = []
-    share, last = 1.0, None
     while True:
         weighed = data.map(partial(fitted.stated, False))
         sample = weighed.sample
@@ -96,6 +48,8 @@ def reweighted(problem: Problem, solve: Callable[[Problem, bool], Solution]) -> 
             scale = max(median(weighed, fitted.misses) / _NORMAL_MEDIAN, rounding / math.sqrt(sample.n), 1e-300)
             weighed = weighed.map(partial(fitted.discounted, scale))
         start = {**solution.at_bound, **solution.values}
+        if few and not problem.bounds and fitted.shape.names == problem.free.params:
+            start = dict(zip(fitted.shape.names, fitted.theta.tolist(), strict=True))
         solution = solve(replace(problem, data=weighed, start=start), not changes)._replace(rivals=solution.rivals)
         sample, r = weighed.sample, solution.residuals(weighed.sample)
         shift = sample.y - r - fitted.values(sample)
@@ -107,12 +61,10 @@ def reweighted(problem: Problem, solve: Callable[[Problem, bool], Solution]) -> 
         if len(changes) > _MOST_TURNS or min(changes) > 0.9 * min(changes[:-_PATIENCE], default=math.inf):
             what = "The Huber loss" if problem.loss == "huber" else "The weights, which follow the fitted value,"
             raise FitError(f"{what} did not settle. Check the model, or give weights as a column.")
-        if last is not None and problem.follows_fit:  # Aitken's relaxation, for weights that make the fit overshoot
-            before, turn = sample.weigh(last), sample.weigh(shift - last)
-            share = float(np.clip(np.nan_to_num(-share * (before @ turn) / (turn @ turn)), _LEAST_SHARE, 1))
-        alike = share < 1 and solution.shape.names == fitted.shape.names
-        theta = fitted.theta + share * (solution.theta - fitted.theta) if alike else solution.theta
-        fitted, last = fitted._replace(shape=solution.shape, theta=theta), shift
+        if few and solution.shape.names == fitted.shape.names:
+            fitted = fitted._replace(shape=solution.shape).along(solution.theta - fitted.theta, few)
+        else:
+            fitted = fitted._replace(shape=solution.shape, theta=solution.theta)
     final = data.map(partial(fitted._replace(shape=solution.shape, theta=solution.theta).stated, True))
     final.reduce(_count)  # refuses a row whose fitted value has no weight
     solution = solution._replace(data=final)
