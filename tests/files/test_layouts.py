@@ -139,3 +139,67 @@ def test_a_ditto_mark_swallows_no_row_and_a_quoted_line_break_keeps_the_numberin
     table = open_bytes(b'x,y,note\n1,2,"two\nlines"\n2,3,"\n3,4,"\n4,5,5" pipe\n', "data.csv")
     chunk = next(table.chunks(["x"]))
     assert (list(chunk.rows), chunk.frame["x"].to_list()) == ([2, 4, 5, 6], [1, 2, 3, 4])
+
+
+SETTINGS = [
+    "Range,0,100\nInterval,0.5\nPoints,6\n",
+    "Gain,10\nInterval,0.5\nPoints,4\nOffset,3\nRate,2\n",
+    "Start,10:32:00\nOperator,JS\nPoints,5\nRange,0,100\nInterval,0.5\n",
+    "Gain,10\nRate,2\nOffset,3\nOperator,JS\nDate,21.03.2024\n",
+]
+
+
+def padded(text):
+    lines = text.splitlines()
+    width = max(line.count(",") for line in lines)
+    return "".join(line + "," * (width - line.count(",")) + "\n" for line in lines)
+
+
+@pytest.mark.parametrize("save", [str, padded])
+@pytest.mark.parametrize("gap", ["", "\n"])
+@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize(
+    ("table", "rows"),
+    [
+        ("x,1,2,3,4,5\ny,2.5,4.5,6.5,8.5,9\n", [*ROWS, (5, 9)]),
+        ("x,0,1,2,3,4\ny,NaN,2.5,4.5,6.5,8.5\n", [(0, None), *ROWS]),
+        ("x,1,2,3,4\ny,2.5,4.5,6.5,8.5\n", ROWS),
+        ("id,x,y\nA,1,2.5\nB,2,4.5\nC,3,6.5\n", ROWS[:3]),
+        ("Gain,10,,x,y\nOffset,0.5,,1,2.5\nMode,AC,,2,4.5\nRate,100,,3,6.5\n", ROWS[:3]),
+    ],
+)
+def test_settings_that_outnumber_the_rows_of_a_table_are_left_out(table, rows, settings, gap, save):
+    assert read(save(settings + gap + table)).select("x", "y").rows() == rows
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_settings_under_series_are_left_out(settings):
+    assert read(f"x,1,2,3,4\ny,2.5,4.5,6.5,8.5\n\n{settings}").rows() == ROWS
+
+
+@pytest.mark.parametrize(("above", "below"), [("Range,0,100\n", ""), ("Range,0,100\n", "\nslope,1,2\n")])
+def test_a_table_of_names_and_values_is_not_taken_for_settings(above, below):
+    frame = read(f"{above}id,y\nA,1\nB,2\nC,4\nD,8\n{below}", wanted=["id", "y"])
+    assert frame.rows() == [("A", 1), ("B", 2), ("C", 4), ("D", 8)]
+
+
+def test_a_block_of_results_does_not_answer_to_the_names_above_it():
+    text = f"x,y,z\n{BODY.replace(chr(10), ',0.5' + chr(10))}\nResults\n,1,2\nA,1.5,2.5\nB,1.1,2.2\nC,1.3,2.1\n"
+    assert read(text, wanted=["x", "y"]).select("x", "y").rows() == ROWS
+    with pytest.raises(InputError, match="2 tables"):
+        read(f"x,y\n{BODY}\nRun 2\n{BODY}", wanted=["x", "y"])
+
+
+def test_a_first_line_that_counts_the_rows_is_left_out():
+    table = open_bytes(f"4\n{BODY.replace(',', ' ')}".encode(), "data.txt")
+    assert table.read().rows() == ROWS
+    assert "Left out: line 1" in table.summary
+    with pytest.raises(InputError, match="line 1"):
+        read(f"7\n{BODY.replace(',', ' ')}")
+
+
+def test_a_dated_note_under_labelled_rows_is_a_footer():
+    text = "id,x,y\nA,1,2.5\nB,2,4.5\nC,3,6.5\n"
+    assert read(text + "Exported,2024-03-21\n").select("x", "y").rows() == ROWS[:3]
+    with pytest.raises(InputError, match="cell B5"):
+        read(text + "D,2024-03-21,8.5\n")

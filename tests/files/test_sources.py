@@ -11,6 +11,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+import slopewise as sw
 from slopewise.errors import InputError
 from slopewise.files import extent, open_bytes, open_table, source, table
 
@@ -159,3 +160,29 @@ def test_reading_a_plain_csv_loads_no_heavy_library():
         "assert not {'polars', 'chardet', 'python_calamine'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_column_of_formulas_that_were_never_calculated_is_refused():
+    sheet = open_bytes(saved(C1="z", C2="=A2*2", C3="=A3*2", C4="=A4*2"), "book")
+    with pytest.raises(InputError, match=r"'z' holds formulas with no saved result, such as C2"):
+        next(sheet.chunks(["x", "z"]))
+    assert next(sheet.chunks(["x", "y"])).frame.height == 3
+
+
+@pytest.mark.parametrize("epoch", [dt.datetime(1899, 12, 30), dt.datetime(1904, 1, 1)])
+def test_elapsed_times_formatted_as_times_of_day_may_pass_24_hours(epoch):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.epoch = epoch
+    hours = [0, 12, 24, 30, 60, 2400]
+    book.active.append(["t", "y"])
+    for row, hour in enumerate(hours, 2):
+        book.active.append([hour / 24, row])
+        book.active.cell(row, 1).number_format = "h:mm:ss"
+    book.save(content)
+    assert open_bytes(content.getvalue(), "book").read()["t"].to_list() == [dt.timedelta(hours=h) for h in hours]
+
+
+@pytest.mark.parametrize("path", [None, 3, ["a.csv"]])
+def test_what_is_no_path_is_refused(path):
+    with pytest.raises(InputError, match="Give a file's name"):
+        sw.read(path)

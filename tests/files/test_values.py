@@ -121,3 +121,17 @@ def test_labels_that_start_with_a_digit_stay_text():
 def test_a_bad_option_is_named(option):
     with pytest.raises(InputError, match=next(iter(option))):
         table_of(["1"], **option)
+
+
+def test_a_bare_number_among_percentages_is_an_error_unless_it_is_zero():
+    with pytest.raises(InputError, match=r"cell B3.*no %"):
+        column(["10%", "0.2", "30%", "40%"])
+    assert column(["0", "10%", "-999", "30%", "40%"], missing=["-999"]) == [0, 10, None, 30, 40]
+    assert column(["10", "0.2"], "v (%)") == [10, 0.2]
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("bare", [1, 600])
+def test_a_bare_number_is_found_deep_among_percentages(bare):
+    with pytest.raises(InputError, match=r"cell B902.*no %"):
+        table_of(["0", *["10%"] * 899, *["0.2"] * bare, *["30%"] * 300]).read()

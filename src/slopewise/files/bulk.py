@@ -51,7 +51,8 @@ def parse(data: bytes, layout: Layout, separator: str, fields: Sequence[Field]) 
     guarded = places | {layout.fields[-1].place + 1} if layout.width else places
     attempts: list[tuple[set[int], list[Field]]] = [(guarded, [])]
     # With decimal commas, Polars would still take the point in 1.250 for a decimal mark.
-    if marks == {"."} or (marks == {","} and separator != "," and b"." not in data):
+    plain = marks == {"."} or (marks == {","} and separator != "," and b"." not in data)
+    if plain and not any(field.percent for field in numbers):
         attempts.insert(0, (places if len(places) == layout.width else guarded, numbers))
     for columns, typed in attempts:
         with suppress(pl.exceptions.PolarsError):
@@ -136,7 +137,9 @@ def _from_text(text: pl.Series, field: Field) -> tuple[pl.Series, pl.Series]:
 
 
 def _numbers(text: pl.Series, field: Field) -> pl.Series:
-    if field.decimal != ",":
+    if field.percent:
+        text = text.set(~text.str.ends_with(field.unit).fill_null(False), None)
+    elif field.decimal != ",":
         values = text.cast(pl.Float64, strict=False)
         if field.decimal is None or not field.example or re.fullmatch(r"[-+0-9.eE]+", field.example):
             return values

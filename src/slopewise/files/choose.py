@@ -7,6 +7,7 @@ from slopewise.errors import InputError
 from slopewise.files import cells as c
 from slopewise.files.cells import Row
 from slopewise.files.header import hits, names_of
+from slopewise.files.kinds import shape_of_column
 from slopewise.files.locate import FEW_ROWS, Found
 from slopewise.files.options import Options, option
 from slopewise.table import listed
@@ -66,7 +67,10 @@ def _is_settings_of(table: Found, other: Found) -> bool:
     if not _is_labelled(table):
         return False
     if _is_labelled(other):
-        return _size(table) * MUCH_LARGER < _size(other)
+        pairs = 2 * sum(table.pattern.filled(row) <= 2 for row in table.body) >= len(table.body)
+        return _size(table) * MUCH_LARGER < _size(other) or (
+            pairs and not runs_along_rows(table, ()) and runs_along_rows(other, ())
+        )
     return _size(table) < _size(other) * (1 if runs_along_rows(table, ()) else MUCH_LARGER)
 
 
@@ -93,10 +97,10 @@ def _offer(table: Found, rivals: Sequence[Found]) -> str:
 
 
 def _with_inherited_names(tables: Sequence[Found]) -> list[Found]:
-    """A second run under a title of its own answers to the names above the first."""
+    """A second run under a title of its own answers to the names above the first, unless it has words for values."""
     result: list[Found] = []
     for table in tables:
-        if table.header is None:
+        if table.header is None and all(shape_of_column(table.body, p) != c.WORD for p in table.pattern.values):
             alike = [
                 t for t in result if t.grid is table.grid and t.pattern.values == table.pattern.values and t.header
             ]

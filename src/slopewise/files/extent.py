@@ -19,14 +19,15 @@ SPARE_CELLS = 1 << 22  # empty ones take as much memory as filled ones
 _CELLS_PER_VALUE = 4
 _PIECE = 4 << 20
 _OVERLAP = 1 << 10
+_MOST_FORMULAS = 100_000
 # Cells that are only formatted close at once, and calamine passes over them.
 _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]{0,200}?\s)??r=["']([A-Za-z]{1,7})([0-9]{1,12})["'][^<>]{0,200}(?<!/)>""")
 _UNCALCULATED = re.compile(rb'<c r="([A-Z]+[0-9]+)"(?: s="\d+")?(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
 def check_archive(source: Source) -> tuple[bool, list[str]]:
-    """Refuse a workbook past the limits. Returns whether it is ods, and remarks on it."""
-    remarks: list[str] = []
+    """Refuse a workbook past the limits. Returns whether it is ods, and its first formulas with no saved result."""
+    unsaved: list[str] = []
     try:
         with source.open() as stream, zipfile.ZipFile(stream) as archive:
             members = [m for m in archive.infolist() if "/media/" not in m.filename and "Pictures/" not in m.filename]
@@ -43,7 +44,7 @@ def check_archive(source: Source) -> tuple[bool, list[str]]:
                     if member.filename == "content.xml":
                         extents += _OdsExtents(xml).sheets
                     elif "sheets/" in member.filename:
-                        extents.append(_xlsx_extent(xml, remarks))
+                        extents.append(_xlsx_extent(xml, unsaved))
     except (zipfile.BadZipFile, zlib.error, EOFError, expat.ExpatError, RuntimeError) as error:
         raise InputError(
             f"{source.name} is a truncated or damaged workbook ({error}). Copy or save it again."
@@ -55,10 +56,10 @@ def check_archive(source: Source) -> tuple[bool, list[str]]:
             f"{source.name} has a sheet that reaches to {letters(columns - 1)}{rows}, and its limit is {limit:,} "
             "cells in all. Delete any stray cells far from the table, or save the table as CSV."
         )
-    return any(member.filename == "content.xml" for member in members), remarks[:1]
+    return any(member.filename == "content.xml" for member in members), unsaved
 
 
-def _xlsx_extent(xml: IO[bytes], remarks: list[str]) -> tuple[int, int, int]:
+def _xlsx_extent(xml: IO[bytes], unsaved: list[str]) -> tuple[int, int, int]:
     """The last row and column, and about how many cells are filled."""
     rows = columns = filled = 0
     piece = b""
@@ -68,8 +69,8 @@ def _xlsx_extent(xml: IO[bytes], remarks: list[str]) -> tuple[int, int, int]:
             filled += len(found)
             rows = max(rows, *map(int, {row for _, row in found}))
             columns = max(columns, *(column_index(name.decode().upper()) + 1 for name in {name for name, _ in found}))
-        if b"</f>" in piece and (formula := _UNCALCULATED.search(piece)):
-            remarks.append(f"formulas such as {formula[1].decode()} have no saved result and count as missing")
+        if b"</f>" in piece and len(unsaved) < _MOST_FORMULAS:
+            unsaved += map(bytes.decode, _UNCALCULATED.findall(piece))
     return rows, columns, filled
 
 

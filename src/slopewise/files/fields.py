@@ -46,6 +46,8 @@ class Field(NamedTuple):
     example: str = ""
     doubt: bool = False
     """Whether the column hints that a point groups thousands, or that a two-digit year comes first."""
+    percent: bool = False
+    """Whether the numbers carry % or ‰, so that one without may be a fraction."""
 
     @property
     def lacks_order(self) -> bool:
@@ -61,7 +63,13 @@ class Field(NamedTuple):
         if self.kind == "number":
             value = self._number(cell) if isinstance(cell, str) else cell
             if isinstance(value, float):
-                return None if value in self.sentinels else value
+                if value in self.sentinels:
+                    return None
+                if self.percent and value and not tidy(str(cell)).endswith(self.unit):
+                    raise BadCell(
+                        f"which has no {self.unit} like the rest of the column and may be a fraction. Correct it"
+                    )
+                return value
         elif self.kind == "date":
             if isinstance(value := self._date(tidy(cell)) if isinstance(cell, str) else cell, dt.datetime):
                 return value
@@ -151,6 +159,7 @@ def learn(names: dict[int, str], rows: Sequence[Row], options: Options, whole: b
             frozenset(sentinels),
             example,
             doubt,
+            percent=shape == c.QUANTITY and unit in ("%", "‰"),
         )
         fields.append(field)
         remarks += _remarks(field, texts[place], shape)

@@ -115,6 +115,8 @@ def _may_be_measured(row: Row, label: str, body: Sequence[Row], pattern: Pattern
     if pattern.has_word(row):
         sound = pattern.has_value(row) and not label and not pattern.is_aside(row)
         return sound and not (_numbers_in(row, pattern) > 1 and _agrees(row, body, pattern, strict=True))
+    if len(pattern.values) > 1 and row.at(pattern.span.start) == c.WORD and pattern.filled(row) == 2:
+        return row.at(pattern.lead) not in c.VALUES  # a name and a value of another kind: "Exported, 2024-03-21"
     # "4 6" is a measurement with the wrong separator, and "2 samples lost" a remark.
     return pattern.filled(row) > 1 or not any(map(str.isalpha, row.text(pattern.lead) or "a"))
 

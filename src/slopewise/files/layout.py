@@ -117,15 +117,18 @@ class Layout:
         except BadCell as problem:
             if row.number in self.exclude:
                 return None
-            place = (row.number - 1, field.place + 1) if self.turned else (field.place, row.number)
             more = ""
             if row.at(field.place) not in c.VALUES:
                 more = f", or leave it out with {option('exclude', row.number)}"
                 more += "" if self.pattern.is_data(row) else ". If the table ends here, choose it with --cells"
             raise InputError(
-                f"{self._where(row)}: column {field.name!r} (cell {letters(place[0])}{place[1]}) "
+                f"{self._where(row)}: column {field.name!r} (cell {self.address(row, field)}) "
                 f"holds {row.text(field.place)[:200]!r}, {problem}{more}."
             ) from None
+
+    def address(self, row: Row, field: Field) -> str:
+        column, number = (row.number - 1, field.place + 1) if self.turned else (field.place, row.number)
+        return f"{letters(column)}{number}"
 
     def _check_width(self, row: Row) -> None:
         """A stray or missing separator moves values into the wrong columns."""
@@ -145,10 +148,10 @@ class Layout:
             )
 
     def _where(self, row: Row) -> str:
-        return f"{self._title}, {self.noun} {row.number}"
+        return f"{self.title}, {self.noun} {row.number}"
 
     @property
-    def _title(self) -> str:
+    def title(self) -> str:
         return f"{self.name}, sheet {self.sheet!r}" if self.sheet else self.name
 
     @property
@@ -157,7 +160,7 @@ class Layout:
         extent = f"{self.noun}s {first} to {'the end' if self.last == OPEN_END else self.last}"
         series = "series along rows" if self.turned else "columns"
         remarks = f"; {', '.join(self.remarks)}" if self.remarks else ""
-        read = f"{self._title}: {extent}, {series} {listed((field.name for field in self.fields), 6)}{remarks}."
+        read = f"{self.title}: {extent}, {series} {listed((field.name for field in self.fields), 6)}{remarks}."
         left_out = [*self.left_out, *_stretches(dict(self.asides), self.noun)]
         return read + f" Left out: {listed(left_out, 6, quote=False)}." * bool(left_out)
 

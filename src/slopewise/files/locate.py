@@ -1,14 +1,14 @@
 """Find the tables in a grid of cells, whether it came from text or from a sheet.
 
 The longest run of values down a column seeds a table. The table spreads sideways as far as an empty column, and up and
-down as far as a heading or a footer. The next longest run outside it seeds the next.
+down as far as a heading or a footer. The next longest run outside it seeds the next. Settings add nothing to a run.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 from slopewise.files import cells as c
 from slopewise.files.cells import Row
@@ -19,6 +19,7 @@ from slopewise.files.roles import Pattern, pattern_of
 
 MOST_SEEDS = 60  # the runs after these are shorter still, and are the odd numbers of a preamble
 FEW_ROWS = 3
+SETTING_VALUES = 2  # as in `Range, 0, 100`
 _SEEDING = c.VALUES + c.QUANTITY + c.CENSORED
 
 
@@ -53,7 +54,7 @@ def locate(grid: Grid, options: Options) -> list[Found]:
         return _within(grid, options.area, options.wanted)
     found: list[Found] = []
     tried = 0
-    for place, run in sorted(_runs(grid.rows), key=lambda seed: -len(seed[1])):
+    for place, run in _seeds(grid.rows):
         for area in (table.area for table in found):
             if area.left <= place <= area.right:
                 run = [row for row in run if not area.top <= row.number <= area.bottom]
@@ -74,6 +75,25 @@ def _runs(rows: Sequence[Row]) -> Iterator[tuple[int, list[Row]]]:
             start += len(stretch) + 1
 
 
+def _seeds(rows: Sequence[Row]) -> list[tuple[int, list[Row]]]:
+    """The runs, longest first. Pairs of a name and a value do not count above or beside a wider table."""
+    runs = [(place, run, [row.number for row in run if _is_pair(row, place)]) for place, run in _runs(rows)]
+    ends = (
+        lower.number
+        for place, run, pairs in (runs if any(pairs for _, _, pairs in runs) else ())
+        for upper, lower in pairwise(run)
+        if lower.number - upper.number <= 2 and not (pairs and (_is_pair(upper, place) or _is_pair(lower, place)))
+    )
+    end = max(ends, default=0)
+    runs.sort(key=lambda seed: (sum(number <= end for number in seed[2]) - len(seed[1]), -len(seed[1])))
+    return [(place, run) for place, run, _ in runs]
+
+
+def _is_pair(row: Row, place: int) -> bool:
+    """Whether the cell and a name to its left stand alone."""
+    return place > 0 and row.shape[max(place - 2, 0) : place + 2].strip() == c.WORD + row.at(place)
+
+
 def _grow(grid: Grid, place: int, run: list[Row], taken: list[Area], wanted: Sequence[str]) -> list[Found]:
     top, bottom = run[0].number, run[-1].number
     level = [row for row in grid.rows if top <= row.number <= bottom]
@@ -89,7 +109,8 @@ def _grow(grid: Grid, place: int, run: list[Row], taken: list[Area], wanted: Seq
         left -= 1
     while occupied(right):
         right += 1
-    pattern = pattern_of(_without_lists(level, left), range(left, right))
+    span = range(left, right)
+    pattern = pattern_of(_series_among(level, heading, span) or _without_lists(level, left), span)
     if pattern is None:
         return []
     in_line = [area for area in taken if area.left < right and left <= area.right]
@@ -103,6 +124,16 @@ def _grow(grid: Grid, place: int, run: list[Row], taken: list[Area], wanted: Seq
         if body[0].number <= bottom and top <= body[-1].number
         if (table := _table(grid, pattern, above, body, wanted, last == OPEN_END and body is sections[-1][1]))
     ]
+
+
+def _series_among(rows: list[Row], heading: list[Row], span: range) -> list[Row]:
+    """The series along rows, if these are such series and settings. The settings must not say how wide the table is."""
+    if any(row.at(span.start) not in c.WORD + c.GARBLED + c.BLANK for row in rows):
+        return []
+    counts = [sum(map(row.shape[span.start : span.stop].count, c.VALUES + c.QUANTITY + c.MISSING)) for row in rows]
+    series = [row for row, count in zip(rows, counts, strict=True) if count > SETTING_VALUES]
+    headed = min(counts) > 1 and any(row.at(span.start + 2) == c.WORD for row in heading)
+    return series if 1 < len(series) < max(counts) and not headed else []
 
 
 def _without_lists(rows: list[Row], first: int) -> list[Row]:
@@ -160,10 +191,9 @@ def _divides(between: list[Row], above: list[Row], body: list[Row], pattern: Pat
         return True
     headings = [row for row in new if pattern.has_word(row) and not pattern.has_value(row)]
     if any(covers(row, pattern) for row in headings):
-        short = len(body) < FEW_ROWS and not any(covers(row, pattern) for row in above)
-        settings = short or (
-            len(pattern.values) > 1 and all(pattern.filled(row) <= 2 < len(pattern.span) for row in body)
-        )
+        pairs = sum(pattern.filled(row) <= 2 < len(pattern.span) for row in body) if len(pattern.values) > 1 else 0
+        unheaded = not any(covers(row, pattern) for row in above)
+        settings = pairs == len(body) or (unheaded and (len(body) < FEW_ROWS or 2 * pairs >= len(body)))
         named = any(named_in(row, pattern, wanted) > 1 for row in headings)
         if settings or named or len(set(map(pattern.key, headings))) > 1:
             return True
@@ -178,6 +208,8 @@ def _table(
     if header is None and len(rows) > 1 and numbers_as_names(rows[0], rows[1:], pattern, wanted):
         header, damaged, above, rows = Header(rows[0]), [], [*above, rows[0]], rows[1:]
     open_ended = is_last and not grid.whole
+    if header is None and _counts_the_rest(rows, pattern, open_ended):
+        rows = rows[1:]
     if header is None and not open_ended and all(row.at(pattern.span.start) == c.WORD for row in rows):
         damaged, rows = [], _without_settings(rows, pattern)
         if len(pattern.values) > len(rows) > 1:  # series along rows, of which one may be called "mean"
@@ -190,10 +222,21 @@ def _table(
     return Found(grid, pattern, header, names_of(header, pattern.span), body, open_ended) if body else None
 
 
+def _counts_the_rest(rows: list[Row], pattern: Pattern, open_ended: bool) -> bool:
+    """Whether the first row holds nothing but the number of measurements that follow."""
+    text = rows[0].text(pattern.span.start)
+    if len(pattern.values) < 2 or pattern.filled(rows[0]) > 1 or not text.isdecimal():
+        return False
+    count = sum(map(pattern.is_data, rows[1:]))
+    return 0 < count <= float(text) if open_ended else 0 < count == float(text)
+
+
 def _without_settings(rows: list[Row], pattern: Pattern) -> list[Row]:
     """Among labelled rows with no header, those at either end that hold only a value or two are settings."""
+    if series := _series_among(rows, [], pattern.span):
+        return rows[rows.index(series[0]) : rows.index(series[-1]) + 1]
     counts = [sum(row.at(place) in c.VALUES for place in pattern.values) for row in rows]
-    full = [i for i, count in enumerate(counts) if count > 2 or 2 * count >= len(pattern.values)]
+    full = [i for i, count in enumerate(counts) if count > SETTING_VALUES or 2 * count >= len(pattern.values)]
     return rows[full[0] : full[-1] + 1] if full else rows
 
 

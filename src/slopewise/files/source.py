@@ -62,7 +62,9 @@ class Source:
 
 def sources_at(path: str | os.PathLike[str]) -> tuple[list[Source], tuple[Path, ...]]:
     """The sources that a path, a glob or "-" stands for, and the files among them."""
-    text = os.path.expanduser(os.fspath(path))
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise InputError(f"The path is of type {type(path).__name__}. Give a file's name, or - for standard input.")
+    text = os.path.expanduser(os.fsdecode(path))
     if text == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("Nothing is piped to standard input. Pipe the data in, or give a file's name.")

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from slopewise.errors import InputError
-from slopewise.files.cells import Cell, Row, row_of
+from slopewise.files.cells import BLANK, Cell, Row, row_of
 from slopewise.files.extent import check_archive
+from slopewise.files.fields import Field
 from slopewise.files.layout import Layout
 from slopewise.files.locate import Found, Grid, locate
 from slopewise.files.options import Options
@@ -18,12 +19,13 @@ from slopewise.table import listed
 SAMPLED_CELLS = 50_000
 FOOTER_ROWS = 200
 CHUNK_CELLS = 200_000
+_DAY_ZERO = {1900: dt.datetime(1899, 12, 31), 1904: dt.datetime(1904, 1, 1)}
 Merge = tuple[tuple[int, int], tuple[int, int]]
 
 
 class WorkbookReader:
     def __init__(self, source: Source, options: Options) -> None:
-        is_ods, remarks = check_archive(source) if source.start(len(ZIP)) == ZIP else (False, [])
+        is_ods, self.unsaved = check_archive(source) if source.start(len(ZIP)) == ZIP else (False, [])
         self.missing = options.missing
         area = options.area
         first = max(area.top - 2, 0) if area else 0  # the names may stand just above the area
@@ -37,10 +39,12 @@ class WorkbookReader:
             ]
             size = max(SAMPLED_CELLS // len(rows[0]), FOOTER_ROWS) if filled else 0
             size = len(filled) if len(filled) <= size + FOOTER_ROWS else size
+            _restore_durations([cells for _, cells in filled], size)
             tables += locate(Grid(self._rows(filled[:size]), size == len(filled), name), options)
             rest[name] = filled[size:]
         self.layout = Layout(tables, options, source.name)
-        self.layout.remarks += remarks
+        if self.unsaved:
+            self.layout.remarks.append(f"formulas such as {self.unsaved[0]} have no saved result and count as missing")
         if any(row > self.layout.head[0].number for row in merged[self.layout.sheet]):
             self.layout.remarks.append("merged cells count on each of their rows")
         self.rest = rest[self.layout.sheet] if self.layout.open_ended else []
@@ -58,12 +62,25 @@ class WorkbookReader:
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         self.layout.settle_dates(names, (self._rows([row])[0] for row in self.rest[::FOOTER_ROWS]))
         fields = self.layout.select(names)
+        self._check_formulas(fields)
         yield self.layout.read(self.layout.head, fields)
         if self.rest:
             body, step = self.rest[:-FOOTER_ROWS], CHUNK_CELLS // len(self.rest[0][1])
             for start in range(0, len(body), step):
                 yield self.layout.read(self._rows(body[start : start + step]), fields)
             yield self.layout.read(self.layout.without_footer(self._rows(self.rest[-FOOTER_ROWS:])), fields)
+
+    def _check_formulas(self, fields: Sequence[Field]) -> None:
+        """Refuse a column that is empty because its formulas were never calculated."""
+        layout, unsaved = self.layout, set(self.unsaved)
+        for field in fields if unsaved else ():
+            if all(row.at(field.place) == BLANK for row in layout.head if layout.pattern.is_data(row)):
+                cells = (layout.address(row, field) for row in layout.head)
+                if cell := next(filter(unsaved.__contains__, cells), None):
+                    raise InputError(
+                        f"{layout.title}: column {field.name!r} holds formulas with no saved result, such as {cell}. "
+                        "Open the file in a spreadsheet program and save it again."
+                    )
 
     def parts(self, names: Sequence[str]) -> list[Part]:
         return [partial(self.chunks, names)]
@@ -80,6 +97,16 @@ def _fill_down(rows: list[list[Any]], merges: Sequence[Merge]) -> set[int]:
                 rows[index][left] = rows[top][left]
                 filled.add(index + 1)
     return filled
+
+
+def _restore_durations(rows: list[list[Any]], sampled: int) -> None:
+    """In a column of times, 24 hours or more arrive as a date in the first year of the workbook's calendar."""
+    for place in {place for cells in rows[:sampled] for place, value in enumerate(cells) if type(value) is dt.time}:
+        for cells in rows:
+            if isinstance(value := cells[place], dt.date) and value.year in _DAY_ZERO:
+                moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+                leap_day = value.year == 1900 and value.month > 2  # Excel counts 29 February 1900
+                cells[place] = moment - _DAY_ZERO[value.year] + dt.timedelta(days=leap_day)
 
 
 def _any(cells: list[Any]) -> bool:
