@@ -48,7 +48,7 @@ class Census(NamedTuple):
         keys = None
         if sample is not None:
             keys = np.concatenate([k for k in (self.keys, other.keys) if k is not None])
-            kept = np.sort(np.argsort(keys, kind="stable")[: sample_size(sample)])
+            kept = np.sort(np.argpartition(keys, min(sample_size(sample), len(keys)) - 1)[: sample_size(sample)])
             sample, keys = sample.take(kept), keys[kept]
         return Census(
             self.n + other.n,

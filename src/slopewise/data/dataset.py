@@ -16,7 +16,7 @@ from slopewise.data.block import Block, join, row_numbers, spread_over
 from slopewise.data.census import Census, Rules, as_float, sample_size
 from slopewise.data.layout import Layout
 from slopewise.data.tables import Piece, Table
-from slopewise.data.threads import in_parallel
+from slopewise.data.threads import in_parallel, serial_blas
 from slopewise.errors import InputError
 from slopewise.table import Column
 
@@ -67,7 +67,8 @@ class Source:
         if self.raw is not None:
             return functools.reduce(merge, in_parallel(visit, self.parts(self.raw)))
         table = self.stream()
-        return table.reduce(self.layout.names, partial(_visit_piece, self.layout, table.places, visit), merge)
+        with serial_blas():  # its idle threads would spin on the cores that are parsing
+            return table.reduce(self.layout.names, partial(_visit_piece, self.layout, table.places, visit), merge)
 
     def stream(self) -> Table:
         if self.table is None:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _PADDING = 1.5  # groups that share an array differ in length by at most this factor
-_PART_CELLS = 1 << 17  # of one column: the work that a thread takes at a time
+_PART_CELLS = 1 << 18  # of one column: the work that a thread takes at a time
 _COPIED_CELLS = 1 << 21
 _HAND_BYTES = 32 << 20
 _MOST_HAND_BYTES = 160 << 20

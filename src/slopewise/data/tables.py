@@ -163,7 +163,7 @@ def from_columns(columns: Mapping[Any, Any], matrix: Array | None = None) -> Tab
 
 
 def _taken_in(column: Any, name: str) -> tuple[Any, Kind]:
-    """A pandas column of objects is slow to convert, and one that cannot be may never be used: both wait until it is."""
+    """A pandas column that is slow to convert, or cannot be, waits until it is used."""
     pandas = hasattr(column, "iloc") and column.ndim == 1
     try:
         if pandas and column.dtype.kind == "O":

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,7 +13,6 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 _MOST_WORKERS = 8  # the kernels are bound by memory bandwidth well before this
-_PREFIX = "slopewise"
 
 
 class _Shared:
@@ -21,7 +20,7 @@ class _Shared:
 
     def __init__(self) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.pool = ThreadPoolExecutor(min(cores, _MOST_WORKERS), thread_name_prefix=_PREFIX)
+        self.pool = ThreadPoolExecutor(min(cores, _MOST_WORKERS) - 1, "slopewise") if cores > 1 else None
         self.lock = threading.Lock()
         self.controller: ThreadpoolController | None = None
         self.users = 0
@@ -54,8 +53,33 @@ def serial_blas() -> Any:
 
 
 def in_parallel(function: Callable[[A], T], items: Sequence[A]) -> Iterator[T]:
-    if len(items) < 2 or threading.current_thread().name.startswith(_PREFIX):
+    """The caller works too: rather than wait for a result, it takes the next item that nobody has begun."""
+    if len(items) < 2 or _shared.pool is None:
         yield from map(function, items)
         return
     with serial_blas():
-        yield from _shared.pool.map(function, items)
+        waiting = {i: _shared.pool.submit(function, items[i]) for i in range(1, len(items))}
+        done: dict[int, Future[T]] = {}
+        ahead = 1
+        try:
+            yield function(items[0])
+            for i in range(1, len(items)):
+                while i not in done and not waiting[i].done() and ahead < len(items):
+                    if ahead >= i and waiting[ahead].cancel():
+                        done[ahead] = _attempt(function, items[ahead])
+                    ahead += 1
+                future = waiting.pop(i)
+                yield done.pop(i, future).result()
+        finally:
+            for future in waiting.values():
+                future.cancel()
+
+
+def _attempt(function: Callable[[A], T], item: A) -> Future[T]:
+    """An error waits for its turn, so that the first faulty row is the one reported."""
+    future: Future[T] = Future()
+    try:
+        future.set_result(function(item))
+    except Exception as error:
+        future.set_exception(error)
+    return future

@@ -181,7 +181,7 @@ def _shortfall(descent: Descent) -> str:
     if descent.textbook and descent.rule.stability and descent.rate > descent.max_stable_rate * descent.rule.stability:
         return (
             f"The rate is too large to settle at the minimum, where the largest stable one is "
-            f"{general(descent.max_stable_rate * descent.rule.stability, 5)}; lower it, or give none to have one chosen."
+            f"{general(descent.max_stable_rate * descent.rule.stability, 5)}; lower it, or give none."
         )
     more = "allow more steps"
     if descent.textbook and descent.rule.noisy:

@@ -55,9 +55,13 @@ class Moments(NamedTuple):
 def moments_of(design: Design, data: Dataset) -> Moments:
     basis = None
     if data.whole is None and not data.streamed:
-        sample = data.sample
-        basis = design.basis_for(sample.x, sample.y, shift_near_zero=bool(design.powers) or sample.w is not None)
+        basis = _basis_for(design, data.sample)
     return data.reduce(partial(block_moments, design, basis), Moments.merge, Moments.sound)
+
+
+def _basis_for(design: Design, block: Block) -> Basis:
+    """Many plain rows near zero are left where they are, so that BLAS can read them in place."""
+    return design.basis_for(block.x, block.y, shift_near_zero=bool(design.powers) or block.w is not None)
 
 
 def cache_rows(height: int) -> int:
@@ -74,7 +78,7 @@ def weighted_matrix(basis: Basis, block: Block) -> Array:
 
 @np.errstate(all="ignore")
 def block_moments(design: Design, basis: Basis | None, block: Block) -> Moments:
-    basis = basis or design.basis_for(block.x, block.y)
+    basis = basis or (_basis_for(design, block) if block.n > cache_rows(3) else design.basis_for(block.x, block.y))
     rows = cache_rows(design.height)
     if block.n <= rows:
         return Moments(basis, cross(weighted_matrix(basis, block)), block.n)
@@ -99,7 +103,7 @@ def block_moments(design: Design, basis: Basis | None, block: Block) -> Moments:
 def _in_place(x: Array, y: Array) -> Array:
     """The Gram matrix of (1, x, y) with no shift, so that BLAS reads the caller's arrays directly."""
     k = 1 if x.ndim == 1 else len(x)
-    rows = min(_CACHE_CELLS // 2, 2 * cache_rows(k + 2)) if k <= _NARROW else min(len(y), 4096)
+    rows = min(_CACHE_CELLS, 3 * cache_rows(k + 2) // (1 + (k > 1))) if k <= _NARROW else min(len(y), 4096)
     sums: list = [0.0] * 5
     for i in range(0, len(y), rows):
         a, b = x[..., i : i + rows], y[i : i + rows]
