@@ -21,6 +21,7 @@ _DESCENTS = 6  # likewise
 _STEPS = 16
 _LEADERS = 8
 SAME = 1e-4  # costs this close are one minimum
+_AMPLE = 15  # rows for each parameter
 _MOST_ROUNDS = 24
 _MOST_WORK = 4e8  # rows times parameters times descents' steps: a few seconds
 _PATTERN = 3.0  # standard deviations of the correlation of neighbouring residuals
@@ -136,6 +137,8 @@ class Search:
             patience = (q + 1) // 2 - (agreed and q <= 2)
             if patient and q > 1 and (self._patterned(rows, leaders) or not leaders.settled[0]):
                 patience += 1 + q // 2
+            elif rows.n >= _AMPLE * len(model.names):  # so many rows would have shown a pattern if one were left
+                patience = min(patience, 2)
             work += starts.size * rows.n * _STEPS * (30 if "call" in model.curve.operations else 1)
             if cost <= 1e6 * rounding(rows) or quiet >= patience or work > _MOST_WORK:
                 break
