@@ -79,18 +79,18 @@ LOGISTIC_PEERS = [
 ]
 CASES = [
     Case(
-        "Batch descent, 1e6 x 20, 1,000 steps",
+        "Batch descent, 1,000,000 x 20, 1,000 steps",
         measurements,
         our_batch,
         [Peer("NumPy loop", numpy_loop, 200)],
         within(1e-10),
     ),
     Case(
-        "SGD, 1e6 x 20, 5 epochs, cost no worse",
+        "SGD, 1,000,000 x 20, 5 epochs, cost no worse",
         measurements,
         our_sgd,
         [Peer("SGDRegressor", sklearn_sgd, 5)],
         lambda ours, theirs: bool(cost(ours) <= cost(theirs)),
     ),
-    Case("Logistic, 1e6 x 20", labels, our_logistic, LOGISTIC_PEERS, within(1e-3)),
+    Case("Logistic, 1,000,000 x 20", labels, our_logistic, LOGISTIC_PEERS, within(1e-3)),
 ]

@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, nist, planted
+from benchmarks import coverage, harness, nist, planted, redraw
 
 _SEEDS = range(100, 120)
 
@@ -116,6 +116,7 @@ def notes(only):
 TABLES = {
     "speed": partial(timings, ["fit", "descent"]),
     "width": partial(timings, ["width"]),
+    "redraw": redraw.table,
     "nist-linear": nist_linear,
     "nist-nonlinear": nist_nonlinear,
     "search": search,

@@ -84,7 +84,12 @@ def test_a_file_too_large_to_load_streams(rows, tmp_path, monkeypatch):
 
 def test_a_cluster_runs_the_reductions_and_refuses_sgd_by_name(rows):
     distributed, dd = pytest.importorskip("distributed"), pytest.importorskip("dask.dataframe")
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "silence_logs": logging.CRITICAL,
+    }
     with distributed.LocalCluster(host="127.0.0.1", **options) as cluster, distributed.Client(cluster):
         frame = dd.from_pandas(pl.DataFrame(rows).to_pandas(), npartitions=2)
         for model, start in ("line", None), ("decay", {"a": 1, "k": 1, "c": 0}):

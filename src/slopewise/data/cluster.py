@@ -213,7 +213,8 @@ def connect(address: str) -> Any:
             return _clients[address]
         target: Any = address
         if address == "local":
-            target = distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, silence_logs=logging.CRITICAL)
+            quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # or it would claim port 8787
+            target = distributed.LocalCluster(host="127.0.0.1", scheduler_kwargs=quiet, silence_logs=logging.CRITICAL)
             atexit.register(target.close)
         try:
             client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)

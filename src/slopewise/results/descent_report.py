@@ -150,9 +150,10 @@ def _worked(descent: Descent) -> Grid:
     if descent.steps:
         rows += [(f"update to {name}", np.diff(path[: len(points) + 1, i])) for i, name in enumerate(names)]
     scaled = "" if descent.textbook else "in the scaled parameters, "
+    follow = "" if descent.textbook else " Give a rate to have updates that you can check from these numbers."
     caption = (
         "By hand: cost = sum(error²) / 2n; gradient = -mean(error × d prediction / d parameter); "
-        f"{scaled}{_UPDATES[descent.method]}."
+        f"{scaled}{_UPDATES[descent.method]}.{follow}"
     )
     header = ["", *(f"step {i + 1}" if descent.steps else "start" for i in range(len(points)))]
     return Grid(header, [[label, *(general(value + 0.0, 6) for value in values)] for label, values in rows], caption)

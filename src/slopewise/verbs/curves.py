@@ -77,6 +77,10 @@ def _of_columns(
     x = [find(table.columns, name) for name in names_in(options["x"]) or ()]
     if twice := [name for name in responses if name in (*keys, *(column.name for column in x))]:
         raise InputError(f"Column {twice[0]!r} is chosen as y and for another role. Give each column one role.")
+    if own := [
+        c.name for name in named for c in matches(table.columns, name, ignore_case=False) if c.name in responses
+    ]:
+        raise InputError(f"{own[0]!r} is one of several y. Write y for each curve's own values, or leave it out of y.")
     others = [column for column in table.columns if column.name not in responses]
     if options["x"] is not None:
         used = {*x, *(column for name in named for column in matches(others, name))}

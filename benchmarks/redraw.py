@@ -1,11 +1,10 @@
-"""Print how long the page takes from a change to its next painted frame, on 1,000 rows. Not a test."""
+"""How long the page takes from a change to its next painted frame, on 1,000 rows."""
 
 import shutil
 import subprocess
 import sys
 
 import numpy as np
-from playwright.sync_api import sync_playwright
 
 CHANGE = """async ([id, value]) => {
     const control = document.getElementById(id), result = document.getElementById("result");
@@ -20,7 +19,7 @@ CHANGE = """async ([id, value]) => {
 }"""
 
 
-def measure(page):
+def _rows(page):
     x = np.linspace(0.1, 10, 1000)
     y = 5 * np.exp(-x / 3) + 1 + np.random.default_rng(0).normal(0, 0.1, len(x))
     table = "x,y\n" + "".join(f"{a:.5f},{b:.5f}\n" for a, b in zip(x, y, strict=True))
@@ -35,15 +34,20 @@ def measure(page):
         page.get_by_role("tab", name=view).click()
         page.wait_for_selector("#result[aria-busy=false]")
         times = [page.evaluate(CHANGE, [control, str(value)]) for value in values]
-        print(f"{view}, changing {control}: median {np.median(times):.0f} ms, slowest {max(times):.0f} ms")
+        yield view, control, f"{np.median(times):.0f} ms", f"{max(times):.0f} ms"
 
 
-if __name__ == "__main__":
+def table(only):
+    from playwright.sync_api import sync_playwright
+
+    yield "View", "Control changed", "Median", "Slowest"
+    if not shutil.which("chromium"):
+        return
     command = [sys.executable, "-m", "slopewise", "app", "--no-browser", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
         try:
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.goto(server.stdout.readline().split()[3])
-            measure(page)
+            yield from _rows(page)
         finally:
             server.terminate()
