@@ -69,6 +69,13 @@ def sklearn_logistic(solver):
     return run
 
 
+def glum_logistic(data):
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(family="binomial", alpha=0).fit(*data)
+    return np.r_[model.intercept_, model.coef_]
+
+
 def within(tolerance):
     return lambda ours, theirs: bool(np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max())
 
@@ -76,6 +83,7 @@ def within(tolerance):
 LOGISTIC_PEERS = [
     Peer("scikit-learn lbfgs", sklearn_logistic("lbfgs"), 50),
     Peer("scikit-learn newton-cholesky", sklearn_logistic("newton-cholesky"), 4),
+    Peer("glum", glum_logistic, 4),
 ]
 CASES = [
     Case(
