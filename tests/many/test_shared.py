@@ -52,8 +52,8 @@ def test_a_common_slope_needs_one_row_a_group(rng):
 
 def test_a_parameter_that_only_the_groups_together_determine(rng):
     s, i = (each.ravel() for each in np.meshgrid(np.geomspace(0.1, 20, 8), [0, 1, 3, 9]))
-    data = {"g": i, "s": s, "i": i, "v": 10 * s / (2 * (1 + i / 1.5) + s) + rng.normal(0, 0.02, 32)}
-    fits = sw.fit_each(data, "v = vmax*s/(km*(1 + i/ki) + s)", by="g", shared=["km", "ki"])
+    data = {"s": s, "i": i, "v": 10 * s / (2 * (1 + i / 1.5) + s) + rng.normal(0, 0.02, 32)}
+    fits = sw.fit_each(data, "v = vmax*s/(km*(1 + i/ki) + s)", by="i", shared=["km", "ki"])
     assert fits[3].params == approx({"vmax": 10, "km": 2, "ki": 1.5}, rel=0.05)
 
 

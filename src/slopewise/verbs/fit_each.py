@@ -89,7 +89,8 @@ def _names_in_expression(text: str) -> list[str]:
 def _fit_groups(problem: Problem, curves: Curves, shared: Sequence[str]) -> Fits:
     source = problem.data.source
     table, keys = source.stream(), curves.keys
-    if twice := [column.name for column in (*source.layout.x, source.layout.y) if column.name in keys]:
+    only_x = source.layout.x[:1] * (len(source.layout.x) == 1)  # beside another, a group's own value may be an input
+    if twice := [column.name for column in (*only_x, source.layout.y) if column.name in keys]:
         raise InputError(f"Column {twice[0]!r} names the groups, so it cannot be fitted too. Choose another.")
     if not table.streams_as:
         grouped = Grouped(source, keys, table.piece)
