@@ -65,7 +65,7 @@ def _warm(run: Callable[[Any], Any], data: Any) -> float:
     """The median of the later half of the calls, by when whatever loads on demand has loaded."""
     time.sleep(0.3)  # lets another library's spinning threads rest
     times: list[float] = []
-    while len(times) < 3 or sum(times) < _SECONDS or (sum(times) < 2 * _SECONDS and len(times) < 8):
+    while len(times) < 3 or sum(times) - max(times) < _SECONDS * (1 + (len(times) < 8)):
         times.append(_once(run, data)[0])
     return statistics.median(times[len(times) // 2 :])
 

@@ -103,7 +103,7 @@ def block_moments(design: Design, basis: Basis | None, block: Block) -> Moments:
 def _in_place(x: Array, y: Array) -> Array:
     """The Gram matrix of (1, x, y) with no shift, so that BLAS reads the caller's arrays directly."""
     k = 1 if x.ndim == 1 else len(x)
-    rows = min(_CACHE_CELLS, 3 * cache_rows(k + 2) // (1 + (k > 1))) if k <= _NARROW else min(len(y), 4096)
+    rows = _CACHE_CELLS if k == 1 else max(3 * _CACHE_CELLS // (2 * k), 1024, 4 * k)  # BLAS needs long runs when wide
     sums: list = [0.0] * 5
     for i in range(0, len(y), rows):
         a, b = x[..., i : i + rows], y[i : i + rows]
