@@ -143,3 +143,15 @@ def test_many_bounds_match_scipy(seed):
     bounds = dict.fromkeys(["intercept", "x1", "x2", "x3", "x4", "x5"], (0, 0.4))
     theirs = lsq_linear(np.c_[np.ones(30), x], y, (0, 0.4), "bvls").x
     assert list(sw.fit(model="linear", x=x, y=y, bounds=bounds).params.values()) == approx(theirs)
+
+
+@pytest.mark.parametrize("model", ["line", "origin", "poly3"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_compiled_kernels_equal_their_twins(rng, monkeypatch, model, weighted):
+    x, y, weights = rng.uniform(5, 6, (3, 200_001))
+    fits = []
+    for kernels in (None, compiled.load()):
+        monkeypatch.setattr(compiled, "if_worth_loading", lambda kernels=kernels: kernels)
+        fits.append(sw.fit(model=model, x=x, y=x**3 + y, weights=weights if weighted else None))
+    assert fits[0].params == approx(fits[1].params, rel=1e-9)
+    assert fits[0].cov == approx(fits[1].cov, rel=1e-9, abs=0)

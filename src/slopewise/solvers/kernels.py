@@ -5,10 +5,29 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from slopewise.table import Array
 
-_TILE = 256  # rows: a tile of the design stays in the first-level cache
+CACHE_LINE = 64
+_TILE = 128  # rows: a tile of the design stays in the first-level cache
+
+
+def _prefetching(typing: Any, address: Any) -> Any:
+    """Ask for the memory at an address without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(hint, [builder.inttoptr(args[0], pointer), flag(0), flag(3), flag(1)])  # to read, to keep, data
+
+    return types.void(types.intp), emit
+
+
+prefetch: Any = intrinsic(_prefetching)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,6 +45,7 @@ def add_gram(x: Array, y: Array, w: Array, by_rows: bool, centre: Array, powers:
     m, k, n = len(gram), len(centre) - 1, len(y)
     padded = (m + 3) // 4 * 4
     z, total = np.zeros((padded, _TILE + 8)), np.zeros((padded, padded))
+    start, lines = np.intp(x.ctypes.data), 8 * k * _TILE // CACHE_LINE // (padded * (padded + 4) // 16) + 1
     for first in range(0, n, _TILE):
         count = min(_TILE, n - first)
         z[0, :count] = 1.0
@@ -49,12 +69,30 @@ def add_gram(x: Array, y: Array, w: Array, by_rows: bool, centre: Array, powers:
                 row = z[j]
                 for i in range(count):
                     row[i] *= weights[i]
+        ahead = start + 8 * k * (first + count)
         for p in range(0, m, 2):
             for q in range(p // 4 * 4, m, 4):
+                for _ in range(lines if by_rows else 0):  # the next tile arrives while this one is multiplied
+                    prefetch(ahead)
+                    ahead += CACHE_LINE
                 _add_two_by_four(z, p, q, count, total)
     for p in range(m):
         for q in range(m):
             gram[p, q] += total[min(p, q), max(p, q)]
+
+
+@kernel
+def line_gram(x: Array, y: Array, w: Array, centre: Array, gram: Array) -> None:
+    """`add_gram` for one column, whose six sums stay in registers."""
+    a, b = centre[0], centre[1]
+    s = sx = sy = sxx = sxy = syy = 0.0
+    for i in range(len(y)):
+        one = w[i] if len(w) else 1.0
+        u, v = (x[i] - a) * one, (y[i] - b) * one
+        s, sx, sy, sxx, sxy, syy = s + one * one, sx + one * u, sy + one * v, sxx + u * u, sxy + u * v, syy + v * v
+    for i, row in enumerate(((s, sx, sy), (sx, sxx, sxy), (sy, sxy, syy))):
+        for j in range(3):
+            gram[i, j] += row[j]
 
 
 @kernel

@@ -27,6 +27,7 @@ from slopewise.table import Array
 
 _FEW_CELLS = 20_000  # up to here an exact correction takes under a millisecond, so it is always made
 _TOLERANCE = 2e-10  # the relative rounding allowed in a coefficient or in the residual sum, on many rows
+_OF_ERROR = 1e-8  # or this share of its standard error, for a coefficient near zero
 _RANK_TOLERANCE = 1e-13
 _NEGLIGIBLE = 1e-24  # of the fitted terms: just above the rounding of the exact products
 _MOST_CORRECTIONS = 10
@@ -88,7 +89,9 @@ def _polish(
         spread, squares = math.sqrt(factor.inflation), float(v @ gram @ v)
         values = _parameters(basis, v, low)
         with np.errstate(all="ignore"):
-            allowed = _TOLERANCE / EPS * basis.scale[-1] * np.min(np.abs(values) / reach, initial=np.inf)
+            least = basis.scale[-1] * np.min(np.abs(values) / reach, initial=np.inf)
+        scatter = math.sqrt(max(squares - 64 * EPS * size**2, 0.0) / moments.n)
+        allowed = max(_TOLERANCE * least, _OF_ERROR * scatter) / EPS
         if factor.left is None and EPS * size**2 <= _TOLERANCE * squares and size * spread <= allowed:
             return v, low, squares, values
         if size + spread * math.sqrt(max(squares, 0.0)) <= allowed:

@@ -84,12 +84,12 @@ def block_moments(design: Design, basis: Basis | None, block: Block) -> Moments:
         return Moments(basis, cross(weighted_matrix(basis, block)), block.n)
     narrow = design.height <= _NARROW and not basis.scaled and bool(design.bases)
     as_it_lies = design.plain and block.w is None and not (any(basis.centre) or basis.scaled or design.powers)
-    if as_it_lies and len(design.bases) == 1:
-        return Moments(basis, _in_place(block.x[0], block.y), block.n)
     if narrow and (kernels := compiled.if_worth_loading()):
         return Moments(basis, compiled_gram(kernels, basis, block), block.n)
     began = time.perf_counter()
-    if as_it_lies and isinstance(block.x, np.ndarray) and (block.x.strides[0] == 8 or block.x.strides[1] == 8):
+    if as_it_lies and len(design.bases) == 1:
+        gram = _in_place(block.x[0], block.y)
+    elif as_it_lies and isinstance(block.x, np.ndarray) and (block.x.strides[0] == 8 or block.x.strides[1] == 8):
         gram = _in_place(block.x[: len(design.bases)], block.y)
     else:
         gram = np.zeros((design.height, design.height))
@@ -130,6 +130,9 @@ def compiled_gram(kernels: compiled.Kernels, basis: Basis, block: Block) -> Arra
         bases, y = design.columns(piece.x, piece.y)
         x = bases[0][None] if len(bases) == 1 else np.asarray(bases)
         by_rows = len(x) > 1 and x.strides[0] < x.strides[1]
-        arrays = x.T if by_rows else x, y, _ONES[:0] if piece.w is None else piece.w
-        kernels.add_gram(*map(compiled.contiguous, arrays), by_rows, centre, powers, gram)
+        x, y, w = map(compiled.contiguous, (x.T if by_rows else x, y, _ONES[:0] if piece.w is None else piece.w))
+        if design.height == 3:
+            kernels.line_gram(x[0], y, w, centre, gram)
+        else:
+            kernels.add_gram(x, y, w, by_rows, centre, powers, gram)
     return gram

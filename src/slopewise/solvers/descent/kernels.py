@@ -1,32 +1,11 @@
 """The compiled twin of `Sweep.over`, for a model that is linear in its parameters."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from slopewise.solvers.kernels import kernel
+from slopewise.solvers.kernels import CACHE_LINE, kernel, prefetch
 from slopewise.table import Array
 
 _TILE = 32  # rows: one tile is fetched from memory while the one before it is worked on
-_CACHE_LINE = 64
-
-
-def _prefetching(typing: Any, address: Any) -> Any:
-    """Ask for the memory at an address without waiting for it. Shuffled rows defeat the processor's own guesses."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(hint, [builder.inttoptr(args[0], pointer), flag(0), flag(3), flag(1)])  # to read, to keep, data
-
-    return types.void(types.intp), emit
-
-
-_prefetch: Any = intrinsic(_prefetching)
 
 
 @kernel
@@ -53,9 +32,9 @@ def sweep_rows(
                 row[j] = given[j] - middle[j]
         for i in range(rows):
             later = index[min(first + i + _TILE, len(index) - 1)]
-            _prefetch(y_at + 8 * later)
-            for offset in range(0, 8 * k, _CACHE_LINE):
-                _prefetch(x_at + 8 * k * later + offset)
+            prefetch(y_at + 8 * later)
+            for offset in range(0, 8 * k, CACHE_LINE):
+                prefetch(x_at + 8 * k * later + offset)
             row, error = z[i], target[i]
             for j in range(width):
                 error -= row[j] * b[j]
