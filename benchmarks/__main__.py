@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.tables import TABLES
 
-PAGE = Path(__file__).parents[1] / "docs" / "accuracy-and-speed.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; all by default")
@@ -24,5 +24,6 @@ for name in args.tables or TABLES:
     print()
     if args.write and len(lines) > 2:
         table = "\n".join([f"<!-- {name} -->", *lines, ""])
-        page = re.sub(rf"<!-- {name} -->\n(\|.*\n)*", lambda _, table=table: table, PAGE.read_text("utf-8"))
-        PAGE.write_text(page, "utf-8")
+        for page in DOCS.glob("*.md"):
+            text = re.sub(rf"<!-- {name} -->\n(\|.*\n)*", lambda _, table=table: table, page.read_text("utf-8"))
+            page.write_text(text, "utf-8")

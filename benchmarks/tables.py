@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, nist, planted, redraw
+from benchmarks import coverage, harness, nist, planted, redraw, travel
 
 _SEEDS = range(100, 120)
 
@@ -117,6 +117,7 @@ TABLES = {
     "speed": partial(timings, ["fit", "descent"]),
     "width": partial(timings, ["width"]),
     "redraw": redraw.table,
+    "travel": travel.table,
     "nist-linear": nist_linear,
     "nist-nonlinear": nist_nonlinear,
     "search": search,
