@@ -13,6 +13,7 @@ from slopewise.table import Array
 Kernels: TypeAlias = Any
 _WORTH_LOADING = 0.25  # seconds
 _spent = 0.0
+_wanted = False
 
 
 def could_have_saved(seconds: float) -> None:
@@ -20,14 +21,21 @@ def could_have_saved(seconds: float) -> None:
     _spent += seconds
 
 
+def reconsider() -> None:
+    """Called before a fit, and not during one, which would get the wait and the memory when it is nearly done."""
+    global _wanted
+    _wanted = _wanted or _spent > _WORTH_LOADING
+
+
 def if_worth_loading() -> Kernels | None:
-    return load() if _spent > _WORTH_LOADING else None
+    return load() if _wanted else None
 
 
 def load() -> Kernels:
+    global _wanted
     from slopewise.solvers import kernels
 
-    could_have_saved(_WORTH_LOADING)
+    _wanted = True
     return kernels
 
 

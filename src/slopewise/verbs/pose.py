@@ -23,6 +23,7 @@ from slopewise.models.model import Model, linear_model, named_model
 from slopewise.models.parser import parse
 from slopewise.models.printing import Notation
 from slopewise.problem import Finish, Problem, Weighting
+from slopewise.solvers import compiled
 from slopewise.table import Column, listed, matches
 from slopewise.verbs import options
 from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_of
@@ -88,6 +89,7 @@ def open_dataset(
     finish: Finish | None = None,
     keys: Sequence[str] = (),
 ) -> Dataset:
+    compiled.reconsider()
     piece = table.load(list(dict.fromkeys([*layout.names, *keys])))
     layout = layout.coded(table, piece)
     if exclude:

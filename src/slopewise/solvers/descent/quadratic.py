@@ -76,6 +76,7 @@ class Quadratic(Squares):
 
     def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
         compiled.could_have_saved(_BATCH_SECONDS * self.data.census.n / pace.batch_size)
+        compiled.reconsider()  # this saving is still ahead
         kernel = _compiled() if compiled.if_worth_loading() else _sweep_rows
         theta, leans = point.theta, pace.even and self.data.streamed
         if self._in_place is not None:
