@@ -76,7 +76,7 @@ class Layout(NamedTuple):
         if hasattr(new, "iloc") and new.ndim == 1 and new.index.dtype.kind == "O" and (k > 1 or self.x[0].name in new):
             new = new.to_dict()  # one row of a pandas frame
         is_table = isinstance(new, Mapping | Table) or hasattr(new, "columns") or hasattr(new, "__fspath__")
-        if is_table or (isinstance(new, str) and (k != 1 or os.path.isfile(new))):
+        if is_table or (isinstance(new, str) and (k != 1 or self._is_path(new))):
             one = isinstance(new, Mapping) and all(np.ndim(value) == 0 for value in new.values())
             table = as_table({name: [v] for name, v in new.items()} if one else new, [c.name for c in self.x])
             names = self.counterparts(table)
@@ -99,6 +99,10 @@ class Layout(NamedTuple):
             given, rows = [as_values(column, "x") for column in matrix], range(matrix.shape[1])
         columns = [to_numbers(v, c.name, self.codings.get(c.name), rows) for v, c in zip(given, self.x, strict=False)]
         return [np.asarray(column, dtype=float) for column in columns], len(rows), one
+
+    def _is_path(self, text: str) -> bool:
+        """As against one value of the only x: a label, a date, or a number as text."""
+        return os.path.isfile(text) or (self.x[0].kind != "text" and os.path.splitext(text)[1][1:].isalpha())
 
     def counterparts(self, table: Table) -> list[str]:
         """The columns of another table that stand for x."""

@@ -41,12 +41,19 @@ class Landscape(ABC):
     def curvature(self, theta: Array) -> Array:
         """R, where R'R is the Hessian of the cost or its Gauss-Newton part."""
 
-    def pull(self, block: Block, theta: Array) -> Array:
-        """`Point.downhill` for these rows alone, times their number. Only `sweep` needs it."""
-        raise NotImplementedError
-
+    @abstractmethod
     def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
         """Where one pass of stochastic descent leads. With a `scale` S, it descends on u, where theta = S u."""
+
+
+class ByRows(Landscape):
+    """A cost whose gradient must be worked out afresh for each batch of rows."""
+
+    @abstractmethod
+    def pull(self, block: Block, theta: Array) -> Array:
+        """`Point.downhill` for these rows alone, times their number."""
+
+    def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
         theta, leans = point.theta, pace.even and self.data.streamed
         sweep = Sweep(theta.copy(), pace, np.ones(len(theta)) if scale is None else scale @ scale.T)
         for block in shuffled(self.data, rng):

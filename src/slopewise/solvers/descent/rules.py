@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Frame(NamedTuple):
         return point.theta + (move if self.scale is None else self.trust * self.scale.dot(move))
 
 
-class Rule:
+class Rule(ABC):
     """With no rate, a rule picks its own, for coordinates in which the curvature is 1 in every direction."""
 
     title: ClassVar[str]
@@ -56,26 +57,34 @@ class Rule:
         self.given, self.rate, self.size, self.rng, self.batch_size = rate is not None, rate, size, rng, batch_size
         self.forget()
 
-    def forget(self) -> None:
+    def forget(self) -> None:  # noqa: B027
         """Drop what earlier steps have built up."""
 
+    @abstractmethod
     def pick(self, point: Point, frame: Frame) -> float:
         """The rate to use from here, when none was given."""
-        raise NotImplementedError
 
-    def move(self, downhill: Array) -> Array:
-        raise NotImplementedError
+    @abstractmethod
+    def propose(self, point: Point, frame: Frame) -> Array:
+        """The parameters after one step."""
+
+    def observe(self, before: Point, after: Point) -> None:  # noqa: B027
+        """Learn from where the last proposal led."""
+
+
+class OneMove(Rule):
+    """A rule whose step is a single move."""
+
+    @abstractmethod
+    def move(self, downhill: Array) -> Array: ...
 
     def propose(self, point: Point, frame: Frame) -> Array:
         if self.rate is None:
             self.rate = self.pick(point, frame)
         return frame.moved(point, self.move(frame.downhill(point)))
 
-    def observe(self, before: Point, after: Point) -> None:
-        """Learn from where the last proposal led."""
 
-
-class Batch(Rule):
+class Batch(OneMove):
     """theta += rate * downhill."""
 
     title = "Batch gradient descent"
@@ -88,7 +97,7 @@ class Batch(Rule):
         return self.rate * downhill
 
 
-class Momentum(Rule):
+class Momentum(OneMove):
     """velocity = 0.9 velocity + downhill; theta += rate * velocity."""
 
     title = "Gradient descent with momentum"
@@ -105,7 +114,7 @@ class Momentum(Rule):
         return self.rate * self.velocity
 
 
-class Adam(Rule):
+class Adam(OneMove):
     """theta += rate * (running mean of downhill) / (root of its running mean square + epsilon), both unbiased."""
 
     title = "Adam"
@@ -151,7 +160,7 @@ class Stochastic(Rule):
             return frame.landscape.sweep(point, frame.scale, pace, self.rng)
 
 
-class Step(Rule):
+class Step(OneMove):
     """A coin picks one parameter, which moves by its stride. If the cost rose, its next move goes the other way."""
 
     title = "Descent by fixed steps"

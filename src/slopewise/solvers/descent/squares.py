@@ -12,7 +12,7 @@ from slopewise.errors import InputError
 from slopewise.models.curve import Curve, Shape, settle
 from slopewise.problem import Solution
 from slopewise.solvers import factor as f
-from slopewise.solvers.descent.landscape import Landscape, Point
+from slopewise.solvers.descent.landscape import ByRows, Landscape, Point
 from slopewise.solvers.objective import curve_rows, response_totals
 from slopewise.table import Array, Columns
 
@@ -61,7 +61,7 @@ class Squares(Landscape):
         """`curvature` in the model's own parameters, at the minimum or, if there is none, at `start`."""
 
 
-class Curved(Squares):
+class Curved(Squares, ByRows):
     """Each point takes a pass over the rows."""
 
     def __init__(self, curve: Curve, data: Dataset, best: Solution | None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.errors import FitError
 from slopewise.solvers.descent.driver import run
-from slopewise.solvers.descent.landscape import Landscape, Point
+from slopewise.solvers.descent.landscape import ByRows, Point
 from slopewise.solvers.descent.rules import RULES
 from slopewise.solvers.logistic.likelihood import Likelihood
 from slopewise.solvers.logistic.newton import Peak, inverse_root
@@ -17,7 +17,7 @@ _BATCHES = 64  # a pass of `sgd` makes this many updates
 _COST_ROUNDING = 1e-10
 
 
-class Surprise(Landscape):
+class Surprise(ByRows):
     """Minus the mean log-likelihood. The gap is measured against Newton's answer, in its standard errors over √n."""
 
     rounding = 1e-13
