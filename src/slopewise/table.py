@@ -84,6 +84,16 @@ def number_or_text(text: str) -> float | str:
         return text.strip()
 
 
+def typed_end(text: str) -> float | str | None:
+    """One end of a range. Left empty, it is open."""
+    return number_or_text(text) if text.strip() else None
+
+
+def typed_x(text: str, several: bool) -> float | str | list[float | str]:
+    """Where to predict. The values of several inputs have commas between them."""
+    return [*map(number_or_text, text.split(","))] if several else number_or_text(text)
+
+
 def listed(items: Iterable[object], most: int = _LISTED, *, quote: bool = True) -> str:
     """`'a', 'b' and 'c'`, cut short when there are many."""
     every = list(items)

@@ -15,7 +15,7 @@ from slopewise.errors import InputError
 from slopewise.report import json_text
 from slopewise.report.output import check_target
 from slopewise.results.result import Result
-from slopewise.table import number_or_text
+from slopewise.table import typed_end
 
 Decorator = Callable[[Any], Any]
 
@@ -49,7 +49,7 @@ def span(flag: str, text: str) -> tuple[Any, Any]:
     """`LO:HI`, with None for an end left empty."""
     if text.count(":") != 1:
         raise InputError(f"Write the range in {flag} as LO:HI, such as 0:10, or 0: for no upper end.")
-    low, high = (number_or_text(end) if end.strip() else None for end in text.split(":"))
+    low, high = map(typed_end, text.split(":"))
     return low, high
 
 

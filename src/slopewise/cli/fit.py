@@ -9,7 +9,7 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
-from slopewise.table import number_or_text
+from slopewise.table import typed_x
 
 _RUN = re.compile(r".*[^.]\.\.[^.].*")
 _QUESTIONS = ("predict", "invert", "derive", "profile")
@@ -69,5 +69,5 @@ def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options
         return
     result = sw.fit(file, model, **c.given(options))
     several = len(result.layout.x) > 1
-    at = [[*map(number_or_text, x.split(","))] if several else number_or_text(x) for x in asked.get("predict", ())]
+    at = [typed_x(x, several) for x in asked.get("predict", ())]
     c.deliver(result.asked(**{"profile": None, **asked, "predict": at, **new_reading}), as_json, outputs)

@@ -37,6 +37,11 @@ class Layout(NamedTuple):
     def short_names(self) -> list[str]:
         return short_names(self.columns)
 
+    @property
+    def one_x(self) -> bool:
+        """Whether the only input can be an axis."""
+        return len(self.x) == 1 and self.x[0].kind != "text"
+
     def unit(self, column: Column) -> str:
         return self.codings[column.name].unit if column.name in self.codings else column.unit
 

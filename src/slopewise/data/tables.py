@@ -206,6 +206,10 @@ def as_table(data: Any, wanted: Sequence[str] = (), exclude: Collection[int] = (
     return from_columns(columns_of(data))
 
 
+def has_named_columns(data: Any) -> bool:
+    return (hasattr(data, "columns") and getattr(data, "ndim", 2) == 2) or isinstance(data, Mapping)
+
+
 def columns_of(data: Any) -> Mapping[Any, Any]:
     if isinstance(data, Mapping):
         return data

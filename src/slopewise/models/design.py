@@ -120,6 +120,10 @@ class Basis:
         self.design, self.centre, self.scale = design, centre, scale
         self.scaled = scale.count(1.0) < len(scale)
 
+    def of_inputs(self) -> Basis:
+        """The same basis, leaving the response as it is."""
+        return Basis(self.design, [*self.centre[:-1], 0.0], [*self.scale[:-1], 1.0])
+
     def matrix(self, x: Columns, y: Array, out: Array | None = None) -> Array:
         """The rows of the design for these data, the response last."""
         bases, y = self.design.columns(x, y)

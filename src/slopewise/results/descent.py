@@ -23,7 +23,7 @@ from slopewise.results.result import Note, Result, Writer, data_notes, frozen, i
 from slopewise.solvers.descent.driver import Run
 from slopewise.solvers.descent.rules import RULES, Rule
 from slopewise.solvers.descent.squares import Squares, stable_rate
-from slopewise.table import Array, listed
+from slopewise.table import Array, free_name, listed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -121,8 +121,11 @@ class Descent(Result):
         """The step, each parameter and the cost. A name that a parameter has taken gets an underscore."""
         import polars as pl
 
-        columns = {self._unused("step"): np.arange(len(self.path)), **dict(zip(self.names, self.path.T, strict=True))}
-        return pl.DataFrame(columns | {self._unused("cost"): self.costs})
+        columns = {
+            free_name("step", self.names): np.arange(len(self.path)),
+            **dict(zip(self.names, self.path.T, strict=True)),
+        }
+        return pl.DataFrame(columns | {free_name("cost", self.names): self.costs})
 
     @property
     def cautions(self) -> tuple[Note, ...]:
@@ -222,9 +225,6 @@ class Descent(Result):
 
         scene = descent_chart.Scene(self)
         write_gif(path, scene.still(), scene.frames())
-
-    def _unused(self, name: str) -> str:
-        return self._unused(name + "_") if name in self.names else name
 
 
 class Interrupted(KeyboardInterrupt):

@@ -73,7 +73,7 @@ class Scene:
         self.descent, self.last = descent, last_shown(descent)
         layout, outline = descent.layout, descent.problem.data.outline
         self.rows = outline.take(spread_over(outline.n, DRAWN_POINTS))
-        self.one_x = len(layout.x) == 1 and layout.x[0].kind != "text"
+        self.one_x = layout.one_x
         self.pair = descent.positions(descent.contours) if descent.contours else [0, 1][: len(descent.names)]
         self.log_x = self.one_x and crowded(self.rows.x[0])
         if self.one_x:

@@ -10,7 +10,7 @@ import numpy as np
 
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.numbers import general, to_error
-from slopewise.results.equation import left_side, notation_for
+from slopewise.results.equation import written
 from slopewise.results.result import Note, data_lines
 from slopewise.solvers.descent.rules import ADAM_DECAYS, GROW, MOMENTUM, SHRINK
 from slopewise.table import listed
@@ -35,8 +35,7 @@ _UPDATES = {
 
 def document(descent: Descent) -> Document:
     problem, serious = descent.problem, descent.cautions
-    notation = notation_for(descent.layout)
-    model = f"{notation.write(left_side(problem))} = {notation.write(problem.model.expr)}"
+    model = written(problem, problem.model.expr)
     parts: list[Text | Grid] = [Text(note.message, "warning") for note in serious]
     parts += [Text(model, "equation")] * (len(model) <= _LONGEST_MODEL)
     parts += [Text(_status(descent)), _parameters(descent), Text(_rate(descent)), _worked(descent)]
@@ -139,7 +138,7 @@ def _worked(descent: Descent) -> Grid:
     fitted = np.array([land.values(block.x, point.theta, block.n) for point in points])
     gradients = np.array([land.gradient(point) for point in points])
     rows = [(name, path[: len(points), i]) for i, name in enumerate(names)]
-    one_x = len(block.x) == 1 and descent.layout.x[0].kind != "text"
+    one_x = descent.layout.one_x
     for i in range(block.n):
         at = f"{descent.layout.short_names[0]} = {general(block.x[0][i], 10)}" if one_x else block.row_name(i)
         rows.append((f"prediction at {at}", fitted[:, i]))

@@ -36,9 +36,13 @@ def left_side(problem: Problem) -> Node:
     return problem.model.left or e.data(len(problem.data.layout.x))
 
 
+def written(problem: Problem, right: Node) -> str:
+    notation = notation_for(problem.data.layout)
+    return f"{notation.write(left_side(problem))} = {notation.write(right)}"
+
+
 def as_text(fit: Fit) -> str:
-    notation = notation_for(fit.layout)
-    return f"{notation.write(left_side(fit.problem))} = {notation.write(rounded(fit))}"
+    return written(fit.problem, rounded(fit))
 
 
 @np.errstate(all="ignore")

@@ -24,7 +24,7 @@ _LONGEST_TITLE = 70
 
 def chart(fit: Fit) -> Chart:
     block, left_out = drawn(fit), fit.data.census.left_out
-    one_x = has_one_x(fit)
+    one_x = fit.layout.one_x
     y_label = response_label(fit)
     x_label = fit.layout.label(fit.layout.x[0]) if one_x else f"fitted {y_label}"
     main: list[Marks] = []
@@ -55,14 +55,10 @@ def chart(fit: Fit) -> Chart:
 def curve_alone(fit: Fit) -> Chart:
     """For a fit that was saved without its rows."""
     layout = fit.layout
-    if not has_one_x(fit):
+    if not fit.layout.one_x:
         return Chart([Panel([], y_label=response_label(fit), title="This fit was saved without its rows.")])
     marks = curve_marks(fit, grid_over(fit.data.outline.x[0], False))
     return Chart([Panel(marks, layout.label(layout.x[0]), response_label(fit), _title(fit))])
-
-
-def has_one_x(fit: Fit) -> bool:
-    return len(fit.layout.x) == 1 and fit.layout.x[0].kind != "text"
 
 
 def _title(fit: Fit) -> str:

@@ -14,7 +14,7 @@ from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
 from slopewise.report.numbers import general, plus_minus
 from slopewise.results import fit_chart
-from slopewise.results.equation import left_side, notation_for
+from slopewise.results.equation import written
 from slopewise.results.fit import FORMAT, Fit
 from slopewise.results.frames import frame_writers
 from slopewise.results.result import SERIOUS, Note, Result, Writer, input_files, strict, time_lines
@@ -157,7 +157,7 @@ class Fits(Result):
         return super().writers() | frame_writers(lambda: self.table)
 
     def report(self) -> Document:
-        tally, estimates, notation = self.tally, self._estimates, notation_for(self.problem.data.layout)
+        tally, estimates = self.tally, self._estimates
         own = [name for name in self.problem.free.params if name not in self.shared]
         rows = []
         for i, key in enumerate(tally.keys.head(_PRINTED).iter_rows()):
@@ -165,7 +165,7 @@ class Fits(Result):
             cells = [""] * (len(own) + 1) if i in tally.failures else [*cells, general(tally.norms[i] ** 2)]
             cause = self._causes.get(i, "ok")
             rows.append((*map(str, key), *cells, str(tally.counts[i]), cause.partition(":")[0].partition(". ")[0]))
-        model = f"{notation.write(left_side(self.problem))} = {notation.write(self.problem.model.expr)}"
+        model = written(self.problem, self.problem.model.expr)
         parts: list[Text | Grid] = [note.text() for note in self.notes if note.code in SERIOUS]
         parts.append(Text(model, "equation"))
         if self.shared:
@@ -205,7 +205,7 @@ class Fits(Result):
         title = _label(key) + ": undetermined" * (index in self._causes)
         block, layout = fit_chart.drawn(fit, _DRAWN_POINTS), fit.layout
         labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit))
-        if len(block.x) != 1 or layout.x[0].kind == "text":
+        if not layout.one_x:
             top = fit.chart().panels[0]
             return top._replace(marks=[marks._replace(label="") for marks in top.marks], title=title)
         log_x = fit_chart.crowded(block.x[0])

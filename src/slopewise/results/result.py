@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,7 +16,7 @@ import numpy as np
 from slopewise.data.block import name_rows
 from slopewise.data.dataset import Dataset
 from slopewise.data.layout import Layout
-from slopewise.errors import InputError
+from slopewise.errors import FitWarning, InputError
 from slopewise.report.document import Chart, Document, Text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import as_text
@@ -36,6 +37,12 @@ class Note(NamedTuple):
 
     def text(self) -> Text:
         return Text(self.message, "warning" if self.code in SERIOUS else "note")
+
+
+def warn_of(notes: Iterable[Note]) -> None:
+    """Called by a verb, so that each warning points at the line that called the verb."""
+    for note in notes:
+        warnings.warn(note.message, FitWarning, stacklevel=3)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import math
 import numbers
 import shlex
-import warnings
 from functools import partial
 from typing import Any
 
@@ -11,8 +10,9 @@ import numpy as np
 
 from slopewise.data.dataset import Dataset
 from slopewise.data.layout import Layout
-from slopewise.errors import FitWarning, InputError
+from slopewise.errors import InputError
 from slopewise.results.classifier import Classifier
+from slopewise.results.result import warn_of
 from slopewise.solvers.descent.rules import RULES
 from slopewise.solvers.logistic import count_classes, solve_logistic
 from slopewise.table import Array, Column, listed, matches
@@ -69,8 +69,7 @@ def classify(
             "Use fewer x columns, or merge classes."
         )
     result = Classifier.of(solve_logistic(design, dataset, codes, float(ridge or 0.0), method), method)
-    for note in result.cautions:
-        warnings.warn(note.message, FitWarning, stacklevel=2)
+    warn_of(result.cautions)
     return result
 
 

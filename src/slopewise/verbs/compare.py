@@ -1,7 +1,6 @@
 """Choose between models."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.errors import FitError, FitWarning, InputError
+from slopewise.errors import FitError, InputError
 from slopewise.models.catalogue import CATALOGUE, lookup
 from slopewise.models.model import named_model
 from slopewise.models.printing import Notation
@@ -17,7 +16,7 @@ from slopewise.problem import Problem
 from slopewise.results.comparison import Comparison, Entry
 from slopewise.results.equation import left_side
 from slopewise.results.fit import Fit
-from slopewise.solvers.objective import response_totals
+from slopewise.results.result import warn_of
 from slopewise.table import listed
 from slopewise.verbs import options
 from slopewise.verbs.fit import fitted
@@ -68,8 +67,7 @@ def compare(
         name, reason = next(iter(skipped.items()))
         raise type(reason)(f"None of the models applies. For {name}: {reason}")
     result = Comparison.of(entries, {name: str(error) for name, error in skipped.items()})
-    for note in result.best.cautions:
-        warnings.warn(note.message, FitWarning, stacklevel=2)
+    warn_of(result.best.cautions)
     return result
 
 
@@ -115,7 +113,7 @@ def _entry(name: str, problem: Problem, asked: bool) -> Entry:
     if problem.absolute:
         misfit = fit.rss
     else:
-        floor = float(np.dot(_EXACT, fit.solution.totals or response_totals(fit.data)))
+        floor = float(np.dot(_EXACT, fit.totals))
         misfit = n * (2 * math.log(max(fit.solution.norm, floor, 1e-300)) - math.log(n))
     if problem.follows_fit:  # each model then has weights of its own
         misfit -= 2 * fit.data.reduce(_log_weights)

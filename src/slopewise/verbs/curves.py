@@ -1,12 +1,12 @@
 """Settle what makes one curve in `fit_each`: a group of rows, a column, or both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.data.block import row_numbers
-from slopewise.data.tables import Piece, Table, columns_of, from_columns
+from slopewise.data.tables import Piece, Table, columns_of, from_columns, has_named_columns
 from slopewise.data.values import as_values, to_numbers
 from slopewise.errors import InputError
 from slopewise.table import Column, find, free_name, matches
@@ -40,9 +40,10 @@ def curves_in(table: Table | None, by: Any, options: dict[str, Any], named: Sequ
         table, keys = table.with_arrays({"group": by}) if table else from_columns({"group": by}), ["group"]
     keys = list(dict.fromkeys(find(table.columns if table else [], key).name for key in keys))
     responses: Sequence[Any] = ()
-    if (hasattr(y, "columns") and getattr(y, "ndim", 2) == 2) or isinstance(y, Mapping):
-        table = table.with_arrays(columns_of(y)) if table else from_columns(columns_of(y))
-        responses = list(map(str, columns_of(y)))
+    if has_named_columns(y):
+        columns = columns_of(y)
+        table = table.with_arrays(columns) if table else from_columns(columns)
+        responses = list(map(str, columns))
     elif names_in(y) is None and np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:
         return _of_matrix(table, keys, options)
     elif table and (names_in(y) or (y is None and not keys)):

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.errors import FitError, FitWarning, InputError
+from slopewise.errors import FitError, InputError
 from slopewise.problem import Problem
 from slopewise.results.descent import Descent, Interrupted
 from slopewise.results.fit import Fit
+from slopewise.results.result import warn_of
 from slopewise.solvers.descent.driver import run
 from slopewise.solvers.descent.quadratic import Quadratic
 from slopewise.solvers.descent.rules import RULES, Rule
@@ -78,8 +78,7 @@ def descend(
     result = _of_linear(problem, go, scaled=rate is None) if problem.model.design else _of_curve(problem, go)
     if result.run.stop == "interrupted":
         raise Interrupted(result)
-    for note in result.cautions:
-        warnings.warn(note.message, FitWarning, stacklevel=2)
+    warn_of(result.cautions)
     return result
 
 

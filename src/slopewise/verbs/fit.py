@@ -1,15 +1,14 @@
 """The main verb."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from slopewise.data.dataset import Dataset
-from slopewise.errors import FitWarning
 from slopewise.models.model import round_origin
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
+from slopewise.results.result import warn_of
 from slopewise.solvers.solve import solve
 from slopewise.table import Array
 from slopewise.verbs.pose import ModelLike, pose
@@ -68,8 +67,7 @@ def fit(
         **reading,
     )
     result = fitted(problem)
-    for note in result.cautions:
-        warnings.warn(note.message, FitWarning, stacklevel=2)
+    warn_of(result.cautions)
     return result
 
 

@@ -1,6 +1,5 @@
 """Fit one model to many curves."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,11 +13,11 @@ from slopewise.data.dataset import Dataset, Source
 from slopewise.data.groups import Grouped, rows_with, through_disk
 from slopewise.data.layout import Layout
 from slopewise.data.tables import Files, Piece, join_pieces
-from slopewise.errors import FitError, FitWarning, InputError
+from slopewise.errors import FitError, InputError
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.fits import Fits
-from slopewise.results.result import SERIOUS
+from slopewise.results.result import SERIOUS, warn_of
 from slopewise.results.tally import Tally
 from slopewise.table import Array, listed
 from slopewise.verbs import options, tallies
@@ -73,9 +72,7 @@ def fit_each(
         result = _fit_columns(
             [pose(curves.table, model, **curves.options | {"y": y}, **rest) for y in curves.responses]
         )
-    for note in result.notes:
-        if note.code in SERIOUS:
-            warnings.warn(note.message, FitWarning, stacklevel=2)
+    warn_of(note for note in result.notes if note.code in SERIOUS)
     return result
 
 

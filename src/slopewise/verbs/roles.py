@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.data.labels import labels_of
 from slopewise.data.layout import matrix_names
-from slopewise.data.tables import Table, as_table, check_reading, columns_of, from_columns
+from slopewise.data.tables import Table, as_table, check_reading, columns_of, from_columns, has_named_columns
 from slopewise.data.values import to_numbers
 from slopewise.errors import InputError
 from slopewise.table import Column, find, listed, matches
@@ -84,7 +84,7 @@ def names_in(choice: Any) -> list[str] | None:
 
 
 def _x_columns(x: Any) -> tuple[dict[str, Any], Any]:
-    if (hasattr(x, "columns") and getattr(x, "ndim", 2) == 2) or isinstance(x, Mapping):
+    if has_named_columns(x):
         return {str(name): values for name, values in columns_of(x).items()}, None
     nested = isinstance(x, list | tuple) and x and np.ndim(x[0]) == 1
     if not nested and getattr(x, "ndim", 1) != 2:

@@ -10,7 +10,7 @@ from slopewise.data.tables import Table
 from slopewise.errors import InputError
 from slopewise.models.catalogue import lookup
 from slopewise.models.parser import parse
-from slopewise.table import number_or_text
+from slopewise.table import number_or_text, typed_end
 from slopewise.verbs.binding import names_of
 from slopewise.verbs.roles import Given, choose
 from slopewise.web import limits
@@ -81,7 +81,7 @@ class Choices(BaseModel):
 
     def rows_and_trust(self) -> dict[str, Any]:
         """The options that fitting and comparing share."""
-        window = tuple(number_or_text(end) if end.strip() else None for end in self.x_range)
+        window = tuple(map(typed_end, self.x_range))
         return given(
             sigma=number_or_text(self.sigma),
             weights=number_or_text(self.weights),
@@ -90,7 +90,7 @@ class Choices(BaseModel):
         )
 
     def for_fit(self) -> dict[str, Any]:
-        ends = {k: tuple(number_or_text(end) if end.strip() else None for end in v) for k, v in self.bounds.items()}
+        ends = {k: tuple(map(typed_end, v)) for k, v in self.bounds.items()}
         return (
             self.columns_for(self.model)
             | self.rows_and_trust()

@@ -13,7 +13,7 @@ from slopewise.problem import Problem
 from slopewise.report.document import Chart
 from slopewise.results.fit import Fit
 from slopewise.results.result import Result
-from slopewise.table import number_or_text
+from slopewise.table import number_or_text, typed_x
 from slopewise.verbs.pose import pose
 from slopewise.web import limits
 from slopewise.web.choices import Choices, given
@@ -61,7 +61,7 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
     kind = "sigma" if result.problem.absolute else "weight"
     reading = given(**{kind: number_or_text(choices.new_reading)}) if result.problem.weighting else {}
     questions = given(
-        predict=[[*map(number_or_text, at.split(","))] if several else number_or_text(at) for at in choices.predict],
+        predict=[typed_x(at, several) for at in choices.predict],
         invert=[*map(number_or_text, choices.invert)],
         derive=choices.derive,
         profile=choices.profile or "",

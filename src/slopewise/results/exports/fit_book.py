@@ -15,7 +15,7 @@ from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Field, Plot, Series, Sheet, book_of
 from slopewise.results import equation
-from slopewise.results.fit_chart import has_one_x, response_label
+from slopewise.results.fit_chart import response_label
 from slopewise.table import Array, Columns
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def book(fit: Fit) -> Book:
     layout, block, left_out = fit.layout, fit.data.outline, fit.data.census.left_out
     panels = fit.chart().panels
     top, below = panels[0], panels[-1]
-    one_x = has_one_x(fit)
+    one_x = fit.layout.one_x
     sheets, main, misses = [], [], []
     for name, rows, kind, label in (
         ("Data", block, "points", "measured"),
@@ -148,12 +148,12 @@ def _with_limit(fit: Fit) -> Node:
 
 def _model(fit: Fit) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
     """The right side, its parameters' rows, and what to say of them."""
-    notation, block = equation.notation_for(fit.layout), equation.probe(fit)
+    block = equation.probe(fit)
     exact = fit.values_at(block.x, block.n)
     forms = equation.forms(fit)
     plain = len(forms) == 1 or faithful(*forms[0], block, exact)
     shape, theta = forms[0 if plain else -1]
-    remarks = [f"{notation.write(equation.left_side(fit.problem))} = {notation.write(shape.expr)}", LIVE]
+    remarks = [equation.written(fit.problem, shape.expr), LIVE]
     if plain:
         return _with_limit(fit), _parameters(fit), remarks
     remarks.append(

@@ -26,7 +26,7 @@ def descent_book(descent: Descent) -> Book:
         return book
     left = notation.write(equation.left_side(problem))
     sheet, _ = rows_sheet("Data", descent.layout, block, model.expr, left, model.left)
-    remarks = [f"{left} = {notation.write(model.expr)}", LIVE, *sample_remark(block.n, problem.data.census.n)]
+    remarks = [equation.written(problem, model.expr), LIVE, *sample_remark(block.n, problem.data.census.n)]
     return book._replace(sheets=[sheet, *book.sheets], parameters=list(descent.params.items()), remarks=remarks)
 
 

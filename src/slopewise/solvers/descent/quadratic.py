@@ -1,5 +1,7 @@
 """The landscape of a model that is linear in its parameters. One pass over the rows gives the cost everywhere."""
 
+from __future__ import annotations
+
 import math
 from functools import cached_property, partial
 from typing import Any
@@ -41,7 +43,7 @@ class Quadratic(Squares):
         root = _inverse_root(best, design.active, centring) / math.sqrt(self.data.census.n)
         self.shifted, self._centring, self._own_root = shifted, centring, root @ centring
         self._root, self._bottom = root if shifted else self._own_root, root @ best.theta[design.active]
-        self._basis = Basis(design, [*centred.centre[:-1], 0.0], [*centred.scale[:-1], 1.0]) if shifted else raw
+        self._basis = centred.of_inputs() if shifted else raw
         self._lift = np.eye(design.height - 1)[:, design.active] if shifted else placed
         """Carries theta to the coefficients of the basis's rows."""
         self._best = best.theta[design.active]

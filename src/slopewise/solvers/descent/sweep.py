@@ -1,5 +1,7 @@
 """One pass of stochastic descent: the order of the rows, and the batches that they form."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple

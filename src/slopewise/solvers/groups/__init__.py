@@ -14,7 +14,7 @@ from slopewise.problem import Problem
 from slopewise.solvers.factor import EPS
 from slopewise.solvers.groups.starts import Starts
 from slopewise.solvers.groups.triangles import inverted, row_lengths, triangles
-from slopewise.solvers.nonlinear import canonical
+from slopewise.solvers.nonlinear import canonical_columns
 from slopewise.solvers.nonlinear.equivalents import tidy
 from slopewise.solvers.nonlinear.finish import WILD
 from slopewise.solvers.nonlinear.search import JUDGED_ROWS
@@ -92,8 +92,7 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> Answers:
     theta, _, sure = starts.minima(block, counts)
     theta = tidy(model, block, theta, problem.start, box_of(problem.bounds, model.names))
     if problem.model.named and problem.model.named.canonical:
-        each = (canonical(problem, dict(zip(model.names, column, strict=True))) for column in theta.T.tolist())
-        theta[:, sure] = np.array([list(values.values()) for values in each if values]).T[:, sure]
+        theta[:, sure] = canonical_columns(problem, model.names, theta)[:, sure]
     answers = Answers(theta.copy(), np.empty(theta.shape), np.empty(len(counts)), np.zeros(len(counts), bool))
     live, last = np.flatnonzero(sure), np.zeros(sure.sum())
     for _ in range(_POLISHES):

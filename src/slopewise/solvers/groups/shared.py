@@ -23,7 +23,7 @@ from slopewise.solvers import factor as f
 from slopewise.solvers.groups import solve_each
 from slopewise.solvers.groups.joint import Joint, shifted_basis
 from slopewise.solvers.groups.triangles import arrow, row_lengths, triangles, unabsorbed
-from slopewise.solvers.nonlinear import canonical
+from slopewise.solvers.nonlinear import canonical_columns
 from slopewise.solvers.nonlinear.marquardt import minimise
 from slopewise.solvers.nonlinear.search import JUDGED_ROWS
 from slopewise.solvers.nonlinear.separable import System, moved, separable_of
@@ -98,7 +98,7 @@ class _Outer:
         self.own = len(self.inner.names) - len(shared)
         self.stepped, self.cofactors = slice(0, len(shared)), self.inner.cofactors[self.own :]
         self.box = box_of(problem.bounds, self.inner.names)
-        self.values, self.r = np.zeros((len(self.inner.names), len(sizes))), np.zeros(0)
+        self.values = np.zeros((len(self.inner.names), len(sizes)))
         self.cost = math.inf
         self._use(block)
 
@@ -148,9 +148,9 @@ class _Outer:
             else ((values.T <= self.box[0]) | (values.T >= self.box[1])).T
         )
 
-    def _keep(self, values: Array, r: Array, costs: Array) -> None:
+    def _keep(self, values: Array, _r: Array, costs: Array) -> None:
         if costs.sum() < self.cost:
-            self.values, self.r, self.cost = values, r, float(costs.sum())
+            self.values, self.cost = values, float(costs.sum())
 
     def system(self, block: Block, theta: Array, box: Box | None) -> System:
         start = self.values.copy()
@@ -186,8 +186,7 @@ class _Outer:
 
     def conclude(self, real: Block) -> Joint:
         names, problem = self.inner.names, self.problem
-        each = [canonical(problem, dict(zip(names, column, strict=True))) for column in self.values.T.tolist()]
-        tidied = np.array([list(values.values()) for values in each]).T
+        tidied = canonical_columns(problem, names, self.values)
         still_shared = (tidied[self.own :].T == tidied[self.own :, 0]).all()
         values, r, _ = self._solve(tidied if still_shared else self.values)
         at_bound = self._on_bounds(values)

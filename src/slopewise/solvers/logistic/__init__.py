@@ -98,13 +98,13 @@ def count_classes(size: int, block: Block) -> Array:
 def _coordinates(design: Design, data: Dataset, codes: Array) -> tuple[Logit, tuple[str, ...]]:
     """Centred and scaled on the sample. Only if that finds the columns nearly dependent are all rows looked at."""
     sample = data.sample
-    basis = _of_inputs(design.basis_for(sample.x, sample.y))
+    basis = design.basis_for(sample.x, sample.y).of_inputs()
     factor = f.by_cholesky(f.cross(basis.matrix(sample.x, sample.y)[:-1]))
     if factor is not None:
         return Logit(basis, math.sqrt(sample.n) / factor.norms, codes), ()
     linear = solve_linear(design, data)
     assert isinstance(linear.shape, Basis)
-    return Logit(_of_inputs(linear.shape), linear.root * math.sqrt(data.census.n), codes), linear.undetermined
+    return Logit(linear.shape.of_inputs(), linear.root * math.sqrt(data.census.n), codes), linear.undetermined
 
 
 def _standardised(design: Design, data: Dataset, codes: Array) -> Logit:
@@ -117,7 +117,7 @@ def _standardised(design: Design, data: Dataset, codes: Array) -> Logit:
     spread[0] = 1.0
     varies = spread > 0
     root = 1 / spread if varies.all() else np.eye(len(spread))[:, varies] / spread[varies]
-    return Logit(_of_inputs(moments.basis), root, codes)
+    return Logit(moments.basis.of_inputs(), root, codes)
 
 
 def _penalised(standard: Logit, data: Dataset, ridge: float, start: Array | None = None) -> Classified:
@@ -130,11 +130,6 @@ def _penalised(standard: Logit, data: Dataset, ridge: float, start: Array | None
     kept = standard.lifted(np.ones((standard.width, 1)))[:, 0]
     constant = tuple(name for name, row in zip(design.names, design.rows, strict=True) if not kept[row])
     return Classified(likelihood, peak, ridge, constant)
-
-
-def _of_inputs(basis: Basis) -> Basis:
-    """The same basis, leaving the response as it is."""
-    return Basis(basis.design, [*basis.centre[:-1], 0.0], [*basis.scale[:-1], 1.0])
 
 
 def _climb(likelihood: Likelihood) -> Peak | Separated:

@@ -1,7 +1,7 @@
 """Least squares for a model that is not linear in its parameters: find the minima, choose one, finish it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -192,6 +192,12 @@ def canonical(problem: Problem, values: dict[str, float]) -> dict[str, float]:
     new = named.canonical({**values, **problem.fixed})
     allowed = {**problem.bounds, **{name: (value, value) for name, value in problem.fixed.items()}}
     return {k: new[k] for k in values} if all(low <= new[k] <= high for k, (low, high) in allowed.items()) else values
+
+
+def canonical_columns(problem: Problem, names: Sequence[str], theta: Array) -> Array:
+    """`canonical` for each column of values."""
+    each = (canonical(problem, dict(zip(names, column, strict=True))) for column in theta.T.tolist())
+    return np.array([list(values.values()) for values in each]).T
 
 
 def finished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Solution:
