@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -104,3 +105,21 @@ def test_a_file_given_on_standard_input_is_never_overwritten(tmp_path):
 
 def test_the_suggested_command_keeps_the_model(command, plate):
     assert "plate.csv decay -x t -y A1" in command("fit", plate, "decay")[2]
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_outputs_are_saved_when_the_reader_of_the_report_has_left(tmp_path, unbuffered):
+    (tmp_path / "d.csv").write_text("x,y\n1,2.1\n2,3.9\n3,6.2\n4,7.8\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    for words in ("fit d.csv -o a.txt -o a.json", "predict a.json d.csv --json -o p.csv"):
+        subprocess.run(
+            [sys.executable, "-c", "from slopewise.cli import main; main()", *words.split()],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            stdout=writing,
+            stderr=writing,
+            check=True,
+        )
+    os.close(writing)
+    assert {path.name for path in tmp_path.iterdir()} == {"d.csv", "a.txt", "a.json", "p.csv"}

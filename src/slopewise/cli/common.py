@@ -3,11 +3,13 @@
 An option has the name of the verb's own keyword, and reaches the verb only if it was given.
 """
 
+import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -92,11 +94,27 @@ in_and_out = together(
 )
 
 
+@contextmanager
+def reader_may_leave(stream: TextIO) -> Iterator[None]:
+    """A reader that stops early, as `head` does, must not cost the files that are still to be saved."""
+    try:
+        yield
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def say_saved(path: Path) -> None:
+    with reader_may_leave(sys.stderr):
+        print(f"Saved {path}", file=sys.stderr)
+
+
 def deliver(result: Result, as_json: bool, outputs: Sequence[Path]) -> None:
     """Print the result and save it. Nothing is printed or written unless every path can be used."""
     for path in outputs:
         check_target(path, result.writers(), result.inputs)
-    print(json_text.as_json(result.to_dict()) if as_json else result)
+    with reader_may_leave(sys.stdout):
+        print(json_text.as_json(result.to_dict()) if as_json else result)
     for path in outputs:
         result.save(path)
-        print(f"Saved {path}", file=sys.stderr)
+        say_saved(path)

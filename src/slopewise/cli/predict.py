@@ -50,10 +50,11 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
     }
     targets = [check_target(path, writers, [saved, *table.paths]) for path in outputs]
     if as_json or not targets:
-        (_write_json if as_json else _write_csv)(predictions, sys.stdout)
+        with c.reader_may_leave(sys.stdout):
+            (_write_json if as_json else _write_csv)(predictions, sys.stdout)
     for target in targets:
         write_atomically(target, writers[target.suffix.lower()])
-        print(f"Saved {target}", file=sys.stderr)
+        c.say_saved(target)
     for note in _notes(predictions):
         print(PREFIX[note.text().role] + printable(note.message), file=sys.stderr)
 
