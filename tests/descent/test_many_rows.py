@@ -128,3 +128,15 @@ def test_sgd_converges_on_many_rows(matrix, change):
     descent = sw.descend(**matrix, batch_size=20)
     assert descent.status == "converged"
     assert all(abs(descent.params[k] - v) < 0.1 * descent.exact.stderr[k] for k, v in descent.exact.params.items())
+
+
+def test_a_function_of_all_its_rows_gets_the_right_stable_rate():
+    rng, n = np.random.default_rng(0), 40_000
+    x = rng.random(n)
+
+    def running_total(x, a, b):
+        return a * np.cumsum(x) / 1000 + b
+
+    descent = sw.descend(x=x, y=running_total(x, 2, 1) + rng.normal(0, 0.1, n), model=running_total)
+    design = np.c_[np.cumsum(x) / 1000, np.ones(n)]
+    assert descent.max_stable_rate == approx(2 * n / np.linalg.norm(design, 2) ** 2, rel=1e-6)

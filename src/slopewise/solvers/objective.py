@@ -1,7 +1,7 @@
 """The weighted residuals of a model and their derivatives, with or without errors in x."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,11 @@ from slopewise.table import Array, Columns
 _FARTHEST = 8
 _FOOT_STEPS = 30
 _FOOT_TOLERANCE = 1e-11  # in units of sigma_x
+
+
+def pieces(curve: Curve, block: Block, size: int) -> Iterable[Block]:
+    """A Python function may read its rows as a whole, so they stay together."""
+    return [block] if "call" in curve.operations else block.split(size)
 
 
 def curve_rows(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:

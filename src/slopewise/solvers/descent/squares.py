@@ -13,7 +13,7 @@ from slopewise.models.curve import Curve, Shape, settle
 from slopewise.problem import Solution
 from slopewise.solvers import factor as f
 from slopewise.solvers.descent.landscape import ByRows, Landscape, Point
-from slopewise.solvers.objective import curve_rows, response_totals
+from slopewise.solvers.objective import curve_rows, pieces, response_totals
 from slopewise.table import Array, Columns
 
 _SQUARABLE = 1e130  # a response further than this from 1 has a cost that float64 cannot follow to its minimum
@@ -122,10 +122,10 @@ def _sums(curve: Curve, theta: Array, block: Block, left: Array | None) -> Array
 @np.errstate(all="ignore")
 def _block_sums(curve: Curve, theta: Array, best: tuple[Shape, Array] | None, block: Block) -> Array:
     total = np.zeros(len(theta) + 2)
-    for piece in block.split(_PIECE_ROWS):
+    for piece in pieces(curve, block, _PIECE_ROWS):
         total += _sums(curve, theta, piece, piece.y - best[0].values(piece.x, best[1], piece.n) if best else None)
     return total
 
 
 def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
-    return f.triangle(curve.gradient(piece.x, theta, piece.n) for piece in block.split(_PIECE_ROWS))
+    return f.triangle(curve.gradient(piece.x, theta, piece.n) for piece in pieces(curve, block, _PIECE_ROWS))

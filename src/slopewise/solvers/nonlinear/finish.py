@@ -19,7 +19,7 @@ from slopewise.solvers import factor as f
 from slopewise.solvers.factor import EPS, Factor
 from slopewise.solvers.moments import cache_rows
 from slopewise.solvers.nonlinear.separable import cofactors, moved
-from slopewise.solvers.objective import curve_rows
+from slopewise.solvers.objective import curve_rows, pieces
 from slopewise.solvers.stacked import Box
 from slopewise.table import Array, listed
 
@@ -203,5 +203,4 @@ def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
 
 
 def _pieces(curve: Curve, block: Block) -> Iterable[Block]:
-    """A Python function may read its rows as a whole, so they stay together."""
-    return [block] if "call" in curve.operations else block.split(cache_rows(len(curve.names) + 1))
+    return pieces(curve, block, cache_rows(len(curve.names) + 1))
