@@ -10,9 +10,9 @@ from slopewise.models import expression as e
 from slopewise.models.calculus import derivative
 from slopewise.models.curve import Shape
 from slopewise.models.tape import Tape
-from slopewise.problem import Weighting
 from slopewise.solvers.factor import lengths
 from slopewise.table import Array
+from slopewise.weighting import Weighting
 
 HUBER = 1.345
 """In units of the scale: 95% as efficient as least squares on normal scatter."""

@@ -11,12 +11,13 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
 from slopewise.errors import FitError, InputError
-from slopewise.problem import Problem, Solution, least_size
+from slopewise.problem import Problem, Solution
 from slopewise.solvers.factor import cross, lengths
 from slopewise.solvers.fitted import HUBER, Fitted
 from slopewise.solvers.median import median
 from slopewise.solvers.objective import weighted_rows
 from slopewise.table import Array
+from slopewise.weighting import least_size
 
 _NORMAL_MEDIAN = 0.6744897501960817  # of |z|
 _MOST_TURNS = 1000

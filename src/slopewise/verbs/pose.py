@@ -22,12 +22,13 @@ from slopewise.models.function import expression_of, parameters_of
 from slopewise.models.model import Model, linear_model, named_model
 from slopewise.models.parser import parse
 from slopewise.models.printing import Notation
-from slopewise.problem import Finish, Problem, Weighting
+from slopewise.problem import Problem
 from slopewise.solvers import compiled
 from slopewise.table import Column, listed, matches
 from slopewise.verbs import options
 from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_of
 from slopewise.verbs.roles import Given, Roles, choose, gather
+from slopewise.weighting import Finish, Weighting
 
 ModelLike = str | Callable[..., Any]
 

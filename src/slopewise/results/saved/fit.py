@@ -12,7 +12,7 @@ import numpy as np
 from slopewise.data.dataset import Dataset
 from slopewise.errors import InputError
 from slopewise.models.model import MAX_COEFFICIENTS, Model
-from slopewise.problem import Problem, Solution, Weighting
+from slopewise.problem import Problem, Solution
 from slopewise.report.document import Chart
 from slopewise.results import fit_chart
 from slopewise.results.fit import Fit
@@ -23,6 +23,7 @@ from slopewise.results.saved.rows import SavedRows, rows_from
 from slopewise.results.saved.state import SEALED, checksum
 from slopewise.results.saved.values import count, named_numbers, number, numbers, require, texts, typed
 from slopewise.results.verdict import Verdict
+from slopewise.weighting import Weighting
 
 
 class Findings(NamedTuple):

@@ -18,7 +18,7 @@ from slopewise.data.groups import Part, side_by_side
 from slopewise.data.threads import in_parallel
 from slopewise.errors import FitError, InputError
 from slopewise.models.model import Model
-from slopewise.problem import Problem, least_size
+from slopewise.problem import Problem
 from slopewise.solvers import factor as f
 from slopewise.solvers.groups import solve_each
 from slopewise.solvers.groups.joint import Joint, shifted_basis
@@ -30,6 +30,7 @@ from slopewise.solvers.nonlinear.separable import System, moved, separable_of
 from slopewise.solvers.solve import solve
 from slopewise.solvers.stacked import Box, box_of, grams
 from slopewise.table import Array, Columns, listed
+from slopewise.weighting import least_size
 
 _CANDIDATES = 4
 _MOST_STEPS = 200

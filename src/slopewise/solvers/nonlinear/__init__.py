@@ -8,17 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.errors import FitError, InputError
+from slopewise.errors import FitError
 from slopewise.models import expression as e
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Basis
 from slopewise.models.model import round_origin
 from slopewise.problem import Problem, Rival, Solution
 from slopewise.solvers import factor as f
-from slopewise.solvers.domain import check_rows, row_by_row
-from slopewise.solvers.nonlinear.draws import Scene, draw
+from slopewise.solvers.domain import check_rows
 from slopewise.solvers.nonlinear.equivalents import tidy
 from slopewise.solvers.nonlinear.finish import Finisher
+from slopewise.solvers.nonlinear.functions import FunctionSearch, needs_every_row
 from slopewise.solvers.nonlinear.marquardt import Minima, minimise, rounding
 from slopewise.solvers.nonlinear.search import JUDGED_ROWS, Search, in_order, thinned
 from slopewise.solvers.nonlinear.separable import Separable, cofactors, separable_of
@@ -30,7 +30,6 @@ RIVAL = 3.84
 _MOST_STEPS = 500
 _HANDOVER = 1e-4  # of the cost: when a step would gain less, undamped steps take over
 _MOST_RIVALS = 3
-_PROBES = 12
 _EXTREME = 1e285
 _BETWEEN = np.array([0, 0.19, 0.38, 0.62, 0.81])  # of a gap in x: uneven, so that no alias can hide
 _NEGLIGIBLE = 1e-14  # of the response: an amplitude this small is zero, and what it multiplies is undetermined
@@ -64,7 +63,7 @@ def _minimum(problem: Problem, may_search: bool) -> Solution:
     """Downhill from the start if it is complete. If it is not, or leads to no proper minimum, by a search."""
     free = problem.free
     model, block = separable_of(free.expr, free.params), _outline(problem)
-    intact = _needs_every_row(problem, model, block)
+    intact = needs_every_row(problem, model, block)
     found, started = None, all(name in problem.start for name in model.names[model.stepped])
     if started:
         rows = block if intact or block.n <= JUDGED_ROWS else thinned(block, JUDGED_ROWS, block.y - block.y.mean())
@@ -93,24 +92,9 @@ def _outline(problem: Problem) -> Block:
     return block if 1e-60 < size < 1e60 or not size else block._replace(w=block.weigh(np.full(block.n, 1 / size)))
 
 
-def _needs_every_row(problem: Problem, model: Separable, block: Block) -> bool:
-    """Whether the model is a function that reads its rows as a whole, as one with x[0] or a running sum does."""
-    if "call" not in model.curve.operations:
-        return False
-    given = np.repeat([[problem.start.get(name, np.nan)] for name in model.names], _PROBES, axis=1)
-    trials = draw(model, Scene(block, block.y), np.random.default_rng(0), given, problem.bounds)
-    if row_by_row(model.curve, block, trials.T):
-        return False
-    if problem.data.whole is None:
-        raise InputError(
-            f"The model function's value in one row depends on the others, so it needs them all at once, and these "
-            f"{problem.data.census.n:,} are too many. Put constants in place of x[0], x.mean() and the like."
-        )
-    return True
-
-
 def _search(problem: Problem, model: Separable, block: Block, intact: bool, start: Mapping[str, float]) -> Search:
-    return Search(model, block if intact else in_order(block), start, problem.bounds, problem.data.census.n, intact)
+    kind = FunctionSearch if model.expr.op == "call" else Search
+    return kind(model, block if intact else in_order(block), start, problem.bounds, problem.data.census.n, intact)
 
 
 def _searched(problem: Problem, search: Search) -> Solution:
@@ -257,7 +241,7 @@ def rough_guess(problem: Problem) -> dict[str, float]:
     free = problem.free
     model = separable_of(free.expr, free.params)
     block = _outline(problem)
-    theta = _search(problem, model, block, _needs_every_row(problem, model, block), problem.start).rough()
+    theta = _search(problem, model, block, needs_every_row(problem, model, block), problem.start).rough()
     if theta is None:
         check_rows([free.expr], problem.data)
         raise FitError("No start was found at which the model has a value on every row. Give start values.")

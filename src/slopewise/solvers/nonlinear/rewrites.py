@@ -5,12 +5,10 @@ import numpy as np
 from slopewise.data.block import Block
 from slopewise.models import expression as e
 from slopewise.models.calculus import UNDO
-from slopewise.models.curve import curve_of, stack
+from slopewise.models.curve import stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.table import Array
-
-_STRAIGHT = 1e-9
 
 
 @np.errstate(all="ignore")
@@ -49,28 +47,3 @@ def peeled(expr: Node, block: Block) -> tuple[Node, Block] | None:
 
 def _values(node: Node, block: Block) -> Array:
     return stack(Tape((), [node])(block.x), (block.n,))[0]
-
-
-def with_linear_parts(call: Node, names: tuple[str, ...], block: Block, trials: Array) -> Node:
-    """A function that can only be called, rewritten as a sum over the parameters in which it proves to be linear.
-
-    `trials` are parameter sets at which it has values.
-    """
-    curve = curve_of(call, names)
-    linear: list[int] = []
-
-    def at(scaled: list[int], by: float) -> Array:
-        theta = trials.T.copy()
-        theta[:, scaled] = by * (theta[:, scaled] + 1) if by else 0
-        return curve.values(block.x, theta, block.n)
-
-    for i in range(len(names)):
-        none, once, more = (at([*linear, i], by) for by in (0, 1, -2.5))
-        size = (np.abs(none) + np.abs(once)).max(axis=1)
-        bend, change = np.abs(more - none + 2.5 * (once - none)).max(axis=1), np.abs(once - none).max(axis=1)
-        alone = np.abs(at([i], -2.5) - at([i], 0) + 2.5 * (at([i], 1) - at([i], 0))).max(axis=1)
-        if (np.maximum(bend, alone) <= _STRAIGHT * size).all() and (change > 1e3 * _STRAIGHT * size).any():
-            linear.append(i)
-    zeros = {names[i]: 0.0 for i in linear}
-    rest = e.substitute(call, zeros) if at(linear, 0).any() else e.ZERO
-    return e.add(*(e.mul(e.param(name), e.sub(e.substitute(call, zeros | {name: 1.0}), rest)) for name in zeros), rest)

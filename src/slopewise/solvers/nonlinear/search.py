@@ -9,7 +9,7 @@ from slopewise.data.block import Block, spread_over
 from slopewise.models.expression import Node
 from slopewise.solvers.nonlinear.draws import Scene, draw
 from slopewise.solvers.nonlinear.marquardt import Minima, minimise, rounding
-from slopewise.solvers.nonlinear.rewrites import peeled, with_linear_parts
+from slopewise.solvers.nonlinear.rewrites import peeled
 from slopewise.solvers.nonlinear.separable import Separable, separable_of
 from slopewise.solvers.stacked import box_of
 from slopewise.table import Array
@@ -76,8 +76,6 @@ class Search:
     @np.errstate(all="ignore")
     def run(self) -> Minima:
         """The distinct minima on the `judged` rows, best first."""
-        if self.model.expr.op == "call" and (opened := self._opened()) is not None:
-            return self._judge(self._adopt(opened, self.block))
         inner = peeled(self.model.expr, self.block)
         leaders = self._judge(self._rounds(self.rows, self._adopt(*inner) if inner else None))
         if self.rows.n < self.judged.n and len(leaders.cost) and len(self.open):
@@ -95,13 +93,6 @@ class Search:
         starts = self._screen(self.rows, self._draws(None))
         found = minimise(self.model, self.rows, starts, self.box, 3 * _STEPS, 1e-6) if starts.size else None
         return found and starts[:, np.argmax(found.cost <= found.cost.min() * 1.01 + 1e12 * rounding(self.rows))]
-
-    def _opened(self) -> Node | None:
-        trials = self._screen(self.rows, self._draws(None))[:, :4]
-        if not trials.size:
-            return None
-        expr = with_linear_parts(self.model.expr, self.model.names, self.rows, trials)
-        return None if expr == self.model.expr else expr
 
     def _adopt(self, expr: Node, block: Block) -> Array:
         """The minima of a kindred problem, as starts for this one."""
