@@ -64,7 +64,7 @@ def test_a_product_of_parameters_is_undetermined(line):
     [
         (("t", "c"), "a*exp(-k*t) + c", "'c' is the response"),
         (("mass", "heat"), "heat = dH*mas", "Did you mean mass"),
-        (("t", "v"), "v = a*t + T", "only by case"),
+        (("t", "v"), "v = a*T", "only by case"),
         (("x", "y"), "a*e^(b*x)", "exp"),
         (("x", "y"), "2x + a", r"2\*x"),
         (("x", "y"), "a*x + 9^9^9^9", "large"),

@@ -13,6 +13,7 @@ from slopewise.models.expression import Node
 from slopewise.models.model import Model
 from slopewise.models.parser import Formula, parse
 from slopewise.models.printing import quote
+from slopewise.models.spelling import intended
 from slopewise.table import Column, closest, find, listed, matches
 from slopewise.verbs.roles import Given, Roles, choose
 
@@ -30,7 +31,8 @@ def names_of(*sides: Node | None) -> list[str]:
     return list(dict.fromkeys(n.value for side in sides if side for n in e.walk(side) if n.op in ("name", "quoted")))
 
 
-def bind_formula(text: str, given: Given, aside: Collection[str]) -> Bound:
+def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Collection[str] = ()) -> Bound:
+    """`aside` names columns with other roles. The `insisted` names are parameters, however like a column they look."""
     formula = parse(text)
     columns = given.table.columns
     if formula.left is None and formula.right.op == "name":
@@ -57,6 +59,11 @@ def bind_formula(text: str, given: Given, aside: Collection[str]) -> Bound:
         )
     expr = _resolve(formula.right, found, inputs)
     params = tuple(e.leaves(expr, "param"))
+    taken = {roles.y, *inputs, *(found[name] for name in names_of(formula.left))}
+    unused = [column for column in columns if column not in taken and column.name not in aside]
+    for name in params:
+        if name not in insisted:
+            _check_spelling(name, unused, any_x=not inputs)
     _check_parameters(expr, params, columns, roles.y)
     left, extra = None, []
     if formula.left is not None and formula.left.args:
@@ -151,15 +158,29 @@ def _resolve(side: Node, found: Mapping[str, Column], order: Sequence[Column]) -
     return e.rewrite(side, leaf)
 
 
+def _check_spelling(name: str, unused: Sequence[Column], any_x: bool) -> None:
+    """Refuse a parameter that looks like a slip for an unused column or, with `any_x`, for the `x` that names one."""
+    insist = f"If {name} is a parameter, give it a start value or another name."
+    if twins := matches(unused, name):
+        raise InputError(
+            f"The parameter {name!r} differs from the column {twins[0].name!r} only by case. "
+            f"Did you mean {quote(twins[0].bare)}? {insist}"
+        )
+    numeric = [column.bare for column in unused if column.kind != "text"]
+    if any_x and numeric:
+        numeric.append("x")
+    for column in numeric:
+        if meant := intended(name, column):
+            raise InputError(
+                f"{name!r} is no column, so it would be fitted as a parameter, and {column!r} would go unused. "
+                f"Did you mean {' or '.join(meant)}? {insist}"
+            )
+
+
 def _check_parameters(expr: Node, params: Sequence[str], columns: Sequence[Column], response: Column) -> None:
     if any(node.op == "pow" and node.args[0] == e.param("e") for node in e.walk(expr)):
         raise InputError("In e^..., e would be a parameter to fit. Write exp(...) for the exponential.")
     for name in params:
-        if twins := matches(columns, name):
-            raise InputError(
-                f"The parameter {name!r} differs from the column {twins[0].name!r} only by case. "
-                f"Write {quote(twins[0].bare)} for the column, or give the parameter another name."
-            )
         if name in FUNCTIONS or name in ALIASES:
             raise InputError(f"{name} is a function. Write {name}(...), or give the parameter another name.")
     others = [c for c in columns if c != response]
