@@ -1,5 +1,10 @@
-"""The unit of each parameter, from the units of the columns: terms of a sum share a unit, and exponents have none."""
+"""The unit of each parameter, from the units of the columns: terms of a sum share a unit, and exponents have none.
 
+A typed constant, such as 8.314 or 3600, may carry a unit that nobody stated. It is one more unknown, so a parameter
+whose unit would rest on it gets none.
+"""
+
+import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
@@ -12,27 +17,49 @@ from slopewise.table import Array
 
 _MOST_UNKNOWNS = 300
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_SIMPLE = (0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 16)  # as algebra makes them; 7, 10 and 12 convert units
+_LN2, _LN10 = math.log(2), math.log(10)
+_IRRATIONAL = (math.pi, math.pi**2, _LN2, _LN10, math.e, *map(math.sqrt, (2, 3, math.pi, math.tau, _LN2, 2 * _LN2)))
+_OFTEN_ROUNDED = (math.pi, math.tau, _LN2, 4 * _LN2, _LN10, 1 / _LN10, *map(math.sqrt, (2, math.tau, 8 * _LN2)))
+_ROUNDED = 6e-4  # 3.14 is this far from pi
+
+
+def _is_pure(number: float) -> bool:
+    """Whether it is a constant of mathematics. A Python function arrives with its 2*pi already multiplied out."""
+    size = abs(number)
+    if size == 0 or size in _SIMPLE or any(math.isclose(size, c, rel_tol=_ROUNDED) for c in _OFTEN_ROUNDED):
+        return True
+    factors = (1.0, *_IRRATIONAL, *(1 / c for c in _IRRATIONAL))
+    return any(math.isclose(size * f, simple) or math.isclose(f / size, simple) for f in factors for simple in _SIMPLE)
 
 
 def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequence[str]) -> dict[str, str]:
     """`units` has one entry a data column. A parameter is absent unless its unit follows from known ones."""
-    loose = [node for side in (left, right) for node in e.walk(side) if node.op in ("pow", "call")]
-    unknowns = [*map(e.param, names), *loose]
-    if not any(units) or len(unknowns) > _MOST_UNKNOWNS:
+    if not any(units):
+        return {}
+    nodes = [node for side in (left, right) for node in e.walk(side)]
+    loose = [node for node in nodes if node.op in ("pow", "call")]
+    constants = [node for node in dict.fromkeys(nodes) if node.op == "number" and not _is_pure(node.value)]
+    unknowns = [*map(e.param, names), *loose, *constants]
+    if len(unknowns) > _MOST_UNKNOWNS:
         return {}
     kinds = list(dict.fromkeys(unit or i for i, unit in enumerate(units)))
     axes = np.eye(len(unknowns) + len(kinds))
     none = 0 * axes[0]
     equations: list[Array] = []
 
+    def is_open(node: Node) -> bool:
+        """Whether a constant factor leaves its unit open, as in 1 + 0.004*T."""
+        return any(factor in constants for _, factor in e.factors(node))
+
     def powers(node: Node) -> Array:
         if node.op == "data":
             return axes[len(unknowns) + kinds.index(units[node.value] or node.value)]
-        if node.op in ("param", "call"):
+        if node.op in ("param", "call") or node in constants:
             return axes[unknowns.index(node)]
         if node.op == "add":
             # 1 + b*x makes b*x a pure number, while the constant of T + 273.15 takes the unit of T.
-            measured = any(arg.has_data and not arg.params for arg in node.args)
+            measured = any(arg.has_data and not arg.params and not is_open(arg) for arg in node.args)
             terms = [powers(arg) for arg in node.args if arg.params or arg.has_data or (arg == e.ONE and not measured)]
             equations.extend(term - terms[0] for term in terms[1:])
             return terms[0] if terms else none
