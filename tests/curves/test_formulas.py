@@ -47,24 +47,31 @@ def random_formula(dice, depth):
     ).format(left, right)
 
 
+def real_formula(dice):
+    """One whose value and derivative are finite and real, with those two."""
+    while True:
+        text = "a + " + random_formula(dice, 5)
+        expected = by_sympy(text)
+        if np.isfinite(expected).all() and not np.imag(expected).any():
+            return text, expected
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_precedence_derivatives_and_printing(seed):
-    text = "a + " + random_formula(random.Random(seed), 5)
-    expected = by_sympy(text)
-    if np.isfinite(expected).all() and not np.imag(expected).any():
-        assert value_and_slope(bound(text)) == approx(expected, rel=1e-11)
-        assert value_and_slope(bound(Notation(["x"]).write(bound(text)))) == approx(expected, rel=1e-11)
+    text, expected = real_formula(random.Random(seed))
+    assert value_and_slope(bound(text)) == approx(expected, rel=1e-11)
+    assert value_and_slope(bound(Notation(["x"]).write(bound(text)))) == approx(expected, rel=1e-11)
 
 
 @pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
 def test_any_text_gives_a_fit_or_a_clear_error(line):
     dice, fits = random.Random(0), 0
-    words = [*"abxxx12+-**/^()()=.,` '[µ²e", "exp(", "log(", "sqrt(", "y", "1e999", "0", "lambda", "pi", "\0"]
+    words = [*"abxxx12+-**/^()()=.,` '[µ²e~:", "exp(", "log(", "sqrt(", "y", "1e999", "0", "lambda", "pi", "\0"]
     for _ in range(3000):
         with suppress(sw.InputError, sw.FitError):
             text = "".join(dice.choices(words, k=dice.randrange(9)))
             fits += bool(str(sw.fit(line, text)))
-    assert fits > 20
+    assert fits > 10
 
 
 def test_awkward_names(line):

@@ -21,14 +21,19 @@ _TOKEN = re.compile(
       | (?P<raised>⁻?[⁰¹²³⁴-⁹]+) | (?P<name>{NAME.pattern}) | (?P<quoted>`(?:[^`]|``)+`) | (?P<sign>\*\*|\S)""",
     re.VERBOSE,
 )
+TILDE_NAME = re.compile(r"`[^`]+`|(?<![\w.])[^\W\d][\w.]*(?![\w.]|\s*\()")
+"""A variable in R's notation, where a name may hold dots."""
+_QUOTED = re.compile(r"`[^`]*`")
+_DEFINITION = re.compile(r"\s*\w+\s*\([\w\s,]*\)\s*=")
 _SPELLINGS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/"}
 _ADVICE = {
     ",": "A comma has no meaning here. Write decimals with a point; functions take one argument",
     ".": "A dot has no meaning here. Write exp(x) for np.exp(x), and put a column's name in `backticks`",
-    "~": "Write = in place of ~",
-    "[": "Use round brackets, or put a column's name in `backticks`",
+    **dict.fromkeys("[]{}", "Use round brackets, or put a column's name in `backticks`"),
+    "|": "Write abs(x) for |x|",
+    "√": "Write sqrt(x) for √x",
     "`": "This backtick is never closed",
-    "=": "A formula has at most one =",
+    "=": "A formula has at most one =, between its two sides",
     ")": "This bracket was never opened",
 }
 
@@ -50,6 +55,8 @@ class _Token(NamedTuple):
 def parse(text: str) -> Formula:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Shorten it.")
+    if "~" in _QUOTED.sub("", text):
+        return _in_tilde_notation(text)
     parser = _Parser(text)
     left, right = None, parser.sum()
     if parser.accept("="):
@@ -57,6 +64,13 @@ def parse(text: str) -> Formula:
     if parser.next.kind != "end":
         parser.unexpected()
     return Formula(left, right)
+
+
+def _in_tilde_notation(text: str) -> Formula:
+    """Each side as a `~` of its names. It is refused once the columns are known, since the remedy depends on them."""
+    left, _, right = text.partition("~")
+    names = ([Node("name", value=name.strip("`")) for name in TILDE_NAME.findall(side)] for side in (left, right))
+    return Formula(*(Node("~", *side) for side in names))
 
 
 class _Parser:
@@ -84,9 +98,17 @@ class _Parser:
     def unexpected(self) -> NoReturn:
         token, before = self.next, self.tokens[self.index - 1]
         if token.kind in ("name", "number", "quoted") or token.text == "(":
+            if before.kind == "name" and ALIASES.get(before.text, before.text) in FUNCTIONS:
+                self.fail(f"A function needs brackets. Write {before.text}(...) round all that it applies to", token.at)
+            if before.kind == token.kind == "number":
+                self.fail("Two numbers stand side by side. Write one with no gap, or put an operator between", token.at)
             quote = f", or `{before.text} {token.text}` for a column" if before.kind == token.kind == "name" else ""
             self.fail(f"An operator is missing. Write {before.text}*{token.text} for a product{quote}", token.at)
-        self.fail(_ADVICE.get(token.text, f"{token.text!r} has no meaning in a formula. Remove it"), token.at)
+        unknown = (
+            f"{token.text!r} has no meaning in a formula. The operators are + - * / ^, "
+            "and a column's name may go in `backticks`"
+        )
+        self.fail(_ADVICE.get(token.text, unknown), token.at)
 
     def too_deep(self) -> NoReturn:
         self.fail(f"The formula is nested more than {MAX_DEPTH} deep, which is the limit. Simplify it", self.next.at)
@@ -147,7 +169,7 @@ class _Parser:
                 self.fail("This bracket is never closed. Add a )", token.at)
             return node if self.accept(")") else self.unexpected()
         if token.kind not in ("name", "quoted"):
-            if token.text in _ADVICE and token.text not in ")=":
+            if token.kind == "sign" and token.text not in "*/^)":
                 self.unexpected()
             self.fail("A number, a name or a bracket is missing here", token.at)
         self.index += 1
@@ -159,6 +181,13 @@ class _Parser:
         function = ALIASES.get(token.text, token.text)
         if self.next.text == "(" and function in FUNCTIONS:
             return self.build(function, self.atom())
+        if self.next.text == "(" and self.index == 1 and len(token.text) == 1 and _DEFINITION.match(self.text):
+            self.fail(
+                f"There is no function {token.text!r}. Write y = on the left, or a column's name in `backticks`",
+                token.at,
+            )
+        if self.next.text == "(" and token.text in ("pow", "power"):
+            self.fail(f"Write (a)^(b) for {token.text}(a, b)", token.at)
         if self.next.text == "(":
             known = [*FUNCTIONS, *ALIASES]
             close = difflib.get_close_matches(token.text.lower(), known, n=1) if len(token.text) > 1 else []

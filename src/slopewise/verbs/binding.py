@@ -1,6 +1,7 @@
 """Tell a formula's columns from its parameters, and refuse names that collide."""
 
 import difflib
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from slopewise.models.calculus import ALIASES, FUNCTIONS
 from slopewise.models.catalogue import CATALOGUE
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
-from slopewise.models.parser import Formula, parse
+from slopewise.models.parser import NAME, Formula, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended
 from slopewise.table import Column, closest, find, listed, matches
@@ -25,6 +26,17 @@ class Bound(NamedTuple):
     roles: Roles
     extra: list[Column]
     """Further columns of the left side."""
+    responses: Sequence[Column] = ()
+    """The columns of the left side that could each be the response, if nothing says which is."""
+
+    def check_sigma(self) -> None:
+        """sigma is that of the response, so there must be just one."""
+        if len(self.responses) > 1:
+            raise InputError(
+                "sigma is the uncertainty of one column, and the left side has "
+                f"{listed(c.name for c in self.responses)}. Choose that column as y, or give weights, which apply to "
+                "the left side as a whole."
+            )
 
 
 def names_of(*sides: Node | None) -> list[str]:
@@ -35,6 +47,10 @@ def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Coll
     """`aside` names columns with other roles. The `insisted` names are parameters, however like a column they look."""
     formula = parse(text)
     columns = given.table.columns
+    if formula.right.op == "~":
+        from slopewise.models.wilkinson import refuse
+
+        refuse(text, columns)
     if formula.left is None and formula.right.op == "name":
         known = [name for name in CATALOGUE if not name.startswith("poly")]
         close = difflib.get_close_matches(formula.right.value.lower(), [*CATALOGUE, "linear"], n=1)
@@ -55,7 +71,7 @@ def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Coll
         name = next(name for name in used if found[name] == roles.y)
         raise InputError(
             f"{name!r} is the response, and on the right-hand side it would fit itself. "
-            f"If you meant a parameter, give it another name, such as {name}0."
+            f"If you meant a parameter, give it another name, such as {_unused_name(name, formula, columns)}."
         )
     expr = _resolve(formula.right, found, inputs)
     params = tuple(e.leaves(expr, "param"))
@@ -64,13 +80,20 @@ def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Coll
     for name in params:
         if name not in insisted:
             _check_spelling(name, unused, any_x=not inputs)
+    if not params:
+        raise InputError(
+            "The formula has 0 parameters, since every name in it is a column. Put a name in place of each number to "
+            f"be fitted, or give each term a coefficient, such as {_unused_name('b', formula, columns)}*..."
+        )
     _check_parameters(expr, params, columns, roles.y)
-    left, extra = None, []
+    left, extra, responses = None, [], []
     if formula.left is not None and formula.left.args:
         on_left = [found[name] for name in names_of(formula.left)]
         extra = list(dict.fromkeys([*(c for c in on_left if c not in inputs and c != roles.y), roles.y]))
         left = _resolve(formula.left, found, [*inputs, roles.y, *extra])
-    return Bound(Model(text.strip(), expr, params, left), Roles(inputs, roles.y), extra)
+        if given.y is None and "y" not in names_of(formula.left):
+            responses = extra
+    return Bound(Model(text.strip(), expr, params, left), Roles(inputs, roles.y), extra, responses)
 
 
 def bind_expression(text: str, option: str, columns: Sequence[Column], roles: Roles, extra: list[Column]) -> Node:
@@ -84,6 +107,13 @@ def bind_expression(text: str, option: str, columns: Sequence[Column], roles: Ro
         if column not in (*roles.x, roles.y, *extra):
             extra.append(column)
     return _resolve(formula.right, found, [*roles.x, roles.y, *extra])
+
+
+def _unused_name(stem: str, formula: Formula, columns: Sequence[Column]) -> str:
+    """A name to offer for a parameter."""
+    stem = stem if NAME.fullmatch(stem) else "b"
+    names = (f"{stem}{i}" for i in itertools.count())
+    return next(name for name in names if name not in names_of(*formula) and not matches(columns, name))
 
 
 def _columns_named(formula: Formula, columns: Sequence[Column]) -> dict[str, Column]:
@@ -112,7 +142,7 @@ def _roles(formula: Formula, found: Mapping[str, Column], given: Given, aside: C
                 + (
                     f"Did you mean {quote(close)}?"
                     if close
-                    else f"The columns are {listed(c.name for c in given.table.columns)}."
+                    else f"The columns are {listed(c.name for c in given.table.columns)}. Parameters go on the right."
                 )
             )
     inputs = list(dict.fromkeys(found[name] for name in right if name in found))
@@ -190,8 +220,8 @@ def _check_parameters(expr: Node, params: Sequence[str], columns: Sequence[Colum
             f"The right-hand side uses no column: {listed(params)} would all be parameters.{''.join(guesses)} "
             f"Write x, or one of {listed(c.bare for c in others)}."
         )
-    if not 0 < len(params) <= MAX_PARAMETERS:
+    if len(params) > MAX_PARAMETERS:
         raise InputError(
-            f"The formula has {len(params)} parameters; it needs from 1 to {MAX_PARAMETERS}. "
+            f"The formula has {len(params)} parameters; the limit is {MAX_PARAMETERS}. "
             "Every name that is not a column is a parameter."
         )
