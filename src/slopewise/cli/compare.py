@@ -8,6 +8,7 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
+from slopewise.cli.fit_options import bounds, fixed, sigma_x_and_loss
 
 
 @click.command
@@ -15,11 +16,16 @@ from slopewise.cli import common as c
 @click.argument("models", nargs=-1, metavar="[MODEL]...")
 @c.columns
 @c.trust
+@sigma_x_and_loss
+@c.start
+@fixed
+@bounds
 @c.rows
 @c.in_and_out
 def compare(file: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
     """Fit several models and rank them.
 
     Each MODEL is a name or a formula. By default, the trendline families and the monotonic curves compete.
+    --start, --fixed and --bounds apply to every model that has a parameter of that name.
     """
     c.deliver(sw.compare(file, **c.given(options)), as_json, outputs)

@@ -9,14 +9,11 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
+from slopewise.cli.fit_options import bounds, fixed, sigma_x_and_loss
 from slopewise.table import typed_x
 
 _RUN = re.compile(r".*[^.]\.\.[^.].*")
 _QUESTIONS = ("predict", "invert", "derive", "profile")
-
-
-def _ranges(flag: str, texts: Sequence[str]) -> dict[str, tuple[Any, Any]]:
-    return {name: c.span(flag, text) for name, text in c.pairs(flag, texts).items()}
 
 
 def _names(flag: str, texts: Sequence[str]) -> list[str]:
@@ -28,11 +25,10 @@ def _names(flag: str, texts: Sequence[str]) -> list[str]:
 @c.model
 @c.columns
 @c.trust
-@c.option("--sigma-x", "S", "The known uncertainty of x. Needs --sigma.")
-@c.option("--loss", "huber", "Discount rows far from the curve.")
+@sigma_x_and_loss
 @c.start
-@c.option("--fixed", "k=V", "Hold a parameter at a value.", c.pairs, multiple=True)
-@c.option("--bounds", "k=LO:HI", "Keep a parameter in a range.", _ranges, multiple=True)
+@fixed
+@bounds
 @c.option("--by", "COL", "Fit each group that this column names.", multiple=True)
 @c.option("--shared", "k", "A parameter that all the curves share.", _names, multiple=True)
 @c.rows

@@ -37,11 +37,13 @@ class Comparison(Result):
     entries: tuple[Entry, ...]
     """Best first."""
     reasons: tuple[tuple[str, str], ...]
+    doubts: tuple[Note, ...] = ()
+    """Why the ranking itself may mislead."""
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], not_applied: Mapping[str, str]) -> Comparison:
+    def of(cls, entries: Sequence[Entry], not_applied: Mapping[str, str], doubts: Sequence[Note] = ()) -> Comparison:
         ranked = sorted(entries, key=lambda entry: round(entry.aicc, 7))  # ties keep the order given
-        return cls(tuple(ranked), tuple(not_applied.items()))
+        return cls(tuple(ranked), tuple(not_applied.items()), tuple(doubts))
 
     @property
     def best(self) -> Fit:
@@ -71,7 +73,7 @@ class Comparison(Result):
             "or measure where their curves differ."
         )
         undecided = [Note("cannot_choose", message)] * (len(close) > 1)
-        return (*self.best.cautions, *undecided, *data_notes(self.best.data), *self.best.verdict.notes)
+        return (*self.best.cautions, *self.doubts, *undecided, *data_notes(self.best.data), *self.best.verdict.notes)
 
     @property
     def inputs(self) -> Sequence[Path]:
@@ -87,7 +89,7 @@ class Comparison(Result):
                 "weight": math.exp(-delta / 2) / total,
                 "rss": fit.rss,
                 "delta": delta,
-                "parameters": len(fit.params),
+                "parameters": len(fit.problem.free.params),
                 "equation": fit.equation,
             }
             for (model, fit, aicc), delta in zip(self.entries, deltas, strict=True)
@@ -135,6 +137,8 @@ class Comparison(Result):
         meaning = (
             "Lower AICc is better: it rewards a close fit and charges for each parameter. It ranks only these models."
         )
+        if best.problem.loss == "huber":
+            meaning += " The closeness is the Huber loss, at one scale for all."
         return Document(
             f"Models of {fit_chart.response_label(best)}", [*parts, *data_lines(best.data), Text(meaning, "detail")]
         )

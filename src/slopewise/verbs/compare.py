@@ -1,19 +1,18 @@
 """Choose between models."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from slopewise.data.block import Block
 from slopewise.errors import FitError, InputError
 from slopewise.models.catalogue import CATALOGUE, lookup
 from slopewise.models.model import named_model
 from slopewise.models.printing import Notation
 from slopewise.problem import Problem
-from slopewise.results.comparison import Comparison, Entry
+from slopewise.results import ranking
+from slopewise.results.comparison import Comparison
 from slopewise.results.equation import left_side
 from slopewise.results.fit import Fit
 from slopewise.results.result import warn_of
@@ -24,7 +23,9 @@ from slopewise.verbs.pose import ModelLike, mentioned, pose
 from slopewise.verbs.roles import names_in, opened
 
 MAX_MODELS = 100
-_EXACT = (1e-10, 1e-14)  # of the response's norms about its mean and about zero: residuals below this tie
+
+Constraints = Mapping[str, Mapping[str, Any]]
+"""`start`, `fixed` and `bounds`, each by parameter name."""
 
 
 def compare(
@@ -34,7 +35,12 @@ def compare(
     x: Any = None,
     y: Any = None,
     sigma: Any = None,
+    sigma_x: Any = None,
     weights: Any = None,
+    loss: str = "squares",
+    start: Mapping[str, float] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     exclude: Iterable[int] = (),
     x_range: tuple[Any, Any] | None = None,
     **reading: Any,
@@ -43,6 +49,8 @@ def compare(
 
     By default the spreadsheet trendline families and the monotonic named curves compete. Peaks and waves do only when
     named, since a searched position or frequency beats a line even on pure noise.
+
+    `start`, `fixed` and `bounds` apply to every model that has a parameter of that name.
     """
     named = [] if models is None else [models] if isinstance(models, str) or callable(models) else list(models)
     if len(named) > MAX_MODELS:
@@ -51,28 +59,69 @@ def compare(
     excluded = options.rows_to_exclude(exclude)
     wanted = [*(names_in(x) or ()), *(names_in(y) or ()), *(name for m in candidates for name in mentioned(m))]
     table, reading = opened(data, wanted, excluded, reading)
-    shared = {"x": x, "y": y, "sigma": sigma, "weights": weights, "exclude": excluded, "x_range": x_range, **reading}
-    problems = _on_the_same_rows(table, candidates, shared)
+    shared = {"x": x, "y": y, "exclude": excluded, "x_range": x_range, **reading}
+    shared |= {"sigma": sigma, "sigma_x": sigma_x, "weights": weights, "loss": loss}
+    constraints = _given(start=start, fixed=fixed, bounds=bounds)
+    problems = _on_the_same_rows(table, candidates, shared, constraints)
+    _check_names(constraints, problems.values())
     reference = next((problem for problem in problems.values() if problem.model.left is None), None)
     response = _response(reference or next(iter(problems.values())))
-    entries, skipped = [], {}
+    fits, short, skipped = {}, [], {}
     for name, problem in problems.items():
         try:
             if _response(problem) != response:
                 raise InputError(f"It fits {_response(problem)}, not {response}, so its residuals cannot be compared.")
-            entries.append(_entry(name, problem, asked=bool(named)))
+            fits[name] = _fit(_constrained(problem, constraints), asked=bool(named))
         except (InputError, FitError) as error:
             skipped[name] = error
-    if not entries:
+        free = len(set(problem.model.params) - constraints.get("fixed", {}).keys())
+        needed = ranking.rows_needed(free, problem.absolute)
+        if _response(problem) == response and 0 < (n := problem.data.census.n) < needed:
+            short.append(name)
+            skipped[name] = InputError(f"It needs at least {needed} rows to be ranked, and there are {n}.")
+    if not fits.keys() - skipped.keys():
         name, reason = next(iter(skipped.items()))
         raise type(reason)(f"None of the models applies. For {name}: {reason}")
-    result = Comparison.of(entries, {name: str(error) for name, error in skipped.items()})
+    result = ranking.ranked(fits, short, {name: str(error) for name, error in skipped.items()})
     warn_of(result.best.cautions)
     return result
 
 
-def _on_the_same_rows(table: Any, models: Sequence[ModelLike], shared: dict[str, Any]) -> dict[str, Problem]:
+def _given(**constraints: Any) -> Constraints:
+    for option, values in constraints.items():
+        if values is not None and not isinstance(values, Mapping):
+            raise InputError(f"{option} takes a dict by parameter name, which applies to each model that has the name.")
+    return {option: values for option, values in constraints.items() if values}
+
+
+def _among(constraints: Constraints, names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    return {option: {k: v for k, v in values.items() if k in names} for option, values in constraints.items()}
+
+
+def _check_names(constraints: Constraints, problems: Iterable[Problem]) -> None:
+    params = list(dict.fromkeys(name for problem in problems for name in problem.model.params))
+    for option, values in constraints.items():
+        options.values_by_name(option, dict.fromkeys(values, 0), params)
+    # A fault in a value is the caller's, and no reason to pass over a model. The spare name keeps one parameter free.
+    options.constraints([*params, ""], *map(constraints.get, ("start", "fixed", "bounds")))
+
+
+def _constrained(problem: Problem, constraints: Constraints) -> Problem:
+    own = _among(constraints, problem.model.params)
+    start, fixed, bounds = options.constraints(problem.model.params, *map(own.get, ("start", "fixed", "bounds")))
+    return replace(problem, start=start, fixed=fixed, bounds=bounds)
+
+
+def insisting(model: ModelLike, names: Collection[str]) -> dict[str, tuple[None, None]]:
+    """Bounds that hold nothing back, and say only that these names in a formula are parameters and no slips."""
+    return {name: (None, None) for name in mentioned(model) if name in names}
+
+
+def _on_the_same_rows(
+    table: Any, models: Sequence[ModelLike], shared: dict[str, Any], constraints: Constraints
+) -> dict[str, Problem]:
     """A row that any model has to skip is skipped by all."""
+    insisted = {name for values in constraints.values() for name in values}
 
     def posed(**more: Any) -> dict[str, Problem]:
         problems: dict[str, Problem] = {}
@@ -82,7 +131,7 @@ def _on_the_same_rows(table: Any, models: Sequence[ModelLike], shared: dict[str,
             if plain and name in CATALOGUE:
                 problem = replace(plain, model=named_model(name))
             else:
-                problem = pose(table, model, verb="compare", **shared, **more)
+                problem = pose(table, model, verb="compare", bounds=insisting(model, insisted), **shared, **more)
                 plain = problem if name in CATALOGUE else plain
             label = problem.model.name
             while label in problems and problem.model.is_function:
@@ -99,25 +148,14 @@ def _response(problem: Problem) -> str:
     return Notation(problem.data.layout.short_names).write(left_side(problem))
 
 
-def _entry(name: str, problem: Problem, asked: bool) -> Entry:
-    """AICc counts the variance as a parameter, unless sigma states it."""
-    k = len(problem.model.params) + (not problem.absolute)
+def _fit(problem: Problem, asked: bool) -> Fit:
+    """A model that nobody asked for competes only with a fit that is sound."""
     fit = fitted(problem)
-    n = fit.n
-    if n - k - 1 <= 0:
-        raise InputError(f"It needs at least {k + 2} rows to be ranked, and there are {n}.")
     if not asked and fit.solution.undetermined:
         raise FitError(f"The data cannot determine {listed(fit.solution.undetermined, quote=False)}.")
     if not asked and problem.model.design is None and not _monotonic(fit):
         raise FitError("Its best fit has a pole inside the data.")
-    if problem.absolute:
-        misfit = fit.rss
-    else:
-        floor = float(np.dot(_EXACT, fit.totals))
-        misfit = n * (2 * math.log(max(fit.solution.norm, floor, 1e-300)) - math.log(n))
-    if problem.follows_fit:  # each model then has weights of its own
-        misfit -= 2 * fit.data.reduce(_log_weights)
-    return Entry(name, fit, misfit + 2 * k + 2 * k * (k + 1) / (n - k - 1))
+    return fit
 
 
 def _monotonic(fit: Fit) -> bool:
@@ -125,7 +163,3 @@ def _monotonic(fit: Fit) -> bool:
     values = fit.values_at([x], len(x))
     steps, slack = np.diff(values), 1e-9 * np.ptp(values)
     return bool((steps >= -slack).all() or (steps <= slack).all())
-
-
-def _log_weights(block: Block) -> float:
-    return 0.0 if block.w is None else float(np.log(block.w).sum())
