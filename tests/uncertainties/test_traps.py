@@ -52,3 +52,40 @@ def test_options_that_clash_are_refused_by_name(line, options):
     with pytest.raises(sw.InputError) as caught:
         sw.fit(line, **options)
     assert all(name in str(caught.value) for name in options)
+
+
+@pytest.mark.parametrize("model", ["origin", "michaelis_menten", "power", "a*log(x + 1)", "sqrt(y) = a*x"])
+@pytest.mark.parametrize("option", [{"weights": "1/y^2"}, {"weights": "1/y"}, {"sigma": "0.05*y"}], ids=str)
+def test_a_reading_where_the_curve_must_be_zero_is_named(model, option):
+    data = {"x": [1, 2, 0, 4, 8, 16], "y": [1.7, 2.4, 0.02, 3.4, 4.0, 4.4]}
+    with pytest.raises(sw.InputError, match=rf"row 2, so {next(iter(option))} "):
+        sw.fit(data, model, **option)
+    assert sw.fit(data, model, **option, exclude=[2]).n == 5
+
+
+def test_a_stray_count_in_a_far_tail_is_no_error():
+    x = np.arange(30.0)
+    counts = np.r_[np.round(1000 * np.exp(-x[:-1])), 1]
+    fit = sw.fit(x=x, y=counts, model="exp", sigma="sqrt(y)")
+    assert fit.params["b"] == approx(-1, abs=0.03)
+
+
+@pytest.mark.parametrize("model", ["line", "exp"])
+@pytest.mark.parametrize("size", [1e308, 1e200, 1e-200, 1e-308])
+def test_a_sigma_beyond_floating_point_is_refused(line, model, size):
+    for sigma in size, f"{size / 100}*y":
+        with pytest.raises(sw.InputError, match="sigma"):
+            sw.fit(line, model, sigma=sigma)
+    with pytest.raises(sw.InputError, match="sigma_x"):
+        sw.fit(line, model, sigma=1, sigma_x=max(size, 1 / size))
+
+
+@pytest.mark.parametrize("model", ["line", "exp"])
+def test_extreme_weights_work_or_are_refused(line, model):
+    for size in 1e250, 1e-250:
+        assert sw.fit(line, model, weights=size).stderr == approx(sw.fit(line, model).stderr)
+    for size in 1e308, 1e-308:
+        with pytest.raises(sw.InputError, match="ratios of weights"):
+            sw.fit(line, model, weights=size)
+    ignored = sw.fit(line, model, sigma=[1e300, *[1] * 7])
+    assert ignored.params == approx(sw.fit(line, model, exclude=[0]).params)

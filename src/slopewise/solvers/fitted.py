@@ -7,9 +7,8 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.models import expression as e
-from slopewise.models.calculus import derivative
 from slopewise.models.curve import Shape
-from slopewise.models.tape import Tape
+from slopewise.models.left_side import left_side_of
 from slopewise.solvers.factor import lengths
 from slopewise.table import Array
 from slopewise.weighting import Weighting
@@ -19,7 +18,6 @@ HUBER = 1.345
 _AGREED = 1e-13  # of the response
 _SCORINGS = 200
 _TRIALS = 30
-_NEWTON_STEPS = 30
 
 
 class Fitted(NamedTuple):
@@ -41,7 +39,7 @@ class Fitted(NamedTuple):
         """The block with the user's weights, worked out from the fitted values."""
         if self.weighting is None or not self.weighting.follows_fit:
             return block
-        return block._replace(w=self.weighting.of_fitted(block, self._response(block), self.floor, strict))
+        return block._replace(w=self.weighting.of_fitted(block, self._response(block), self.floor, strict, self.left))
 
     def misses(self, block: Block) -> Array:
         return np.abs(block.weigh(block.y - self.values(block)))
@@ -84,15 +82,8 @@ class Fitted(NamedTuple):
         return there
 
     def _response(self, block: Block) -> Array:
-        """The fitted value on the response's own scale: a left side is undone by Newton's method."""
+        """The fitted value on the response's own scale, with a left side undone."""
         fitted = self.values(block)
         if self.left is None:
             return fitted
-        tape = Tape((), [self.left, derivative(self.left, e.data(len(block.x)))])
-        y, step = block.extra[self.raw], np.zeros(block.n)
-        for _ in range(_NEWTON_STEPS):
-            value, slope = tape([*block.x, y + step, *block.extra])
-            with np.errstate(all="ignore"):
-                onward = (fitted - value) / slope
-            y, step = np.where(np.isfinite(onward), [y + step, onward], [y, step / 2])
-        return y
+        return left_side_of(self.left, len(block.x)).inverse(block.columns, fitted, block.extra[self.raw])
