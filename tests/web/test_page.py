@@ -130,6 +130,23 @@ def test_models_are_compared_by_keyboard_in_a_narrow_window(example):
     equation_is(page, sw.fit(sw.example(), "poly2"))
 
 
+def test_every_view_keeps_the_rows_the_loss_and_the_fixed_values(example):
+    page, options = example, {"exclude": [18], "fixed": {"intercept": 50}}
+    enter(page, "#exclude", "18")
+    page.get_by_text("Start, fix or bound").click()
+    enter(page, "[aria-label='fixed of intercept']", "50")
+    equation_is(page, sw.fit(sw.example(), **options))
+    page.get_by_role("tab", name="Descent").click()
+    expect(page.locator("#command")).to_contain_text(re.compile("descend .*--exclude 18 --fixed intercept=50"))
+    page.check("#huber")
+    expect(page.locator("#controls")).to_contain_text("descend cannot take loss")
+    page.get_by_role("tab", name="Compare").click()
+    equation_is(page, sw.compare(sw.example(), loss="huber", **options).best)
+    page.get_by_role("button", name="line", exact=True).click()
+    expect(page.locator("#command")).to_contain_text("slopewise fit")
+    equation_is(page, sw.fit(sw.example(), loss="huber", **options))
+
+
 def test_descent_plays_steps_and_diverges(example):
     page = example
     page.get_by_role("tab", name="Descent").click()

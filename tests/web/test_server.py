@@ -117,6 +117,9 @@ def test_a_row_that_cannot_be_read_can_be_left_out(ask):
         ("fit", {"weights": "s", "predict": ["-2"], "new_reading": "0.5", "profile": True}),
         ("compare", {"models": ["line", "a/(1 + x)"], "weights": "1/y"}),
         ("descend", {"method": "momentum", "rate": "0.01", "descent_start": {"slope": "-1"}, "steps": 30}),
+        ("compare", {"models": ["line", "decay"], "loss": "huber", "fixed": {"c": "1", "width": "2"}}),
+        ("compare", {"models": ["line", "decay"], "sigma": "s", "sigma_x": "0.1"}),
+        ("descend", {"model": "decay", "weights": "s", "fixed": {"a": "5"}, "exclude": [4], "x_range": ["1", ""]}),
     ],
 )
 def test_the_command_and_the_python_reproduce_the_page(ask, command, tmp_path, monkeypatch, view, choices):

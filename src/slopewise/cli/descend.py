@@ -9,6 +9,7 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
+from slopewise.cli.fit_options import fixed
 from slopewise.results.descent import Interrupted
 from slopewise.table import number_or_text
 
@@ -23,6 +24,9 @@ def _rate(flag: str, texts: Sequence[str]) -> Any:
 @c.file
 @c.model
 @c.columns
+@c.trust
+@fixed
+@c.rows
 @c.option("--method", "M", "batch (the default), sgd, momentum, adam, step or adaptive.")
 @c.option("--rate", "R", "The rate in the data's units, or k=STRIDE for step and adaptive.", _rate, multiple=True)
 @c.start

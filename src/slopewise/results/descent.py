@@ -47,9 +47,12 @@ class Descent(Result):
     """Whether the rate was given, so that the steps are in the data's own units."""
     landscape: Squares
     start: Array
+    """Of the parameters that move. The landscape, the run and the bowl know only those."""
     run: Run
     bowl: Array
     """R, where R'R is the curvature of the cost at the minimum or, if there is none, at the start."""
+    stable_rate: float
+    """The largest rate, in the data's own units, at which this method is sure to settle. NaN if it has none."""
     exact: Fit | None
     """What `fit` gives, or None if the data cannot determine a fit."""
     valley: Fit | None = None
@@ -64,11 +67,12 @@ class Descent(Result):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.problem.model.params
+        """Of the parameters that move."""
+        return self.problem.free.params
 
     @property
     def params(self) -> dict[str, float]:
-        return dict(zip(self.names, self.path[-1].tolist(), strict=True))
+        return dict(zip(self.problem.model.params, self.path[-1].tolist(), strict=True))
 
     @property
     def status(self) -> str:
@@ -78,6 +82,13 @@ class Descent(Result):
     @cached_property
     def path(self) -> Array:
         """One row a step, the start first, with columns in the order of `params`."""
+        columns = dict(zip(self.names, self.free_path.T, strict=True))
+        columns |= {name: np.full(self.steps + 1, value) for name, value in self.problem.fixed.items()}
+        return frozen(np.column_stack([columns[name] for name in self.problem.model.params]))
+
+    @cached_property
+    def free_path(self) -> Array:
+        """`path` without the fixed parameters: its columns are in the order of `names`."""
         path = np.array(self.landscape.to_params(self.run.thetas))
         path[0] = self.start
         return frozen(path)
@@ -90,6 +101,11 @@ class Descent(Result):
     @property
     def steps(self) -> int:
         return len(self.run.costs) - 1
+
+    @property
+    def arrival(self) -> int | None:
+        """The step from which it stayed near enough to count as converged, however long it ran on; else None."""
+        return self.run.arrival
 
     @property
     def rate(self) -> Any:
@@ -121,11 +137,9 @@ class Descent(Result):
         """The step, each parameter and the cost. A name that a parameter has taken gets an underscore."""
         import polars as pl
 
-        columns = {
-            free_name("step", self.names): np.arange(len(self.path)),
-            **dict(zip(self.names, self.path.T, strict=True)),
-        }
-        return pl.DataFrame(columns | {free_name("cost", self.names): self.costs})
+        names = self.problem.model.params
+        columns = {free_name("step", names): np.arange(len(self.path)), **dict(zip(names, self.path.T, strict=True))}
+        return pl.DataFrame(columns | {free_name("cost", names): self.costs})
 
     @property
     def cautions(self) -> tuple[Note, ...]:
@@ -167,10 +181,11 @@ class Descent(Result):
         return replace(self, contours=names)
 
     def positions(self, names: Sequence[str]) -> list[int]:
-        """The columns of `path` that hold two parameters."""
+        """The columns of `free_path` that hold two parameters."""
         if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(self.names):
             raise InputError(
-                f"Contours need two different parameters, not {listed(names)}. Choose from {listed(self.names)}."
+                f"Contours need two different parameters that move, not {listed(names)}. "
+                f"Choose from {listed(self.names)}."
             )
         return [self.names.index(name) for name in names]
 
@@ -181,9 +196,11 @@ class Descent(Result):
             "method": self.method,
             "status": self.status,
             "steps": self.steps,
+            "arrival": self.arrival,
             "rate": self.rate,
             "scaled": not self.textbook,
             "max_stable_rate": self.max_stable_rate,
+            "stable_rate": self.stable_rate,
             "n": self.problem.data.census.n,
             "params": self.params,
             "cost": self.costs[-1],

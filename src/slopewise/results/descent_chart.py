@@ -33,7 +33,9 @@ _RUNAWAY = 1e3  # times the first cost: a diverging path is followed this far
 def best_params(descent: Descent) -> Array:
     """The minimum or, if there is none, the lowest point of the path."""
     exact = descent.exact
-    return np.array(list(exact.params.values())) if exact else descent.path[descent.costs.argmin()]
+    return (
+        np.array([exact.params[name] for name in descent.names]) if exact else descent.free_path[descent.costs.argmin()]
+    )
 
 
 def last_shown(descent: Descent) -> int:
@@ -44,9 +46,10 @@ def last_shown(descent: Descent) -> int:
 
 def window(descent: Descent, pair: Sequence[int]) -> list[tuple[float, float]]:
     """For each of these parameters, a range that holds the path and the minimum with room round them."""
-    seen = np.vstack([descent.path[: last_shown(descent) + 1], best_params(descent)])[:, pair]
+    seen = np.vstack([descent.free_path[: last_shown(descent) + 1], best_params(descent)])[:, pair]
     low, high = seen.min(axis=0), seen.max(axis=0)
-    errors = np.array(list(descent.exact.stderr.values()))[pair] if descent.exact else np.zeros(len(pair))
+    stderr = descent.exact.stderr if descent.exact else {}
+    errors = np.array([stderr.get(descent.names[i], 0.0) for i in pair])
     room = np.maximum(0.25 * (high - low), np.nan_to_num(errors, nan=0.0, posinf=0.0) / 2)
     # A path along one axis would leave the other too short to show that the contours close.
     steepness = lengths(descent.bowl[:, pair].T)
@@ -106,8 +109,8 @@ class Scene:
 
     def moving(self, step: int) -> list[list[Marks]]:
         descent, taken = self.descent, _thinned(step)
-        across = descent.path[taken, self.pair[0]]
-        up = descent.path[taken, self.pair[1]] if len(self.pair) == 2 else descent.costs[taken]
+        across = descent.free_path[taken, self.pair[0]]
+        up = descent.free_path[taken, self.pair[1]] if len(self.pair) == 2 else descent.costs[taken]
         marked = slice(1, None) if self.last <= _MARKED_STEPS else slice(max(len(taken) - 1, 1), None)
         trail = [Marks("line", across, up, colour=_MOVING), Marks("points", across[marked], up[marked], colour=_MOVING)]
         history = self._history(step)
@@ -117,7 +120,7 @@ class Scene:
         """The first and last steps, and others at even distances along the drawn path and along the run."""
         if self.last < count:
             return list(range(self.last + 1))
-        path = self.descent.path[: self.last + 1, self.pair]
+        path = self.descent.free_path[: self.last + 1, self.pair]
         travelled = np.r_[0, lengths(np.diff(path, axis=0) / np.diff(window(self.descent, self.pair)).T).cumsum()]
         along = travelled / (travelled[-1] or 1.0) + np.log1p(np.arange(len(path))) / np.log(len(path))
         return sorted({0, self.last, *np.searchsorted(along, np.linspace(0, along[-1], count)[1:-1]).tolist()})
@@ -147,6 +150,8 @@ class Scene:
             return Panel([perfect], response, f"predicted {response}", "The predictions")
         n = descent.problem.data.census.n
         marks = [Marks("points", rows.x[0], rows.y, label=f"{rows.n:,} of {n:,} rows" * (rows.n < n))]
+        if (left_out := descent.problem.data.census.left_out) is not None:
+            marks.append(Marks("hollow", left_out.x[0], left_out.y, label="left out"))
         if descent.exact and descent.status != "converged":
             exact = descent.exact.values_at([self.grid], len(self.grid))
             marks.append(Marks("dashed", self.grid, exact, label="exact fit", colour=_EXACT))

@@ -10,6 +10,7 @@ import numpy as np
 
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.numbers import general, to_error
+from slopewise.results.descent_chart import best_params
 from slopewise.results.equation import written
 from slopewise.results.result import Note, data_lines
 from slopewise.solvers.descent.rules import ADAM_DECAYS, GROW, MOMENTUM, SHRINK
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _WORKED_ROWS = 3
 _WORKED_PARAMETERS = 6
 _LONGEST_MODEL = 200
+_LATE = 4  # the last one in so many steps shows what a run was doing when it ended
 _UPDATES = {
     "batch": "update = -rate × gradient",
     "sgd": "each batch of rows moves the parameters by -rate × its own gradient; the update is their sum over a pass",
@@ -79,7 +81,9 @@ def _values(params: Mapping[str, float]) -> str:
 
 
 def _status(descent: Descent) -> str:
-    run, land, taken = descent.run, descent.landscape, _steps(descent.steps)
+    run, land = descent.run, descent.landscape
+    last = descent.steps if descent.arrival is None else descent.arrival
+    taken, gap = _steps(last), float(run.gaps[last])
     costs = f"The cost went from {general(run.costs[0], 6)} to {general(run.costs[-1], 6)}"
     costs = costs if descent.steps else f"The cost at the start is {general(run.costs[0], 6)}"
     costs += f"; the lowest possible is {general(land.lowest, 6)}." if descent.exact else "."
@@ -92,17 +96,26 @@ def _status(descent: Descent) -> str:
     }
     if math.isnan(descent.distance):
         against = "the best possible" if land.best else "the data"
-        measured, unit = f"the predictions are {general(run.gap, 2)} from {against} (root mean square)", 1.0
+        measured, unit = f"the predictions are {general(gap, 2)} from {against} (root mean square)", 1.0
     else:
-        measured, unit = f"{general(descent.distance, 2)} standard errors from the exact fit", land.standard_error
+        measured, unit = (
+            f"{general(gap / land.standard_error, 2)} standard errors from the exact fit",
+            land.standard_error,
+        )
     rule = f"converged means within {general(run.threshold / unit, 2)}"
-    return f"{ends[run.stop]}: {measured}; {rule if descent.rule.tolerance else 'this method never settles'}. {costs}"
+    verdict = f"{ends[run.stop]}: {measured}; {rule if descent.rule.tolerance else 'this method never settles'}."
+    if last < descent.steps:
+        verdict += f" It ran on to step {descent.steps:,}, and ended {general(run.gap / unit, 2)} away."
+    return f"{verdict} {costs}"
 
 
 def _parameters(descent: Descent) -> Grid:
     exact, rows = descent.exact, []
     errors, best = (exact.stderr, exact.params) if exact else ({}, {})
-    for (name, value), first in zip(descent.params.items(), descent.start, strict=True):
+    for (name, value), first in zip(descent.params.items(), descent.path[0], strict=True):
+        if name in descent.problem.fixed:
+            rows.append([name, general(first, 6), "fixed", "", "", ""])
+            continue
         error = errors.get(name, math.nan) if math.isfinite(descent.distance) else math.nan
         row = [name, general(first, 6), _shown(value, error), "", "", ""]
         if exact and errors[name] != math.inf:
@@ -118,21 +131,33 @@ def _shown(value: float, error: float) -> str:
 
 
 def _rate(descent: Descent) -> str:
-    rate, limit = descent.rate, general(descent.max_stable_rate, 5)
+    rate = descent.rate
     noun = "stride" if descent.rule.probes else "rate"
     if not descent.textbook:
         return (
             f"No {noun} was given, so the parameters were scaled until the cost curved equally in every direction, and "
-            f"the {noun} began at {general(rate, 3)} in those units. In the data's own units, the largest stable rate "
-            f"for batch descent is {limit}."
+            f"the {noun} began at {general(rate, 3)} in those units. {stability(descent)}"
         )
     given = _values(rate) if isinstance(rate, dict) else general(rate, 6)
-    return f"The {noun} is {given}, in the data's own units. The largest stable rate for batch descent is {limit}."
+    return f"The {noun} is {given}, with no scaling. {stability(descent)}"
+
+
+def stability(descent: Descent) -> str:
+    """Which rates in the data's own units are stable for this method."""
+    rule, limit = descent.rule, general(descent.stable_rate, 5)
+    if rule.stability is None:
+        return "This method's moves do not grow with the gradient, so no rate is unstable; a large one settles badly."
+    if rule.noisy:
+        return f"In the data's own units, the largest stable rate is {limit} for sgd with this batch size."
+    if rule.stability == 1:
+        return f"In the data's own units, the largest stable rate is {limit}."
+    batch = general(descent.max_stable_rate, 5)
+    return f"In the data's own units, the largest stable rate is {batch} for batch descent and {limit} with momentum."
 
 
 def _worked(descent: Descent) -> Grid:
     """One column a step: where it starts, what it finds there, and how it moves."""
-    land, path, sample = descent.landscape, descent.path, descent.problem.data.sample
+    land, path, sample = descent.landscape, descent.free_path, descent.problem.data.sample
     points = descent.run.opening[: max(descent.steps, 1)]
     block, names = sample.take(slice(_WORKED_ROWS)), descent.names[:_WORKED_PARAMETERS]
     fitted = np.array([land.values(block.x, point.theta, block.n) for point in points])
@@ -143,6 +168,8 @@ def _worked(descent: Descent) -> Grid:
         at = f"{descent.layout.short_names[0]} = {general(block.x[0][i], 10)}" if one_x else block.row_name(i)
         rows.append((f"prediction at {at}", fitted[:, i]))
         rows.append((f"error, {general(block.y[i], 6)} - prediction", block.y[i] - fitted[:, i]))
+        if block.w is not None:
+            rows.append(("weight", np.full(len(points), block.w[i] ** 2)))
     n = descent.problem.data.census.n
     rows.append(("cost" if block.n == n else f"cost, over all {n:,} rows", descent.costs[: len(points)]))
     rows += [(f"gradient for {name}", gradients[:, i]) for i, name in enumerate(names)]
@@ -150,8 +177,9 @@ def _worked(descent: Descent) -> Grid:
         rows += [(f"update to {name}", np.diff(path[: len(points) + 1, i])) for i, name in enumerate(names)]
     scaled = "" if descent.textbook else "in the scaled parameters, "
     follow = "" if descent.textbook else " Give a rate to have updates that you can check from these numbers."
+    weight = "" if block.w is None else "weight × "
     caption = (
-        "By hand: cost = sum(error²) / 2n; gradient = -mean(error × d prediction / d parameter); "
+        f"By hand: cost = sum({weight}error²) / 2n; gradient = -mean({weight}error × d prediction / d parameter); "
         f"{scaled}{_UPDATES[descent.method]}.{follow}"
     )
     header = ["", *(f"step {i + 1}" if descent.steps else "start" for i in range(len(points)))]
@@ -159,33 +187,59 @@ def _worked(descent: Descent) -> Grid:
 
 
 def _divergence(descent: Descent) -> str:
-    rule, limit = descent.rule, descent.max_stable_rate
+    rule = descent.rule
     remedy = "or give no rate to have one chosen"
     blew = f"The descent diverged at rate {general(descent.rate, 6)}" if not rule.probes else "The descent diverged"
     if rule.stability is None:
         return f"{blew}: a step led to where the model has no finite value. Lower the rate, change the start, {remedy}."
-    largest = f"The largest stable rate is {general(limit, 5)}"
-    if rule.stability != 1:
-        largest += f" for batch descent and {general(limit * rule.stability, 5)} with momentum"
-    if descent.rate > limit * rule.stability:
-        return f"{blew}: each step overshoots the minimum by more than the last. {largest}; stay below it, {remedy}."
-    steeper = "single rows pull harder than their mean" if rule.noisy else "the cost is steeper here"
-    return f"{blew}. {largest} for full steps near the minimum, but {steeper}; lower the rate, {remedy}."
+    if descent.rate <= descent.stable_rate:
+        steeper = "That holds near the minimum, and the cost is steeper here"
+        return f"{blew}. {stability(descent)} {steeper}; lower the rate, {remedy}."
+    cause = "steep rows make updates overshoot" if rule.noisy else "each step overshoots by more than the last"
+    return f"{blew}: {cause}. The rate is too large. {stability(descent)} Stay below it, {remedy}."
 
 
 def _shortfall(descent: Descent) -> str:
-    if descent.rule.tolerance is None:
-        return "Fixed steps wander about the minimum and never settle; method 'adaptive' shrinks them until they do."
+    rule = descent.rule
     if descent.run.stop == "stuck":
         return "The cost is flat here, but this is not the minimum; give another start, or choose another method."
-    if descent.textbook and descent.rule.stability and descent.rate > descent.max_stable_rate * descent.rule.stability:
+    if descent.textbook and rule.stability and descent.rate > descent.stable_rate:
+        return f"The rate is too large to settle at the minimum. {stability(descent)} Stay below it, or give none."
+    if rule.tolerance is None and _surrounds_minimum(descent):
+        return "Fixed steps wander about the minimum and never settle; method 'adaptive' shrinks them until they do."
+    if rule.tolerance is None and not _still_falling(descent):
         return (
-            f"The rate is too large to settle at the minimum, where the largest stable one is "
-            f"{general(descent.max_stable_rate * descent.rule.stability, 5)}; lower it, or give none."
+            "Fixed steps have stalled short of the minimum, since every stride from here leads uphill; "
+            "give a smaller rate, or choose method 'adaptive'."
         )
-    more = "allow more steps"
-    if descent.textbook and descent.rule.noisy:
-        more += ", lower the rate if the cost has levelled off"
-    return (
-        f"The descent has not reached the minimum; {more}{', or give no rate to have one chosen' * descent.textbook}."
-    )
+    if descent.textbook and rule.noisy and not _still_falling(descent):
+        return (
+            "The cost has levelled off above the minimum, because the rate is too large for the noise of single "
+            "updates to die down; lower it, raise batch_size, or give no rate to have one chosen."
+        )
+    other = ", or give no rate to have one chosen" if descent.textbook else ""
+    return f"The descent has not reached the minimum yet; allow more steps{other}."
+
+
+def _late(descent: Descent) -> int:
+    """How many of the last steps to judge by. The coin needs a few to have tried each parameter both ways."""
+    return max(descent.steps // _LATE, _LATE * len(descent.names))
+
+
+def _still_falling(descent: Descent) -> bool:
+    """Whether the late steps were lower, on the whole, than as many before them. Too few to tell count as falling."""
+    late, costs = _late(descent), descent.costs
+    if len(costs) < 2 * late:
+        return True
+    return bool(np.median(costs[-late:]) < costs[-2 * late : -late].min())
+
+
+def _surrounds_minimum(descent: Descent) -> bool:
+    """Whether the late steps took every parameter to both sides of its best value, or stayed within its error."""
+    if descent.exact is None:
+        return not _still_falling(descent)
+    late, best = _late(descent), best_params(descent)
+    path = descent.free_path[-late:]
+    crossed = ((path.min(axis=0) <= best) & (best <= path.max(axis=0))).all()
+    within = descent.run.gaps[-late:].max() <= descent.landscape.standard_error
+    return bool(crossed or (within and not _still_falling(descent)))

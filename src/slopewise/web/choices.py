@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
@@ -80,28 +81,32 @@ class Choices(BaseModel):
         return ({"x": x} if "x" in names_of(*formula) else {}) | ({"y": self.y} if stands_for_y else {})
 
     def rows_and_trust(self) -> dict[str, Any]:
-        """The options that fitting and comparing share."""
+        """The options that every view shares, whatever the model."""
         window = tuple(map(typed_end, self.x_range))
         return given(
             sigma=number_or_text(self.sigma),
+            sigma_x=number_or_text(self.sigma_x),
+            loss="" if self.loss == "squares" else self.loss,
             weights=number_or_text(self.weights),
             exclude=sorted(set(self.exclude)),
             x_range=window if window != (None, None) else "",
         )
 
-    def for_fit(self) -> dict[str, Any]:
+    def constraints(self, names: Collection[str] | None = None) -> dict[str, Any]:
+        """`start`, `fixed` and `bounds`, of all the parameters or of those among `names`."""
+
+        def kept(values: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in values.items() if names is None or name in names}
+
         ends = {k: tuple(map(typed_end, v)) for k, v in self.bounds.items()}
-        return (
-            self.columns_for(self.model)
-            | self.rows_and_trust()
-            | given(
-                sigma_x=number_or_text(self.sigma_x),
-                loss="" if self.loss == "squares" else self.loss,
-                start=numbers_by_name(self.start),
-                fixed=numbers_by_name(self.fixed),
-                bounds={name: pair for name, pair in ends.items() if pair != (None, None)},
-            )
+        return given(
+            start=kept(numbers_by_name(self.start)),
+            fixed=kept(numbers_by_name(self.fixed)),
+            bounds=kept({name: pair for name, pair in ends.items() if pair != (None, None)}),
         )
+
+    def for_fit(self) -> dict[str, Any]:
+        return self.columns_for(self.model) | self.rows_and_trust() | self.constraints()
 
 
 def given(**options: Any) -> dict[str, Any]:

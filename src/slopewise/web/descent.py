@@ -11,8 +11,8 @@ import numpy as np
 import slopewise as sw
 from slopewise.data.tables import Table
 from slopewise.report.document import Chart, Marks
-from slopewise.report.numbers import general
 from slopewise.results.descent_chart import Scene, best_params, window
+from slopewise.results.descent_report import stability
 from slopewise.table import Array, number_or_text
 from slopewise.web import limits
 from slopewise.web.choices import Choices, Span, given, numbers_by_name
@@ -28,13 +28,14 @@ _ROOM = 1.1
 
 
 def descend(table: Table, choices: Choices, page: Page) -> Shown:
-    options = choices.columns_for(choices.model)
+    options = choices.for_fit()
+    start = options.pop("start", {}) | numbers_by_name(choices.descent_start)
+    options |= given(start={name: value for name, value in start.items() if name not in options.get("fixed", ())})
     problem = posed(table, choices.model, options, page)
     limits.check_work(limits.work_of(problem) + limits.descent_work(problem, choices.method, choices.steps))
     options |= given(
         method=choices.method,
         rate=number_or_text(choices.rate),
-        start=numbers_by_name(choices.descent_start),
         steps=choices.steps,
     )
     result = sw.descend(table, choices.model, **options)
@@ -65,13 +66,13 @@ def _film(scene: Scene, choices: Choices) -> Page:
         "status": descent.status,
         "names": descent.names,
         "pair": scene.pair,
-        "path": descent.path[:, scene.pair],
+        "path": descent.free_path[:, scene.pair],
         "costs": descent.costs,
         "steps": steps,
         "x": x,
         "curves": curves,
         "one_x": scene.one_x,
-        "stable_rate": general(descent.max_stable_rate, 5),
+        "stability": stability(descent),
     }
     return {"film": film | (_contours(descent, scene.pair, choices) if len(scene.pair) == 2 else {})}
 
@@ -95,11 +96,11 @@ def _contours(descent: Descent, pair: list[int], choices: Choices) -> Page:
 
 def _window(descent: Descent, pair: list[int], before: Sequence[Span] | None) -> Sequence[Span]:
     """The map stays as it was for as long as it holds the path, so that it does not move under the pointer."""
-    path = descent.path[: 1 if descent.status == "diverged" else None, pair]
+    path = descent.free_path[: 1 if descent.status == "diverged" else None, pair]
     if before and ((np.transpose(before)[0] <= path) & (path <= np.transpose(before)[1])).all():
         return before
     ends, exact = np.array(window(descent, pair)), descent.exact
-    if exact and descent.problem.model.design and not exact.solution.undetermined:
+    if exact and descent.problem.free.design and not exact.solution.undetermined:
         # Room for the whole contour through the start, so that the bowl looks like one.
         rise = np.sqrt(max(2 * exact.n * descent.costs[0] - exact.rss, 0.0))
         reach = _ROOM * rise * np.linalg.norm(exact.solution.param_root[pair], axis=1)

@@ -14,6 +14,7 @@ from slopewise.report.document import Chart
 from slopewise.results.fit import Fit
 from slopewise.results.result import Result
 from slopewise.table import number_or_text, typed_x
+from slopewise.verbs.compare import insisting
 from slopewise.verbs.pose import pose
 from slopewise.web import limits
 from slopewise.web.choices import Choices, given
@@ -37,7 +38,9 @@ class Shown(NamedTuple):
 
 def posed(table: Table, model: str, options: dict[str, Any], page: Page) -> Problem:
     """The problem, to be weighed before it is solved. The page learns its parameters' names."""
-    problem = pose(table, model, **{k: v for k, v in options.items() if k not in ("start", "fixed")})
+    bounds = insisting(model, [*options.get("start", ()), *options.get("fixed", ())]) | options.get("bounds", {})
+    rest = {name: value for name, value in options.items() if name not in ("start", "fixed", "bounds")}
+    problem = pose(table, model, bounds=bounds, **rest)
     page["parameters"] = problem.model.params[: limits.NONLINEAR_PARAMETERS * 2]
     page["columns_used"] = {"x": [c.name for c in problem.data.layout.x], "y": problem.data.layout.y.name}
     page["columns_chosen"] = [role for role in "xy" if role in options]
@@ -83,7 +86,11 @@ def compare(table: Table, choices: Choices, page: Page) -> Shown:
     usual = [name for name, row in CATALOGUE.items() if row.competes]
     models = [] if sorted(choices.models) == sorted(usual) else choices.models
     options: dict[str, Any] = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
-    limits.check_work(sum(limits.work_of(pose(table, model, **options)) for model in models or usual))
+    insisted = [name for values in choices.constraints().values() for name in values]
+    problems = [pose(table, model, bounds=insisting(model, insisted), **options) for model in models or usual]
+    limits.check_work(sum(map(limits.work_of, problems)))
+    page["parameters_of"] = {problem.model.name: problem.model.params for problem in problems}
+    options |= choices.constraints({name for problem in problems for name in problem.model.params})
     result = sw.compare(table, models or None, **options)
     return Shown(result, models, options, chart=lambda: _uncrowded(result.chart()))
 

@@ -15,6 +15,7 @@ Stop = Literal["converged", "step_limit", "diverged", "stuck", "interrupted"]
 
 _SPARE = 100  # a smooth descent goes this much nearer than it must, and rounding is allowed this much more
 _BLOWN = 1e6  # times the first cost: far above the overshoot of any stable rate
+_BLOWN_BY_ROWS = 1e3  # enough where single rows overshoot: the cost then leaps and falls back, and may never stay high
 _SHOWN = 3  # steps that are kept whole; a blow-up is also given this many, so that it can be seen
 _STILL = 1e-14  # a relative change of the cost that is only its rounding
 _PROOF = 10  # steps after which a rate known to be unstable has had its chance
@@ -30,13 +31,25 @@ class Goal(NamedTuple):
 class Run(NamedTuple):
     thetas: Array
     costs: Array
-    gap: float
+    gaps: Array
     threshold: float
     stop: Stop
     rate: Any
     """The rate of the first step."""
     opening: list[Point]
     """The first few points, whole."""
+
+    @property
+    def gap(self) -> float:
+        return float(self.gaps[-1])
+
+    @property
+    def arrival(self) -> int | None:
+        """The step from which a run that converged stayed within the threshold. Passing through does not count."""
+        if self.stop != "converged":
+            return None
+        outside = np.flatnonzero(self.gaps > self.threshold)
+        return int(outside[-1]) + 1 if len(outside) else 0
 
     @property
     def status(self) -> str:
@@ -53,12 +66,12 @@ def goal_of(landscape: Landscape, rule: Rule, start: Point, every_step: bool) ->
 
 @np.errstate(all="ignore")
 def run(landscape: Landscape, rule: Rule, start: Point, steps: int | None, stable_rate: float = math.inf) -> Run:
-    """Descend from `start`. `stable_rate` is the largest at which `batch` can settle."""
+    """Descend from `start`. `stable_rate` is the largest at which this rule is sure to settle."""
     goal = goal_of(landscape, rule, start, rule.given and steps is not None)
     steps = rule.default_steps if steps is None else steps
     pilot = Textbook(landscape, rule) if rule.given else Steered(landscape, rule, start)
     watch = _Watch(rule, start, goal, stable_rate)
-    point, trail, opening = start, [(start.theta, start.cost)], [start]
+    point, trail, opening = start, [(start.theta, start.cost, start.gap)], [start]
     rate = rule.rate if rule.given else rule.pick(start, pilot.frame)
     stop: Stop | None = "converged" if watch.arrived(start) else None
     try:
@@ -69,14 +82,14 @@ def run(landscape: Landscape, rule: Rule, start: Point, steps: int | None, stabl
                     stop = "stuck" if after is None else "diverged"
                     break
                 stop, point = watch.judge(point, after, len(trail)), after
-                trail.append((after.theta, after.cost))
+                trail.append((after.theta, after.cost, after.gap))
                 if len(opening) < _SHOWN:
                     opening.append(after)
                 advance(1)
     except KeyboardInterrupt:
         stop = "interrupted"
-    thetas, costs = map(np.array, zip(*trail, strict=True))
-    return Run(thetas, costs, point.gap, goal.threshold, watch.verdict(stop, point), rate, opening)
+    thetas, costs, gaps = map(np.array, zip(*trail, strict=True))
+    return Run(thetas, costs, gaps, goal.threshold, watch.verdict(stop, point), rate, opening)
 
 
 class _Watch:
@@ -86,7 +99,10 @@ class _Watch:
         self.rule, self.goal = rule, goal
         self.first = start.cost + goal.threshold**2
         self.can_blow = rule.given and rule.stability is not None
-        self.unstable = self.can_blow and rule.rate > stable_rate * (rule.stability or 0)
+        too_fast = self.can_blow and rule.rate > stable_rate
+        # A shuffle may survive a rate at which some of its rows overshoot, so there only the cost can prove divergence.
+        self.unstable = too_fast and not rule.noisy
+        self.ceiling = self.first * (_BLOWN_BY_ROWS if too_fast and rule.noisy else _BLOWN)
         self.lowest, self.idle = start.cost, 0
         self.patience = 30 * (rule.size if rule.probes else 1) + 10
 
@@ -114,4 +130,4 @@ class _Watch:
         return "diverged" if self._blown(last) or (self.unstable and last.cost > self.lowest) else stop or "step_limit"
 
     def _blown(self, point: Point) -> bool:
-        return self.can_blow and point.cost > _BLOWN * self.first
+        return self.can_blow and point.cost > self.ceiling

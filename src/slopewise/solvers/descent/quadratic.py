@@ -31,8 +31,8 @@ class Quadratic(Squares):
 
     quadratic = True
 
-    def __init__(self, best: Solution, shifted: bool) -> None:
-        super().__init__(best.data, best)
+    def __init__(self, best: Solution, shifted: bool, absolute: bool) -> None:
+        super().__init__(best.data, best, absolute)
         centred = best.shape
         assert isinstance(centred, Basis)
         design = self.design = centred.design
@@ -89,7 +89,7 @@ class Quadratic(Squares):
         centre = np.zeros(1 + len(theta))
         sweep = Sweep(centre.copy(), pace, np.r_[0.0, np.ones(len(theta))])
         for block in shuffled(self.data, rng):
-            z = self._basis.matrix(block.x, block.y)
+            z = block.weigh(self._basis.matrix(block.x, block.y))
             x, errors = z[:-1].T @ lift, z[-1] - coefficients @ z[:-1]
             with sweep.balanced(np.r_[0.0, errors @ x - block.n * point.downhill @ scale] if leans else None):
                 _advance(sweep, kernel, (x, errors, np.arange(block.n)), centre)

@@ -1,4 +1,4 @@
-"""The least-squares cost, J = sum((y - prediction)^2) / 2n, and its landscape for any model."""
+"""The least-squares cost, J = sum(weight * (y - prediction)^2) / 2n, and its landscape for any model."""
 
 import math
 from abc import abstractmethod
@@ -23,9 +23,12 @@ _MAP_CELLS = 1 << 17
 
 
 class Squares(Landscape):
-    """A landscape whose coordinates may be better conditioned than the model's own parameters."""
+    """A landscape whose coordinates may be better conditioned than the model's own parameters.
 
-    def __init__(self, data: Dataset, best: Solution | None) -> None:
+    With `absolute`, the weights are 1/sigma² and state the scatter.
+    """
+
+    def __init__(self, data: Dataset, best: Solution | None, absolute: bool) -> None:
         self.data, self.best = data, best
         about_mean, about_zero = (best and best.totals) or response_totals(data)
         n = data.census.n
@@ -36,6 +39,8 @@ class Squares(Landscape):
             )
         self.rounding = (1e-13 * about_mean + 4 * f.EPS * about_zero) / math.sqrt(n)
         self.standard_error = best.norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
+        if best and absolute:
+            self.standard_error = 1 / math.sqrt(n)
         self.lowest = best.norm**2 / (2 * n) if best else 0.0
 
     def from_params(self, params: Array) -> Array:
@@ -64,10 +69,10 @@ class Squares(Landscape):
 class Curved(Squares, ByRows):
     """Each point takes a pass over the rows."""
 
-    def __init__(self, curve: Curve, data: Dataset, best: Solution | None) -> None:
-        super().__init__(data, best)
+    def __init__(self, curve: Curve, data: Dataset, best: Solution | None, absolute: bool) -> None:
+        super().__init__(data, best, absolute)
         self.curve = curve
-        self._left = best.residuals(data.whole) if best and data.whole else None
+        self._left = data.whole.weigh(best.residuals(data.whole)) if best and data.whole else None
 
     @np.errstate(all="ignore")
     def at(self, theta: Array) -> Point:
@@ -97,7 +102,7 @@ class Curved(Squares, ByRows):
         if self.best and rows.n < self.data.census.n:  # a sample's own noise would move the minimum
             target = target - self.best.residuals(rows)
         groups = np.array_split(params, len(params) * rows.n // _MAP_CELLS + 1)
-        misses = (target - self.curve.values(rows.x, group, rows.n) for group in groups)
+        misses = (rows.weigh(target - self.curve.values(rows.x, group, rows.n)) for group in groups)
         costs = np.concatenate([np.vecdot(miss, miss) for miss in misses]) / (2 * rows.n)
         return costs if target is rows.y else costs + self.lowest
 
@@ -109,6 +114,23 @@ def stable_rate(bowl: Array) -> float:
     """2 over the top eigenvalue of the curvature. Above it, each batch step overshoots by more than it mends."""
     top = float(np.linalg.norm(bowl, 2)) if bowl.size else 0.0
     return 2 / top / top if top else math.inf
+
+
+@np.errstate(all="ignore")
+def stable_rate_by_rows(full_rate: float, curve: Curve, params: Array, data: Dataset, batch_size: int) -> float:
+    """`stable_rate` for batches drawn without replacement, given that of all the rows at once.
+
+    One row curves the cost by its squared gradient, and the steepest row can be far steeper than their mean. A batch
+    lies between the two, by the "expected smoothness" of Gower and others (2019). Of many rows, the steepest is sought
+    among a sample and the extremes.
+    """
+    rows, n = data.outline, data.census.n
+    if batch_size >= n:
+        return full_rate
+    steepest = float(np.square(rows.weigh(curve.gradient(rows.x, params, rows.n))).sum(axis=0).max())
+    share = (n - batch_size) / (batch_size * (n - 1))
+    curvature = share * steepest + (1 - share) * (2 / full_rate if full_rate else math.inf)
+    return 2 / curvature if curvature else math.inf
 
 
 def _sums(curve: Curve, theta: Array, block: Block, left: Array | None) -> Array:
@@ -123,9 +145,11 @@ def _sums(curve: Curve, theta: Array, block: Block, left: Array | None) -> Array
 def _block_sums(curve: Curve, theta: Array, best: tuple[Shape, Array] | None, block: Block) -> Array:
     total = np.zeros(len(theta) + 2)
     for piece in pieces(curve, block, _PIECE_ROWS):
-        total += _sums(curve, theta, piece, piece.y - best[0].values(piece.x, best[1], piece.n) if best else None)
+        left = piece.weigh(piece.y - best[0].values(piece.x, best[1], piece.n)) if best else None
+        total += _sums(curve, theta, piece, left)
     return total
 
 
 def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
-    return f.triangle(curve.gradient(piece.x, theta, piece.n) for piece in pieces(curve, block, _PIECE_ROWS))
+    parts = pieces(curve, block, _PIECE_ROWS)
+    return f.triangle(piece.weigh(curve.gradient(piece.x, theta, piece.n)) for piece in parts)

@@ -72,7 +72,7 @@ function fail(message, control) {
 async function show(page) {
   $("stale").hidden = true;
   $("shown").hidden = false;
-  showReport(page, view === "compare" && openFit);
+  showReport(page, view === "compare" && ((model) => openFit(model, page.parameters_of[model])));
   showTakeAway(page, download);
   for (const [id, message] of Object.entries(page.errors ?? {})) showError($(id), message);
   if (view === "descend") {
@@ -92,8 +92,8 @@ function toggle(rows) {
   refresh($("exclude"));
 }
 
-function openFit(model) {
-  controls.setModel(model);
+function openFit(model, parameters) {
+  controls.carryOver(model, parameters);
   mapRanges = undefined;
   setView("fit");
 }

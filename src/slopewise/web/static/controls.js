@@ -50,6 +50,17 @@ export function setModel(model) {
   forgetParameters();
 }
 
+/** For a model that was compared: the starts, fixed values and bounds of its parameters are those it was fitted with. */
+export function carryOver(model, parameters) {
+  const kept = [...$("constraints").querySelectorAll("input")];
+  setModel(model);
+  fillTable("constraints", parameters, CONSTRAINTS);
+  for (const { name: role, dataset, value } of kept) {
+    const input = inputs("constraints", role).find((each) => each.dataset.parameter === dataset.parameter);
+    if (input) input.value = value;
+  }
+}
+
 export function forgetParameters() {
   $("constraints").replaceChildren();
   $("starts").replaceChildren();
@@ -73,7 +84,8 @@ export function fault(view) {
   if (view === "descend") {
     const bad = !$("steps").validity.valid || !$("steps").value;
     if (bad) return [$("steps"), `Give a whole number of steps, from 0 to ${start.limits.steps}.`];
-  } else if (/[^\d\s,;]/.test($("exclude").value)) {
+  }
+  if (/[^\d\s,;]/.test($("exclude").value)) {
     return [$("exclude"), "Give row numbers, separated by commas."];
   }
   if (view === "compare") {
@@ -91,6 +103,14 @@ export function choices(view) {
     x: severalX(view) ? ticked("xs") : [$("x").value].filter(Boolean),
     y: $("y").value,
     model: $("model").value || $("formula").value,
+    ...(trust && { [trust]: $("stated").value }),
+    sigma_x: trust === "sigma" ? $("sigma-x").value : "",
+    loss: $("huber").checked ? "huber" : "squares",
+    start: byName("constraints", "start"),
+    fixed: byName("constraints", "fixed"),
+    bounds: Object.fromEntries(Object.keys(low).map((name) => [name, [low[name], high[name]]])),
+    exclude: excluded(),
+    x_range: [$("x-low").value, $("x-high").value],
   };
   if (view === "descend") {
     const descent_start = byName("starts", "start");
@@ -98,16 +118,8 @@ export function choices(view) {
   }
   return {
     ...shared,
-    ...(trust && { [trust]: $("stated").value }),
     models: [...ticked("models"), ...several("rival")],
-    sigma_x: trust === "sigma" ? $("sigma-x").value : "",
-    loss: $("huber").checked ? "huber" : "squares",
     profile: $("profile").checked,
-    start: byName("constraints", "start"),
-    fixed: byName("constraints", "fixed"),
-    bounds: Object.fromEntries(Object.keys(low).map((name) => [name, [low[name], high[name]]])),
-    exclude: excluded(),
-    x_range: [$("x-low").value, $("x-high").value],
     predict: several("predict"),
     invert: several("invert"),
     derive: several("derive"),

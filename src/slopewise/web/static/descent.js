@@ -39,7 +39,7 @@ export async function showDescent(page) {
   ]);
   for (const id of PLOTS) for (const axis of ["xaxis", "yaxis"]) $(id).layout[axis].autorange = false;
   $("scrub").max = film.steps.length - 1;
-  $("rate-hint").textContent = `Batch descent is stable below a rate of ${film.stable_rate}.`;
+  $("rate-hint").textContent = film.stability;
   showPosition(0);
   if (matchMedia("(prefers-reduced-motion: reduce)").matches) goTo(Infinity);
   else play();
