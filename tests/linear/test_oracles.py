@@ -9,7 +9,27 @@ from pytest import approx
 from scipy.optimize import lsq_linear
 
 import slopewise as sw
-from slopewise.solvers import compiled
+from slopewise.solvers import compiled, moments
+from slopewise.solvers.descent import kernels as descent_kernels
+
+
+@pytest.fixture
+def use_numba(monkeypatch):
+    """Chooses the kernels for this test alone, whatever earlier ones have spent, and lists the calls to Numba's."""
+    calls = []
+
+    def listed(kernel):
+        return lambda *args: calls.append(kernel) or kernel(*args)
+
+    def choose(wanted):
+        monkeypatch.setattr(compiled, "_wanted", wanted)
+        calls.clear()
+        return calls
+
+    monkeypatch.setattr(compiled, "_spent", -np.inf)
+    monkeypatch.setattr(moments, "compiled_gram", listed(moments.compiled_gram))
+    monkeypatch.setattr(descent_kernels, "sweep_rows", listed(descent_kernels.sweep_rows))
+    return choose
 
 
 @pytest.fixture
@@ -71,11 +91,11 @@ def exactly(x, y):
 
 
 @pytest.mark.parametrize("case", hard_inputs(np.random.default_rng(0), 2))
-def test_many_rows_are_as_right_as_few(rng, case, monkeypatch):
+def test_many_rows_are_as_right_as_few(rng, case, use_numba):
     x, y = hard_inputs(rng, 120_000)[case]
     params, rss = exactly(x, y)
-    for kernels in (None, compiled.load()):
-        monkeypatch.setattr(compiled, "if_worth_loading", lambda kernels=kernels: kernels)
+    for wanted in (False, True):
+        use_numba(wanted)
         for matrix in (x, np.asfortranarray(x)):
             fit = sw.fit(model="linear", x=matrix, y=y)
             assert list(fit.params.values()) == approx(params, rel=1e-9)
@@ -147,11 +167,30 @@ def test_many_bounds_match_scipy(seed):
 
 @pytest.mark.parametrize("model", ["line", "origin", "poly3"])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_the_compiled_kernels_equal_their_twins(rng, monkeypatch, model, weighted):
+def test_the_compiled_kernels_equal_their_twins(rng, use_numba, model, weighted):
     x, y, weights = rng.uniform(5, 6, (3, 200_001))
     fits = []
-    for kernels in (None, compiled.load()):
-        monkeypatch.setattr(compiled, "if_worth_loading", lambda kernels=kernels: kernels)
+    for wanted in (False, True):
+        kernel_calls = use_numba(wanted)
         fits.append(sw.fit(model=model, x=x, y=x**3 + y, weights=weights if weighted else None))
+        assert bool(kernel_calls) == wanted
     assert fits[0].params == approx(fits[1].params, rel=1e-9)
     assert fits[0].cov == approx(fits[1].cov, rel=1e-9, abs=0)
+
+
+@pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
+@pytest.mark.parametrize("batch_size", [1, 7])
+def test_the_compiled_sweep_equals_its_twin(rng, use_numba, batch_size):
+    x, y = rng.normal(size=(200, 3)), rng.normal(size=200)
+    paths = []
+    for wanted in (False, True):
+        kernel_calls = use_numba(wanted)
+        paths.append(sw.descend(model="linear", x=x, y=y, method="sgd", rate=0.01, steps=3, batch_size=batch_size))
+        assert bool(kernel_calls) == wanted
+    assert paths[0].params == approx(paths[1].params, rel=1e-9)
+
+
+def test_loading_the_kernels_does_not_put_them_to_use(use_numba):
+    use_numba(False)
+    assert compiled.load() is not None
+    assert compiled.if_worth_loading() is None

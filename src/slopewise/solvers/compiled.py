@@ -4,6 +4,7 @@ Importing Numba takes about half a second, far longer than most fits. So it is l
 a good part of that in NumPy loops that a kernel would have shortened: a single fit never pays for it.
 """
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,11 +32,17 @@ def if_worth_loading() -> Kernels | None:
     return load() if _wanted else None
 
 
-def load() -> Kernels:
-    global _wanted
-    from slopewise.solvers import kernels
+@cache
+def load() -> Kernels | None:
+    """None where Numba cannot be used, so that NumPy's twins carry on. Loading does not put the kernels to use."""
+    try:
+        import numba
 
-    _wanted = True
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return None
+        from slopewise.solvers import kernels
+    except Exception:  # a broken install raises ImportError, OSError or whatever else its libraries do
+        return None
     return kernels
 
 
