@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.errors import InputError
+from slopewise.results.saved.fit import fit_from
 from slopewise.table import Array
 from slopewise.verbs.classify import classify
 from slopewise.verbs.fit import fit
@@ -25,6 +26,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):
     """Least squares with an intercept. `loss="huber"` discounts rows that lie far from the fit.
 
     After `fit`: `coef_`, `intercept_`, and `result_`, the `Fit` with its standard errors, bands and report.
+    It holds none of the rows, so neither does a pickle.
     """
 
     def __init__(self, loss: str = "squares") -> None:
@@ -32,7 +34,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> LinearRegressor:
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
-        self.result_ = fit(x=X, y=y, model="linear", loss=self.loss)
+        self.result_ = fit_from(fit(x=X, y=y, model="linear", loss=self.loss).to_dict())
         self.intercept_, *slopes = self.result_.params.values()
         self.coef_ = np.array(slopes)
         return self
@@ -46,7 +48,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
     """Logistic regression or softmax, with the options of `slopewise.classify`.
 
     After `fit`: `classes_`; `coef_` and `intercept_`, with one row for two classes and otherwise one for each, the
-    first all zero; and `result_`, the `Classifier`, whose classes are positions in `classes_`.
+    first all zero; and `result_`, the `Classifier`, whose classes are positions in `classes_`. It holds no rows.
     """
 
     def __init__(self, ridge: float | None = None, method: str = "newton") -> None:
@@ -58,7 +60,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds only one class, so there is nothing to tell apart. Give rows of two or more.")
-        self.result_ = classify(x=X, y=codes, ridge=self.ridge, method=self.method)
+        self.result_ = classify(x=X, y=codes, ridge=self.ridge, method=self.method).without_rows()
         values = self.result_.values
         values = values if len(values) == 1 else np.vstack([np.zeros(values.shape[1]), values])
         self.intercept_, self.coef_ = values[:, 0].copy(), values[:, 1:].copy()

@@ -90,7 +90,8 @@ def test_units_offsets_and_row_order_do_not_matter(seed):
 def test_a_ridge_is_scikit_learns_on_standardised_columns(rng, classes):
     x, y = drawn(rng, 100, 3, classes)
     ours, standard = sw.classify(x=x * [1, 50, 0.01], y=y, ridge=4), (x - x.mean(axis=0)) / x.std(axis=0)
-    theirs = LogisticRegression(C=1 / 4, tol=1e-10, solver="newton-cg").fit(standard, y).predict_proba(standard)
+    ridge = {"alpha": 4} if "alpha" in LogisticRegression().get_params() else {"C": 1 / 4}  # renamed in 1.10
+    theirs = LogisticRegression(**ridge, tol=1e-10, solver="newton-cg").fit(standard, y).predict_proba(standard)
     assert ours.predict_proba(x * [1, 50, 0.01]) == approx(theirs, abs=1e-7)
     assert ours.log_likelihood == approx(np.log(theirs[range(100), y]).sum())
 

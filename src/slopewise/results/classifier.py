@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +40,7 @@ class Drawn(NamedTuple):
     places: Array
     """One or two coordinates of each: the x columns if they are few, else the first scores."""
     classes: Array
+    """Empty if the rows are not kept. `places` then holds only the ends of their range."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,6 +97,12 @@ class Classifier(Result):
         from slopewise.results.classifier_state import restored
 
         return restored(saved)
+
+    def without_rows(self) -> Classifier:
+        """The same model, with no rows to draw or to cross-validate on."""
+        places = self.drawn.places
+        ends = np.column_stack([places.min(axis=1), places.max(axis=1)])
+        return replace(self, drawn=Drawn(ends, np.zeros(0, np.intp)), validate=partial(unchanged, None))
 
     @property
     def classes(self) -> list[Any]:

@@ -31,8 +31,8 @@ def chart(model: Classifier) -> Chart:
         axes = list(map(layout.label, layout.x))
     else:
         axes = [f"log-odds of {label} against {labels[0]}" for label in labels[1:3]]
-    count = places.shape[1]
-    title = f"Classes of {layout.y.name}" + f" (a sample of {count:,} of {model.n:,} rows)" * (count < model.n)
+    count = len(model.drawn.classes)
+    title = f"Classes of {layout.y.name}" + f" (a sample of {count:,} of {model.n:,} rows)" * (0 < count < model.n)
     if len(places) == 1:
         two = f"probability of {labels[1]}" if len(labels) == 2 else "probability"
         return Chart([Panel(_probabilities(model), axes[0], two, title)])
@@ -47,6 +47,8 @@ def _scores(model: Classifier, places: Array) -> Array:
 def _points(model: Classifier, heights: Array) -> list[Marks]:
     """Once the colours run out, they are used again with hollow points."""
     (across, *_), classes = model.drawn
+    if not len(classes):
+        return []
     return [
         Marks(
             "hollow" if i // GREY % 2 else "points",

@@ -126,5 +126,5 @@ def _scorer(state: Mapping[str, Any], layout: Layout, classes: int) -> Scorer:
 
 def _drawn(state: Mapping[str, Any], coordinates: int, classes: int) -> Drawn:
     which = np.array([v.count(index) for index in state["classes"]], dtype=np.intp)
-    v.require(len(which) and which.max() < classes, "a drawn row has no class")
-    return Drawn(_finite(state["places"], coordinates, len(which)), which)
+    v.require((which < classes).all(), "a drawn row has no class")
+    return Drawn(_finite(state["places"], coordinates, len(which) or 2), which)
