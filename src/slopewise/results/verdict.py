@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from slopewise.data.block import Block, join, row_numbers
+from slopewise.errors import InputError
 from slopewise.report.numbers import general
 from slopewise.results import residual_tests as tests
 from slopewise.results.alternatives import RATIO_NAMES, RATIOS
 from slopewise.results.result import Note
 from slopewise.solvers.factor import lengths
 from slopewise.solvers.fitted import HUBER
-from slopewise.solvers.objective import farthest, feet, weighted_rows
+from slopewise.solvers.objective import farthest, feet, refuse_if_changed, weighted_rows
 from slopewise.table import Array, listed
 
 if TYPE_CHECKING:
@@ -35,6 +36,11 @@ _NAMED = 5
 _FEWEST_DOF = 3
 _MOST_CELLS = 2_000_000
 _CLEARLY_LIKELIER = 2.0  # in log-likelihood
+_ROWS_CHANGED = Note(
+    "rows_changed",
+    "The rows have changed since they were fitted, so those outside the fit's own sample were not checked for "
+    "outliers; fit them again, or read the notes before changing them.",
+)
 
 
 class Verdict(NamedTuple):
@@ -74,9 +80,13 @@ def judge(fit: Fit) -> Verdict:
         where = fit.layout.x[0].bare if len(block.x) == 1 else "the fitted value"
         message = f"The residuals follow a curve along {where}{sampled}, so the model misses part of the shape"
         notes.append(Note("curvature", f"{message}; try compare, or add a term."))
-    wild = block.take(np.array(outliers, np.intp)) if fit.data.whole else _wild_among_many(fit, r)
-    if wild.n and not robust:
-        notes.append(Note("outlier", _outliers(fit, wild, sampled if fit.data.streamed else "")))
+    if not robust:
+        changed = _has_changed(fit)
+        wild = block.take(np.array(outliers, np.intp)) if fit.data.whole else _wild_among_many(fit, r, changed)
+        if wild.n:
+            notes.append(Note("outlier", _outliers(fit, wild, sampled if fit.data.streamed or changed else "")))
+        if changed:
+            notes.append(_ROWS_CHANGED)
     hc3: dict[str, float] = {}
     p, ratio = picture.without(outliers[:1]).funnel(np.delete(fitted, outliers[:1]))
     if p < _FALSE_FUNNELS / (1 + fit.problem.absolute) and max(ratio, 1 / ratio) > _UNEVEN_RATIO and not bent:
@@ -104,13 +114,26 @@ def _chi_square(fit: Fit) -> list[Note]:
     return [Note("chi_square", message)]
 
 
-def _wild_among_many(fit: Fit, sampled: Array) -> Block:
+@np.errstate(all="ignore")
+def _has_changed(fit: Fit) -> bool:
+    """Whether the caller's arrays, which were too large to copy, have been written to since the fit."""
+    try:
+        refuse_if_changed(fit.solution)
+    except InputError:
+        return True
+    return False
+
+
+def _wild_among_many(fit: Fit, sampled: Array, changed: bool) -> Block:
     """Outliers against the scatter of the sample: among all rows in memory, or the extremes that a stream kept."""
     from scipy.special import ndtri
 
     data, solution = fit.data, fit.solution
-    block = data.outline
-    if not (data.streamed or data.changed()):
+    if changed:
+        block = data.sample
+    elif data.streamed:
+        block = data.outline
+    else:
         block = join(data.reduce(lambda rows: [farthest(solution, rows)]))
     usual = np.sort(np.abs(sampled))[: -len(sampled) // 200]
     limit = -ndtri(_FALSE_ALARMS / 2 / fit.n) * _UNTRIMMED * lengths(usual) / math.sqrt(len(usual))
