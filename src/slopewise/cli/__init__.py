@@ -1,7 +1,7 @@
 """The `slopewise` command. Each verb has its own file, and none holds any mathematics."""
 
+import errno
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,8 +9,10 @@ from collections.abc import Sequence
 import click
 
 import slopewise as sw
-from slopewise.cli import classify, compare, descend, fit, predict, serve
+from slopewise.cli import classify, common, compare, descend, fit, predict, serve
 from slopewise.report.text import printable
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @click.group(
@@ -28,7 +30,7 @@ def example() -> None:
 
     It holds heat against dissolved mass of ammonium chloride.
     """
-    print(sw.example().read_text(encoding="utf-8"), end="")
+    print(sw.example().read_text(encoding="utf-8"), end="", flush=True)
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -47,5 +49,13 @@ def main(args: Sequence[str] | None = None) -> None:
         print("Error: Out of memory. Use fewer columns or rows.", file=sys.stderr)
         sys.exit(1)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        common.discard(sys.stdout)
         sys.exit(1)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        common.discard(sys.stdout)
+        print(
+            f"Error: Cannot write the output: {error.strerror}. Free some space, or send it elsewhere.", file=sys.stderr
+        )
+        sys.exit(2)

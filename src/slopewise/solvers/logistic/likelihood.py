@@ -88,17 +88,21 @@ class Logit:
     def _in_place(self) -> bool:
         """Whether the columns can be used as they lie, with their centres taken off afterwards."""
         plain = self.root.ndim == 1 and self.basis.design.plain and not self.basis.scaled
-        return plain and bool((np.abs(self._centre) * self.root[1:]).max() <= _IN_PLACE_OFFSET)
+        return plain and bool((np.abs(self._centre) * self.root[1:]).max(initial=0) <= _IN_PLACE_OFFSET)
 
     @cached_property
     def _centre(self) -> Array:
         return np.array(self.basis.centre[:-1])
 
+    def _bases(self, block: Block) -> Array:
+        """Of a plain design. A last column with a single label has no term, and so is not among them."""
+        return np.asarray(block.x)[: len(self._centre)]
+
     def _scores(self, theta: Array, block: Block) -> Array:
         coefficients = self.coefficients(theta)
         if not self._in_place:
             return scores_of(self.basis, coefficients, block.x, block.n)
-        x, slopes = np.asarray(block.x), coefficients[:, 1:]
+        x, slopes = self._bases(block), coefficients[:, 1:]
         scores = _product(x.T, slopes[0])[None] if len(slopes) == 1 else slopes @ x
         scores += (coefficients[:, 0] - slopes @ self._centre)[:, None]
         return scores
@@ -116,7 +120,7 @@ class Logit:
         if not curvature:
             miss = sign * odds / total
             pull = np.full(self.width, miss.sum())
-            pull[1:] = _product(np.asarray(block.x), miss) - self._centre * pull[0]
+            pull[1:] = _product(self._bases(block), miss) - self._centre * pull[0]
             return Sums(float(loss), pull * self.root, None)
         working = block._replace(y=sign * total, w=root_odds / total)
         gram = block_moments(self.basis.design, self.basis, working).gram
