@@ -15,6 +15,7 @@ from slopewise.cli import common as c
 @c.columns
 @c.option("--ridge", "R", "Shrink the coefficients of standardised columns.", type=float)
 @c.option("--method", "M", "newton (the default), batch, sgd, momentum or adam.")
+@c.rows
 @c.in_and_out
 def classify(file: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
     """Tell classes apart by logistic regression.

@@ -5,17 +5,23 @@ from __future__ import annotations
 import atexit
 import logging
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial, reduce
-from typing import Any, TypeVar
+from itertools import pairwise
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from slopewise.data.block import PLACE_SHIFT, row_numbers
 from slopewise.data.groups import deal
 from slopewise.data.layout import matrix_names
-from slopewise.data.tables import Files, Piece, Table, as_table, join_pieces, piece_of
+from slopewise.data.pairing import mispaired
+from slopewise.data.tables import Files, Piece, Table, as_table, join_pieces, piece_of, without_index
+from slopewise.data.text import Conventions
 from slopewise.data.values import as_values
 from slopewise.errors import InputError
 from slopewise.table import Column
@@ -25,6 +31,9 @@ try:
     import distributed
 except ImportError:
     raise InputError('A scheduler needs Dask. Install Slopewise with its extra: pip install ".[dask]".') from None
+
+if TYPE_CHECKING:
+    from slopewise.files.fields import Changes, Field
 
 T = TypeVar("T")
 Parts = Callable[[Sequence[str]], list[Any]]
@@ -42,15 +51,38 @@ class Cluster(Table):
     streams_as = "on a cluster"
 
     def __init__(self, parts: Parts, columns: Sequence[Column], places: Sequence[str] = ()) -> None:
-        self.parts, self.columns, self.places = parts, columns, places
+        self._parts, self.columns, self.places = parts, columns, places
         self.client: Any = None
-        self.file: Files | None = None
+
+    def parts(self, names: Sequence[str]) -> list[Any]:
+        fields = {name: field for name, field in self.fields.items() if name in names}
+        parts = self._parts(names)
+        return [_delayed(partial, _read_values, fields, self.conventions)(part) for part in parts] if fields else parts
+
+    def describe(self, dtypes: Mapping[str, Any], conventions: Conventions) -> None:
+        """Learn the columns' kinds as in memory, from the first values of those whose type does not say."""
+        samples = {
+            name: np.zeros(0) if dtype.kind in "fiub" else self._first_values(name) for name, dtype in dtypes.items()
+        }
+        kinds, fields = conventions.describe(samples)
+        kinds |= {name: "text" for name, dtype in dtypes.items() if dtype.name == "category"}
+        fields = {name: field._replace(kind=kinds[name]) for name, field in fields.items()}
+        for name in [name for name, field in fields.items() if field.lacks_order]:
+            if orders := self.reduce([name], _date_orders, operator.add):
+                fields[name] = fields[name].with_order(orders[0])
+        self.columns = list(map(Column, kinds, kinds.values()))
+        self.fields, self.conventions = fields, conventions
+
+    def _first_values(self, name: str) -> Any:
+        """Of the first partition that has any. None if there are none, or if they are no values at all."""
+        with suppress(InputError):
+            for part in self.parts([name]):
+                if len(values := self._compute([_delayed(_present, name)(part)])[0]):
+                    return values
+        return None
 
     def load(self, names: Sequence[str], most_bytes: int | None = None) -> Piece | None:
         return None
-
-    def changed(self) -> bool:
-        return self.file is not None and self.file.changed()
 
     def reduce(self, names: Sequence[str], task: Callable[[Piece], T], merge: Callable[[T, T], T]) -> T:
         """Merged as a tree in a fixed order, so that the answer does not depend on who finishes first."""
@@ -85,6 +117,47 @@ class Cluster(Table):
             raise InputError(
                 "Workers keep dying on one partition. Give them more memory, or smaller partitions."
             ) from error
+
+
+class ClusterFiles(Cluster):
+    """Files that every worker can see under the same paths."""
+
+    def __init__(self, file: Files) -> None:
+        super().__init__(partial(_file_parts, file), file.columns, file.places)
+        self.file, self.paths, self.summary, self.untyped = file, file.paths, file.summary, file.untyped
+
+    @property
+    def fields(self) -> Mapping[str, Field]:  # type: ignore[override]
+        return self.file.fields
+
+    def with_fields(self, changes: Changes) -> Table:
+        twin = ClusterFiles(self.file.with_fields(changes))
+        twin.client = self.client
+        return twin
+
+    def parts(self, names: Sequence[str]) -> list[Any]:
+        return self._parts(names)
+
+    def changed(self) -> bool:
+        return self.file.changed()
+
+
+def _read_values(
+    fields: Mapping[str, Field], conventions: Conventions, part: Callable[[], Iterable[Piece]]
+) -> Iterator[Piece]:
+    return (piece.read(fields, conventions) for piece in part())
+
+
+def _present(name: str, part: Callable[[], Iterable[Piece]]) -> Any:
+    [piece] = part()
+    values = piece.values[name]
+    return (values[~np.isnan(values)] if isinstance(values, np.ndarray) else values.drop_nulls())[:_HEAD_ROWS]
+
+
+def _date_orders(piece: Piece) -> list[str]:
+    from slopewise.files.column import date_order
+
+    return list(filter(None, map(date_order, piece.values.values())))
 
 
 def _delayed(function: Callable[..., Any], *fixed: Any) -> Any:
@@ -126,23 +199,30 @@ def _play(task: Callable[[Piece], T], *hands: list[Piece]) -> T | None:
     return task(join_pieces(pieces)) if pieces else None
 
 
-def on_cluster(data: Any, scheduler: Any) -> Cluster:
+def on_cluster(data: Any, scheduler: Any, conventions: Conventions, wanted: Sequence[str]) -> Cluster:
     """`data` is a Dask frame or array, a table of them, or files that every worker can see under the same paths."""
     if isinstance(data, Files):
         if not data.paths:
             raise InputError(
                 "A scheduler cannot be combined with standard input. Give a path that the workers can read."
             )
-        table = Cluster(partial(_file_parts, data), data.columns, data.places)
-        table.file, table.paths, table.summary = data, data.paths, data.summary
-    elif type(data).__module__.startswith("dask"):
-        table = _of_frame(data) if hasattr(data, "columns") else _of_matrix(data)
-    elif not isinstance(table := as_table(data), Cluster):  # type: ignore[assignment]
+        table: Table = ClusterFiles(data)
+    elif not type(data).__module__.startswith("dask"):
+        table = as_table(data, wanted, conventions.exclude, **conventions.reading)
+    elif hasattr(data, "columns"):
+        return _of_frame(data[without_index(data.columns, wanted)], _client_of(scheduler), conventions)
+    else:
+        table = _of_matrix(data, conventions)
+    if not isinstance(table, Cluster):
         raise InputError(
             "A scheduler cannot be combined with data in memory. Give a path or a Dask frame, or leave it out."
         )
-    table.client = connect(scheduler) if isinstance(scheduler, str) else scheduler
+    table.client = _client_of(scheduler)
     return table
+
+
+def _client_of(scheduler: Any) -> Any:
+    return connect(scheduler) if isinstance(scheduler, str) else scheduler
 
 
 def _file_parts(files: Files, names: Sequence[str]) -> list[Any]:
@@ -153,16 +233,17 @@ def _read_part(part: Callable[[], Iterable[Any]], places: Sequence[str]) -> Iter
     return (piece_of(chunk, places) for chunk in part())
 
 
-def _of_frame(frame: Any) -> Cluster:
+def _of_frame(frame: Any, client: Any, conventions: Conventions) -> Cluster:
     real = {str(name): name for name in frame.columns}
-    kinds = {"M": "date", "m": "duration", "O": "text", "U": "text", "T": "text"}
-    columns = [Column(str(name), kinds.get(dtype.kind, "number")) for name, dtype in frame.dtypes.items()]  # type: ignore[arg-type]
 
     def parts(names: Sequence[str]) -> list[Any]:
         partitions = frame[[real[name] for name in names]].to_delayed()
         return [_delayed(_frame_part, i << PLACE_SHIFT)(partition) for i, partition in enumerate(partitions)]
 
-    return Cluster(parts, columns, [f"partition {i}" for i in range(frame.npartitions)])
+    table = Cluster(parts, (), [f"partition {i}" for i in range(frame.npartitions)])
+    table.client = client
+    table.describe({str(name): dtype for name, dtype in frame.dtypes.items()}, conventions)
+    return table
 
 
 def _frame_part(first: int, frame: Any) -> Callable[[], list[Piece]]:
@@ -178,14 +259,15 @@ def _arrays_part(names: Sequence[str], first: int, *columns: Any) -> Callable[[]
     return partial(list, [Piece(dict(zip(names, map(as_values, columns, names), strict=True)), rows)])
 
 
-def _of_matrix(matrix: Any) -> Cluster:
+def _of_matrix(matrix: Any, conventions: Conventions) -> Cluster:
     if matrix.ndim != 2 or matrix.shape[1] < 2:
         raise InputError("A Dask array as data needs x in its first columns and y in its last. Or give x= and y=.")
     k = matrix.shape[1] - 1
-    return of_columns({name: matrix[:, i] for i, name in enumerate([*(matrix_names(k) if k > 1 else "x"), "y"])})
+    names = [*(matrix_names(k) if k > 1 else "x"), "y"]
+    return of_columns({name: matrix[:, i] for i, name in enumerate(names)}, conventions)
 
 
-def of_columns(columns: Mapping[str, Any]) -> Cluster:
+def of_columns(columns: Mapping[str, Any], conventions: Conventions) -> Cluster:
     """Columns of which some are Dask arrays or series."""
     import dask.array as da
 
@@ -197,13 +279,44 @@ def of_columns(columns: Mapping[str, Any]) -> Cluster:
         shapes = ", ".join(f"{name} has {array.shape}" for name, array in arrays.items())
         raise InputError(f"The columns differ in length: {shapes}. Give each row one value in every column.")
     chunks = max((array.chunks[0] for array in arrays.values()), key=len)
+    _check_indexes({name: column for name, column in columns.items() if hasattr(column, "loc")}, chunks)
 
     def parts(names: Sequence[str]) -> list[Any]:
         blocks = zip(*(arrays[name].rechunk((chunks,)).to_delayed() for name in names), strict=True)
         firsts = np.cumsum([0, *chunks]).tolist()
         return [_delayed(_arrays_part, names, first)(*each) for first, each in zip(firsts, blocks, strict=False)]
 
-    return Cluster(parts, [Column(name, "text" if a.dtype.kind in "OU" else "number") for name, a in arrays.items()])
+    table = Cluster(parts, ())
+    table.describe({name: array.dtype for name, array in arrays.items()}, conventions)
+    return table
+
+
+def _check_indexes(series: Mapping[str, Any], chunks: tuple[int, ...]) -> None:
+    """Series, lazy or not, must have one index, since their rows are paired by position."""
+    import dask.array as da
+
+    def labels(column: Any) -> Any:
+        if hasattr(column, "to_dask_array"):
+            return column.index.to_series().to_dask_array(lengths=True).rechunk((chunks,))
+        return da.from_array(column.index.to_numpy(), chunks=(chunks,))
+
+    for (first, a), (second, b) in pairwise(series.items()):
+        if not (labels(a) == labels(b)).all().compute():
+            raise mispaired(first, second)
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A spawned process runs its parent's script again, and without a main guard would start workers of its own.
+
+    Workers need none of the script, since Dask sends its functions by value.
+    """
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def connect(address: str) -> Any:
@@ -214,7 +327,10 @@ def connect(address: str) -> Any:
         target: Any = address
         if address == "local":
             quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # or it would claim port 8787
-            target = distributed.LocalCluster(host="127.0.0.1", scheduler_kwargs=quiet, silence_logs=logging.CRITICAL)
+            with _main_hidden():
+                target = distributed.LocalCluster(
+                    host="127.0.0.1", scheduler_kwargs=quiet, silence_logs=logging.CRITICAL
+                )
             atexit.register(target.close)
         try:
             client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -34,6 +34,9 @@ def labels_of(values: Any) -> Labels:
         return _of_numbers(values.to_numpy())
     import polars as pl
 
+    if values.dtype.is_decimal() and not values.dtype.scale:  # floats would merge long labels
+        whole = values.cast(pl.Int64, strict=False)
+        return labels_of(whole if whole.null_count() == values.null_count() else values.cast(pl.String))
     if values.dtype in (pl.String, pl.Categorical, pl.Enum):
         text = values.cast(pl.String)
         distinct = text.drop_nulls().unique().to_list()

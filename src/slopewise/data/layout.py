@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.data.tables import Piece, Table, as_table
-from slopewise.data.values import MAX_LEVELS, Coding, as_values, coding_of, to_numbers
+from slopewise.data.tables import Piece, Table, as_table, from_columns
+from slopewise.data.values import MAX_LEVELS, Coding, as_matrix, as_values, coding_of, is_text, to_numbers
+from slopewise.data.written import Style
 from slopewise.errors import InputError
 from slopewise.table import Array, Column, Columns, Kind, find, listed
 
@@ -23,6 +24,7 @@ class Layout(NamedTuple):
     codings: Mapping[str, Coding] = {}
     passed_over: tuple[str, ...] = ()
     """Row counters and labels that were not taken as inputs."""
+    styles: Mapping[str, Style] = {}
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -53,7 +55,7 @@ class Layout(NamedTuple):
         """With the levels of text and the earliest of dates, for which a stream is read once."""
         kinds = {column.name: column.kind for column in self.columns if column.kind != "number"}
         if not kinds:
-            return self
+            return self._styled(table)
         task = partial(_codings, kinds)
         codings = task(whole) if whole else table.reduce(list(kinds), task, _merge_codings)
         for name, coding in codings.items():
@@ -62,7 +64,13 @@ class Layout(NamedTuple):
                     f"Column {name!r} has more than {MAX_LEVELS:,} different labels, which is the limit. "
                     "Choose another column."
                 )
-        return self._replace(codings=codings)
+        return self._replace(codings=codings)._styled(table)
+
+    def _styled(self, table: Table) -> Layout:
+        if not (fields := table.fields):
+            return self
+        styles = {c.name: Style.of(fields[c.name]) for c in self.x if c.name in fields}
+        return self._replace(styles={name: style for name, style in styles.items() if any(style)})
 
     def block(self, piece: Piece, places: Sequence[str] = (), ignore: Collection[int] = ()) -> Block:
         """The piece's rows as they are: not copied, not checked, and in their own number types."""
@@ -85,25 +93,61 @@ class Layout(NamedTuple):
             one = isinstance(new, Mapping) and all(np.ndim(value) == 0 for value in new.values())
             table = as_table({name: [v] for name, v in new.items()} if one else new, [c.name for c in self.x])
             names = self.counterparts(table)
+            table = self.as_fitted(table, names)
             piece = table.load(list(dict.fromkeys(names)) or [table.columns[0].name], most_bytes=1 << 62)
             if piece is None:
                 raise InputError("New values cannot lie on a cluster. Compute them first, or use map_partitions.")
             given, rows = [piece.values[name] for name in names], piece.rows
         elif k <= 1:
             one = np.ndim(new) == 0
-            given = [as_values([new] if one else new, "x")]
+            given = self._read([as_values([new] if one else new, "x")])
             rows = range(len(given[0]))
         else:
-            matrix = new if isinstance(new, np.ndarray) else np.array(new, dtype=object if self.codings else None)
+            matrix = np.array(new, dtype=object) if self.codings and not isinstance(new, np.ndarray) else as_matrix(new)
             one = matrix.ndim == 1
             if matrix.ndim not in (1, 2) or matrix.shape[-1] != k:
                 raise InputError(f"The model reads {listed(c.name for c in self.x)}. Give {k} values for each row.")
             matrix = np.atleast_2d(matrix).T
-            if matrix.dtype.kind in "fiub" and not self.codings:
+            if type(matrix) is np.ndarray and matrix.dtype.kind in "fiub" and not self.codings:
                 return matrix.astype(float, copy=False), matrix.shape[1], one
-            given, rows = [as_values(column, "x") for column in matrix], range(matrix.shape[1])
+            given, rows = self._read([as_values(column, "x") for column in matrix]), range(matrix.shape[1])
         columns = [to_numbers(v, c.name, self.codings.get(c.name), rows) for v, c in zip(given, self.x, strict=False)]
         return [np.asarray(column, dtype=float) for column in columns], len(rows), one
+
+    def _read(self, given: list[Any]) -> list[Any]:
+        """New values of each x, with any text read."""
+        if not (self.x and any(map(is_text, given))):
+            return given
+        names = [column.name for column in self.x]
+        table = self.as_fitted(from_columns(dict(zip(names, given, strict=True))), names)
+        return list(table.head(names).values.values())
+
+    def as_fitted(self, table: Table, names: Sequence[str]) -> Table:
+        """The table, with the text of these columns read as that of x was."""
+        if not (fields := table.fields):
+            return table
+        from slopewise.files.fields import Field
+
+        changes: dict[str, Callable[[Field], Field]] = {}
+        for column, name in zip(self.x, names, strict=True):
+            style = self.styles.get(column.name, Style())
+            if column.kind == "text":
+                if any(isinstance(level, str) for level in self.codings[column.name].levels):
+                    changes[name] = Field.as_text
+            elif name in fields:
+                self._check_unit(column, Style.of(fields[name]).unit, table.untyped)
+            if column.kind == "duration":
+                changes[name] = partial(Field.timed_as, header=column.name)
+            elif style.order:
+                changes[name] = partial(Field.presuming, order=style.order)
+        return table.with_fields(changes) if changes else table
+
+    def _check_unit(self, column: Column, new: str, in_file: bool) -> None:
+        """A file's cells may carry a unit that the fit does not know of, as one saved without its styles does not."""
+        unit = self.styles.get(column.name, Style()).unit or self.unit(column)
+        if new and new != unit and (unit or not in_file):
+            fitted = f"in {unit}" if unit else "as plain numbers"
+            raise InputError(f"The fit read {column.name!r} {fitted}, and these values are in {new}. Convert them.")
 
     def _is_path(self, text: str) -> bool:
         """As against one value of the only x: a label, a date, or a number as text."""

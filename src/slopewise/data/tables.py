@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
@@ -13,13 +14,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from slopewise.data.block import PLACE_SHIFT, row_numbers
+from slopewise.data.pairing import RowIndex, check_pairing
 from slopewise.data.progress import progress
-from slopewise.data.values import LOOK, as_values, kind_of
+from slopewise.data.text import Conventions
+from slopewise.data.values import as_values
 from slopewise.errors import InputError
-from slopewise.table import Array, Column, Kind, listed
+from slopewise.table import Array, Column, listed
 
 if TYPE_CHECKING:
     from slopewise.files import Chunk, FileTable
+    from slopewise.files.fields import Changes, Field
 
 T = TypeVar("T")
 LOAD_BYTES = 128 << 20
@@ -37,6 +41,11 @@ class Piece(NamedTuple):
     def take(self, index: Array) -> Piece:
         return Piece({name: values[index] for name, values in self.values.items()}, row_numbers(self.rows)[index])
 
+    def read(self, fields: Mapping[str, Field], conventions: Conventions) -> Piece:
+        """With text read and missing values blanked."""
+        read = {k: conventions.read(v, fields[k], self.rows) for k, v in self.values.items() if k in fields}
+        return Piece({**self.values, **read}, self.rows, None if "missing" in conventions.reading else self.matrix)
+
 
 class Table:
     """Columns in memory. Tables that stream override `load`, `reduce` and `pieces`."""
@@ -46,6 +55,12 @@ class Table:
     summary = ""
     streams_as = ""
     """What to call this table in a refusal, if it may be too large to load."""
+    untyped = False
+    """Whether only the look of its cells tells numbers from labels."""
+    fields: Mapping[str, Field] = {}
+    """How to read the columns that need it."""
+    conventions = Conventions()
+    indexes: tuple[RowIndex, ...] = ()
 
     def __init__(self, piece: Piece, columns: Sequence[Column]) -> None:
         self.piece, self.columns = piece, columns
@@ -56,7 +71,8 @@ class Table:
 
     def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
         values, rows, matrix = self.piece
-        yield Piece({name: as_values(values[name], name) for name in names}, rows, matrix)
+        piece = Piece({name: as_values(values[name], name) for name in names}, rows, matrix)
+        yield piece.read(self.fields, self.conventions) if self.fields else piece
 
     def head(self, names: Sequence[str]) -> Piece:
         """Some first rows."""
@@ -68,6 +84,14 @@ class Table:
     def changed(self) -> bool:
         return False
 
+    def with_fields(self, changes: Changes) -> Table:
+        """The same rows, with some columns read in another way."""
+        new = {name: changes[name](field) for name, field in self.fields.items() if name in changes}
+        twin = copy(self)
+        twin.fields = {**self.fields, **new}
+        twin.columns = [c._replace(kind=new[c.name].kind) if c.name in new else c for c in self.columns]
+        return twin
+
     def with_arrays(self, arrays: Mapping[str, Any], matrix: Array | None = None) -> Table:
         """This table with more columns, which replace any of the same name."""
         if self.streams_as:
@@ -75,15 +99,25 @@ class Table:
                 f"{listed(arrays)} cannot be an array when the data is {self.streams_as}. Name a column, "
                 "or load the table first, as sw.read(path) does."
             )
-        table = from_columns({**self.piece.values, **arrays}, matrix)
-        known = {column.name: column for column in self.columns if column.name not in arrays}
-        rows = self.piece.rows if known else table.piece.rows
-        return self.holding(table.piece._replace(rows=rows), [known.get(c.name, c) for c in table.columns])
+        added = from_columns(arrays, matrix, self.conventions, self.indexes)
+        if not self.columns:
+            return added
+        if added.streams_as:
+            raise InputError(f"{listed(arrays)} is on a cluster, and the data is not. Compute it first.")
+        values = {**self.piece.values, **added.piece.values}
+        _count_rows(values)
+        rows = self.piece.rows if len(values) > len(added.columns) else added.piece.rows
+        columns = {column.name: column for column in (*self.columns, *added.columns)}
+        table = self.holding(Piece(values, rows, matrix), list(columns.values()))
+        table.fields = {k: field for k, field in self.fields.items() if k not in added.piece.values} | {**added.fields}
+        table.indexes = added.indexes
+        return table
 
     def holding(self, piece: Piece, columns: Sequence[Column] | None = None) -> Table:
         """A table in memory that remembers where this one came from."""
         table = Table(piece, self.columns if columns is None else columns)
         table.paths, table.places, table.summary = self.paths, self.places, self.summary
+        table.fields, table.conventions = self.fields, self.conventions
         return table
 
 
@@ -92,7 +126,14 @@ class Files(Table):
 
     def __init__(self, file: FileTable) -> None:
         self.file, self.columns, self.paths = file, file.columns, file.paths
-        self.places = file.places
+        self.places, self.untyped = file.places, file.untyped
+
+    @property
+    def fields(self) -> Mapping[str, Field]:  # type: ignore[override]
+        return self.file.fields
+
+    def with_fields(self, changes: Changes) -> Files:
+        return Files(self.file.with_fields(changes))
 
     @property
     def summary(self) -> str:  # type: ignore[override]
@@ -146,36 +187,44 @@ def piece_of(chunk: Chunk, places: Sequence[str]) -> Piece:
     return Piece(chunk.values, rows)
 
 
-def from_columns(columns: Mapping[Any, Any], matrix: Array | None = None) -> Table:
+def from_columns(
+    columns: Mapping[Any, Any],
+    matrix: Array | None = None,
+    conventions: Conventions = Table.conventions,
+    indexes: tuple[RowIndex, ...] = (),
+) -> Table:
+    """`indexes` are those of the rows that these columns will stand beside."""
+    if "pandas" in sys.modules:
+        indexes = check_pairing(columns, indexes)
     if "dask" in sys.modules and any(type(column).__module__.startswith("dask") for column in columns.values()):
         from slopewise.data.cluster import of_columns
 
-        return of_columns({str(name): column for name, column in columns.items()})
-    values, described = {}, []
-    for name, given in columns.items():
-        values[str(name)], kind = _taken_in(given, str(name))
-        described.append(Column(str(name), kind))
-    lengths = {len(column): name for name, column in values.items()}
+        return of_columns({str(name): column for name, column in columns.items()}, conventions)
+    values = {str(name): _taken_in(given, str(name)) for name, given in columns.items()}
+    rows = range(_count_rows(values))
+    kinds, fields = conventions.describe(values)
+    table = Table(Piece(values, rows, matrix), list(map(Column, kinds, kinds.values())))
+    table.fields, table.conventions, table.indexes = fields, conventions, indexes
+    return table
+
+
+def _count_rows(columns: Mapping[str, Any]) -> int:
+    lengths = {len(column): name for name, column in columns.items()}
     if len(lengths) > 1:
         counts = listed((f"{name} has {n:,}" for n, name in lengths.items()), quote=False)
         raise InputError(f"The columns differ in length: {counts} values. Give each row a value in every column.")
-    return Table(Piece(values, range(next(iter(lengths), 0)), matrix), described)
+    return next(iter(lengths), 0)
 
 
-def _taken_in(column: Any, name: str) -> tuple[Any, Kind]:
-    """A pandas column that is slow to convert, or cannot be, waits until it is used."""
-    pandas = hasattr(column, "iloc") and column.ndim == 1
-    try:
-        if pandas and column.dtype.kind == "O":
-            categories = column.dtype.name == "category"
-            return column, "text" if categories else kind_of(as_values(column.dropna().iloc[:LOOK], name))
-        values = as_values(column, name)
-    except InputError:
-        if not pandas:
-            raise
-        return column, "text"
-    empty = pandas and isinstance(values, np.ndarray) and np.isnan(values[:1]).any() and np.isnan(values).all()
-    return values, "text" if empty else kind_of(values)
+def _taken_in(column: Any, name: str) -> Any:
+    """A pandas column waits until it is used if it is slow to convert, cannot be, or is empty."""
+    if not (hasattr(column, "iloc") and column.ndim == 1):
+        return as_values(column, name)
+    if column.dtype.kind in "Oc":
+        return column
+    values = as_values(column, name)
+    empty = isinstance(values, np.ndarray) and np.isnan(values[:1]).any() and np.isnan(values).all()
+    return column if empty else values
 
 
 def check_reading(reading: Mapping[str, Any]) -> None:
@@ -195,15 +244,31 @@ def as_table(data: Any, wanted: Sequence[str] = (), exclude: Collection[int] = (
         from slopewise.files import open_table
 
         data, reading = Files(open_table(data, wanted=wanted, exclude=exclude, **reading)), {}
-    if given := [name for name, value in reading.items() if value not in (None, (), [])]:
+    conventions, others = Conventions.split_from(reading, exclude)
+    unused = reading if isinstance(data, Table) else others
+    if given := [name for name, value in unused.items() if value not in (None, (), [])]:
         raise InputError(f"{listed(given)} is no option for data that is not a file. Leave it out.")
     if scheduler is not None or type(data).__module__.startswith("dask"):
         from slopewise.data.cluster import on_cluster
 
-        return on_cluster(data, scheduler)
+        return on_cluster(data, scheduler, conventions, wanted)
     if isinstance(data, Table):
         return data
-    return from_columns(columns_of(data))
+    columns = columns_of(data)
+    return from_columns({name: columns[name] for name in without_index(columns, wanted)}, None, conventions)
+
+
+def without_index(names: Iterable[Any], wanted: Sequence[str] = ()) -> list[Any]:
+    """An index that pandas stored in Parquet or Arrow is no data, unless it is asked for."""
+    return [name for name in names if name in wanted or not _is_stored_index(str(name))]
+
+
+def _is_stored_index(name: str) -> bool:
+    if not name.startswith("__"):  # which spares most fits the import
+        return False
+    from slopewise.files.words import STORED_INDEX
+
+    return bool(STORED_INDEX.fullmatch(name))
 
 
 def has_named_columns(data: Any) -> bool:

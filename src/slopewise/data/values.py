@@ -6,6 +6,7 @@ import datetime as dt
 import decimal
 import math
 import numbers
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,11 +15,12 @@ import numpy as np
 
 from slopewise.data.labels import Labels, labels_of
 from slopewise.errors import InputError
-from slopewise.table import Array, Kind, listed
+from slopewise.table import Array, Kind, listed, split_unit
 
 MAX_LEVELS = 1000
-_BLANKS = ["", "na", "n/a", "nan", "null", "none", "#n/a"]
-LOOK = 200  # values that settle whether text is really numbers
+_EXACT_WHOLE = 2**53  # a float holds every whole number below this
+_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_NO_VALUE = ("NAType", "NaTType", "MaskedConstant")
 _MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
 _EPOCH = dt.datetime(1970, 1, 1)
 
@@ -53,8 +55,8 @@ def as_values(values: Any, name: str) -> Any:
         return pl.Series(values)
     if not isinstance(getattr(values, "dtype", np.dtype(float)), np.dtype):  # one of pandas' own types
         return _from_pandas(values, name)
-    if type(values).__name__ == "MaskedArray":
-        values = values.astype(float).filled(np.nan)
+    if is_masked(values):
+        values = _unmasked(values)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -65,6 +67,36 @@ def as_values(values: Any, name: str) -> Any:
         what = "complex numbers" if array.dtype.kind == "c" else f"shape {array.shape}"
         raise InputError(f"{name} has {what}. Give a column's name, or one real value a row.")
     return array if array.dtype.kind in "fiub" else _to_series(array, values, name)
+
+
+def is_masked(values: Any) -> bool:
+    return "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray)
+
+
+def as_matrix(rows: Any) -> Array:
+    """An array of rows in which each value keeps its type and its mask."""
+    if isinstance(rows, np.ndarray):
+        return rows if is_masked(rows) else np.asarray(rows)
+    if isinstance(rows, list | tuple) and any(map(is_masked, rows)):
+        return np.ma.stack(rows)
+    matrix = np.array(rows)
+    return matrix if matrix.dtype.kind in "fiubMm" else np.array(rows, dtype=object)
+
+
+def _unmasked(values: Any) -> Array:
+    """A plain array that has its type's missing value where the mask is set."""
+    data, mask = np.asarray(np.ma.getdata(values)), np.ma.getmaskarray(values)
+    if data.dtype.kind in "Mm":
+        return np.where(mask, data.dtype.type("NaT", np.datetime_data(data.dtype)), data)
+    if data.dtype.kind in "fb" or (data.dtype.kind in "iu" and (np.abs(data) < _EXACT_WHOLE).all()):
+        return np.where(mask, np.nan, data)
+    objects = data.astype(object)
+    objects[mask] = None
+    return objects
+
+
+def is_text(values: Any) -> bool:
+    return _is_polars(values) and values.dtype == sys.modules["polars"].String
 
 
 def _is_polars(values: Any) -> bool:
@@ -102,18 +134,38 @@ def _from_objects(items: list[Any], name: str) -> Any:
 
     types = set(map(type, items)) - {type(None)}
     if types != {str}:
-        if any(issubclass(t, np.ndarray | list | dict | complex) for t in types):
+        items = [None if type(v).__name__ in _NO_VALUE else v for v in items]
+        if any(issubclass(t, np.ndarray | list | dict | complex) for t in set(map(type, items))):
             raise InputError(f"{name} has entries that are lists or complex numbers. Give one real value a row.")
-        items = [None if type(v).__name__ in ("NAType", "NaTType") or v != v else v for v in items]
+        items = [None if v != v else v for v in items]
         types = set(map(type, items)) - {type(None)}
     if types - {bool} and all(issubclass(t, numbers.Real | decimal.Decimal) for t in types):
-        return np.array(items, dtype=float)
+        return _from_numbers(items, exact=not any(issubclass(t, float | np.floating) for t in types))
     if len(types) == 1 and issubclass(types.pop(), str | bool | dt.date | dt.timedelta):
         return pl.Series(items)
-    return pl.Series([None if v is None else str(v) for v in items], dtype=pl.String)
+    return pl.Series([None if v is None else _written(v) for v in items], dtype=pl.String)
+
+
+def _from_numbers(items: list[Any], exact: bool) -> Any:
+    """Floats, unless these are whole numbers so long that floats would merge them as labels."""
+    import polars as pl
+
+    floats = np.array(items, dtype=float)
+    if not (exact and _EXACT_WHOLE <= np.nanmax(np.abs(floats)) < math.inf) or any(v != int(v) for v in items if v):
+        return floats
+    text = pl.Series([None if v is None else str(int(v)) for v in items], dtype=pl.String)
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == text.null_count() else text
+
+
+def _written(value: Any) -> str:
+    """A value among text. The number 1.234 gets a further zero, so that its point cannot pass for a thousands mark."""
+    text = str(value)
+    return text + "0" if not isinstance(value, str) and _LIKE_THOUSANDS.fullmatch(text) else text
 
 
 def kind_of(values: Any) -> Kind:
+    """By type alone: what text holds is for its `Field` to say."""
     if isinstance(values, np.ndarray):
         return "number"
     import polars as pl
@@ -122,31 +174,15 @@ def kind_of(values: Any) -> Kind:
         return "date"
     if values.dtype in (pl.Duration, pl.Time):
         return "duration"
-    if values.dtype == pl.String:
-        numbers, words = _parsed(values.drop_nulls().head(LOOK))
-        return "number" if np.count_nonzero(~np.isnan(numbers)) >= len(words) else "text"
     return "number" if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null) else "text"
-
-
-def _parsed(text: Any) -> tuple[Array, Array]:
-    """Text as numbers, NaN where it is none; and the positions where it is not blank either."""
-    import polars as pl
-
-    parsed = text.cast(pl.Float64, strict=False)
-    odd = np.flatnonzero(parsed.is_null().to_numpy() & text.is_not_null().to_numpy())
-    if not len(odd):
-        return parsed.to_numpy(), odd
-    numbers, labels = parsed.to_numpy(writable=True), labels_of(text[odd])
-    stripped = pl.Series(labels.levels.tolist(), dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
-    numbers[odd] = labels.spread(stripped, np.nan)
-    blank = labels.spread(np.array([level.lower() in _BLANKS for level in labels.levels], bool), True)
-    return numbers, odd[np.isnan(numbers[odd]) & ~blank]
 
 
 def coding_of(values: Any, kind: Kind) -> Coding:
     if kind == "text":
         return Coding(kind, tuple(labels_of(values).levels[: MAX_LEVELS + 1].tolist()))
-    earliest = values.dt.epoch("us").min() if kind == "date" else 0
+    if kind != "date":
+        return Coding(kind)
+    earliest = values.dt.epoch("us").min() if kind_of(values) == kind else None  # a partition may hold no date
     return Coding(kind, epoch=sys.maxsize if earliest is None else earliest)
 
 
@@ -159,16 +195,6 @@ def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int
     import polars as pl
 
     kind = kind_of(values)
-    if coding is not None and coding.kind == "date" and kind == "text":
-        try:
-            values, kind = pl.Series([v and dt.datetime.fromisoformat(v) for v in values]), "date"
-        except ValueError as error:
-            raise InputError(f"{name!r} holds dates: {error}. Write them as 2024-03-31.") from None
-    if coding is not None and coding.kind == "duration" and kind == "text":
-        from slopewise.files.times import to_duration
-
-        durations = [to_duration(str(text).strip()) for text in values]
-        values, kind = (values, kind) if None in durations else (pl.Series(durations), "duration")
     if kind in _MICROSECONDS:
         if coding is None or coding.kind != kind:
             raise InputError(f"{name!r} was not a {kind} in the fitted data. Give it as a number.")
@@ -181,20 +207,17 @@ def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int
         raise InputError(f"Column {name!r} holds {values.dtype} values. Choose a column of numbers.")
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.cast(pl.Float64).to_numpy()
-    numbers, words = _parsed(values.cast(pl.String))
-    for i in words.tolist():
-        if rows[i] not in ignore:
-            raise InputError(
-                f"Row {rows[i]} of column {name!r} holds the text {values[i]!r}, which is not a number. "
-                "Correct it, exclude that row, or choose another column."
-            )
-    return numbers
+    from slopewise.files.column import read_column
+    from slopewise.files.fields import Field
+
+    field = Field(name, 0, "number", unit=split_unit(name)[1])
+    return read_column(values.cast(pl.String), field, rows, ignore).to_numpy()
 
 
 def _codes(labels: Labels, name: str, coding: Coding) -> Array:
     known = {level: float(code) for code, level in enumerate(coding.levels) if level is not None}
     known |= {str(level): code for level, code in known.items()}
-    present = labels.levels.tolist()
+    present = [label if label in known else str(label) for label in labels.levels.tolist()]
     if unknown := [label for label in present if label not in known]:
         raise InputError(
             f"Column {name!r} holds {listed(unknown)}, which the fitted rows do not. "

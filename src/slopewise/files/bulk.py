@@ -89,7 +89,7 @@ def _settle(raw: pl.DataFrame, layout: Layout, fields: Sequence[Field], commente
         if values.dtype == pl.String:
             if layout.spaced and field.kind == "date":
                 field = field._replace(example=field.example.replace(" ", "T"))
-            values, doubt = _from_text(values.str.strip_chars(), field)
+            values, doubt = from_text(values.str.strip_chars(), field)
             doubts.append(doubt)
         if field.kind == "number" and (field.sentinels or math.isnan(values.sum())):
             values = values.set((values.is_nan() | values.is_in(list(field.sentinels))).fill_null(False), None)
@@ -118,7 +118,7 @@ def _commented(data: bytes) -> Array:
     return np.flatnonzero(np.frombuffer(data, np.uint8)[line_starts(data)[:-1]] == ord("#"))
 
 
-def _from_text(text: pl.Series, field: Field) -> tuple[pl.Series, pl.Series]:
+def from_text(text: pl.Series, field: Field) -> tuple[pl.Series, pl.Series]:
     """The values, and where a cell that is not missing gave none."""
     if field.kind == "text":
         missing = (text.str.to_lowercase() if field.missing else text).is_in(["", *field.missing])

@@ -1,12 +1,14 @@
 """One column's conventions, learnt from a sample, and its cells read by them."""
 
+from __future__ import annotations
+
 import datetime as dt
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from slopewise.files import cells as c
 from slopewise.files.cells import Cell, Row, split_quantity, tidy, to_number
@@ -14,6 +16,9 @@ from slopewise.files.kinds import shape_of_field, usual_unit
 from slopewise.files.options import Options, option
 from slopewise.files.times import to_date, to_duration
 from slopewise.table import Kind, split_unit
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _KINDS: dict[str, Kind] = {c.NUMBER: "number", c.QUANTITY: "number", c.DATE: "date", c.DURATION: "duration"}
 _MINUTES_FIRST = re.compile(r"\b(?:m+|min):(?:s+|sec)\b|^min$", re.IGNORECASE)
@@ -23,6 +28,11 @@ _SHORT_DATE = re.compile(r"\d\d[-/.]\d\d[-/.]\d\d(?!\d)")
 _FAR_SHORTER = 10
 _FIRST = {"dmy": "day", "mdy": "month", "ymd": "year"}
 _SURE_POINT = re.compile(r"[-+]?(?:[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})|(?:0|[0-9]{4,})\.[0-9]+)")
+_CODE = re.compile(r"[-+]?(?:0[0-9]+|[0-9]{16,})")  # a number would drop its zeros, or may drop digits
+_PLAIN_WHOLE = re.compile(r"0|[1-9][0-9]{0,14}")
+_EXACT_WHOLE = 2**53  # a float holds every whole number below this
+_EPOCH = dt.datetime(1970, 1, 1)
+_TICK = dt.timedelta(microseconds=1)
 
 
 class BadCell(Exception):
@@ -48,10 +58,53 @@ class Field(NamedTuple):
     """Whether the column hints that a point groups thousands, or that a two-digit year comes first."""
     percent: bool = False
     """Whether the numbers carry % or ‰, so that one without may be a fraction."""
+    order_from: Literal["caller", "cells", "custom"] = "custom"
+
+    @property
+    def needs_order(self) -> bool:
+        return self.kind == "date" and bool(_OPEN_DATE.match(self.example))
 
     @property
     def lacks_order(self) -> bool:
-        return self.kind == "date" and self.order is None and bool(_OPEN_DATE.match(self.example))
+        return self.needs_order and self.order is None
+
+    def with_order(self, order: str) -> Field:
+        return self._replace(order=order, order_from="cells")
+
+    def presuming(self, order: str) -> Field:
+        """With the order that like dates had elsewhere, unless these show another. None shows a short year first."""
+        misleading = order == "ymd" and _SHORT_DATE.match(self.example)
+        if self.kind != "date" or self.order_from == "caller" or (self.order_from == "cells" and not misleading):
+            return self
+        return self._replace(order=order, doubt=False)
+
+    def timed_as(self, header: str) -> Field:
+        """With two-part times read as under another header, unless this one has a unit."""
+        return self if self.unit else self._replace(minutes_first=self.minutes_first or _minutes_first(header))
+
+    def as_text(self) -> Field:
+        return self._replace(kind="text")
+
+    def as_label(self) -> Field:
+        """As text, but what was missing among values stays so."""
+        return self if self.kind == "text" else self._replace(kind="text", missing=self.missing | c.MISSING_TEXTS)
+
+    def alters(self, labels: Collection[str]) -> bool:
+        """Whether reading these different labels as numbers would merge two, as 1.1 and 1.10, or change a code."""
+        if all(map(_PLAIN_WHOLE.fullmatch, labels)):
+            return False
+        seen: set[Cell] = set()
+        for label in labels:
+            try:
+                number = self.read(label)
+            except BadCell:
+                continue
+            if number is None:
+                continue
+            if number in seen or _CODE.fullmatch(label):
+                return True
+            seen.add(number)
+        return False
 
     def read(self, cell: Cell) -> Cell | None:
         if isinstance(cell, str) and (not cell or cell.lower() in self.missing):
@@ -114,9 +167,43 @@ class Field(NamedTuple):
         return day_first or month_first
 
 
+Changes: TypeAlias = Mapping[str, Callable[[Field], Field]]
+"""By column, how to turn the field that was learnt into the one to read by."""
+
+
+def changed(fields: Iterable[Field], changes: Changes) -> list[Field]:
+    return [changes[field.name](field) if field.name in changes else field for field in fields]
+
+
+def typed_field(name: str, kind: Kind, options: Options) -> Field:
+    """For a column that has a type of its own, and so only missing values to find."""
+    return Field(name, 0, kind, missing=options.missing, sentinels=_sentinels(options))
+
+
+def _sentinels(options: Options) -> frozenset[float]:
+    numbers = set()
+    for text in options.missing:
+        with suppress(ValueError):
+            numbers.add(float(text))
+    return frozenset(numbers)
+
+
+def series_of(field: Field, values: list) -> pl.Series:
+    """What `field.read` gave, as a column."""
+    import polars as pl
+
+    if field.kind in ("number", "text"):
+        return pl.Series(field.name, values, pl.Float64 if field.kind == "number" else pl.String)
+    # Building from whole microseconds keeps off Polars' threads, which a forked process lacks.
+    zero, dtype = (_EPOCH, pl.Datetime("us")) if field.kind == "date" else (dt.timedelta(), pl.Duration("us"))
+    return pl.Series(field.name, [None if v is None else (v - zero) // _TICK for v in values], pl.Int64).cast(dtype)
+
+
 def _label(cell: Cell) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.0f}" if cell.is_integer() and abs(cell) < _EXACT_WHOLE else f"{cell:.15g}"
     if not isinstance(cell, str):
-        return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+        return str(cell)
     if "\ufffd" in cell:
         raise BadCell("which is not in the encoding of the file's first lines. Name the right one with --encoding")
     return unicodedata.normalize("NFC", cell)
@@ -129,10 +216,7 @@ def learn(names: dict[int, str], rows: Sequence[Row], options: Options, whole: b
     marks = {place: _marks(texts[place]) for place in names if _KINDS.get(shapes[place]) == "number"}
     orders = {place: _orders(texts[place]) for place in names if shapes[place] == c.DATE}
     usual_mark, usual_order = _agreed(marks.values()), _agreed(orders.values())
-    sentinels = set()
-    for text in options.missing:
-        with suppress(ValueError):
-            sentinels.add(float(text))
+    sentinels = _sentinels(options)
     fields, remarks = [], []
     for place, name in names.items():
         shape, example = shapes[place], next(iter(texts[place]), "")
@@ -140,9 +224,9 @@ def learn(names: dict[int, str], rows: Sequence[Row], options: Options, whole: b
         kind = _KINDS.get(shape, "number" if shape == c.BLANK and not whole else "text")
         unit = usual_unit(rows, place)[0] if shape == c.QUANTITY else split_unit(name)[1]
         decimal = options.decimal or _commonest(marks.get(place)) or usual_mark
-        order = options.dates or _commonest(orders.get(place)) or usual_order
-        order = order or ("dmy" if _DOTTED_DATE.match(example) else None)
-        minutes_first = bool(_MINUTES_FIRST.search(unit) or _MINUTES_FIRST.search(name))
+        shown = _commonest(orders.get(place)) or usual_order
+        order = options.dates or shown or ("dmy" if _DOTTED_DATE.match(example) else None)
+        minutes_first = _minutes_first(name)
         if kind == "date":
             doubt = not options.dates and _year_may_lead(texts[place], order)
         else:
@@ -156,14 +240,19 @@ def learn(names: dict[int, str], rows: Sequence[Row], options: Options, whole: b
             unit,
             minutes_first,
             options.missing,
-            frozenset(sentinels),
+            sentinels,
             example,
             doubt,
             percent=shape == c.QUANTITY and unit in ("%", "‰"),
+            order_from="caller" if options.dates else "cells" if shown else "custom",
         )
         fields.append(field)
         remarks += _remarks(field, texts[place], shape)
     return fields, list(dict.fromkeys(remarks))
+
+
+def _minutes_first(header: str) -> bool:
+    return bool(_MINUTES_FIRST.search(split_unit(header)[1]) or _MINUTES_FIRST.search(header))
 
 
 def _value_texts(rows: Sequence[Row], place: int) -> list[str]:
@@ -229,7 +318,7 @@ def _remarks(field: Field, texts: list[str], shape: str) -> list[str]:
         remarks += [f"{other!r} between thousands"] * (other in together)
     if shape == c.QUANTITY:
         remarks.append(f"{field.name!r} in {field.unit}")
-    if field.kind == "date" and field.order and _OPEN_DATE.match(field.example):
+    if field.needs_order and field.order:
         remarks.append(order_remark(field.order))
     if field.kind == "duration" and re.fullmatch(r"\d+:\d\d", field.example):
         remarks.append(f"{field.name!r} as {'minutes:seconds' if field.minutes_first else 'hours:minutes'}")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from slopewise.errors import InputError
 from slopewise.files import cells as c
 from slopewise.files.cells import Cell, Row, row_of
 from slopewise.files.choose import choose, runs_along_rows
-from slopewise.files.fields import BadCell, Field, learn, order_in, order_remark
+from slopewise.files.fields import BadCell, Changes, Field, changed, learn, order_in, order_remark, series_of
 from slopewise.files.footer import body_length, ends_like_a_total
 from slopewise.files.header import distinct
 from slopewise.files.locate import Found, Grid, locate
@@ -22,13 +21,8 @@ from slopewise.files.options import OPEN_END, Area, Options, letters, option
 from slopewise.files.reader import Chunk, numbered
 from slopewise.table import Column, listed
 
-if TYPE_CHECKING:
-    import polars as pl
-
 MOST_NOTED = 1000  # rows left out that are remembered one by one
 _QUOTED = 30
-_EPOCH = dt.datetime(1970, 1, 1)
-_TICK = dt.timedelta(microseconds=1)
 
 
 class Layout:
@@ -62,6 +56,11 @@ class Layout:
         self.width = 0 if separator is None or (options.area and not self.spaced) else _width(table, separator)
         self.unnamed = _split_number(table, self.width) if separator == "," else None
 
+    def with_fields(self, changes: Changes) -> Layout:
+        twin = copy(self)
+        twin.fields = changed(self.fields, changes)
+        return twin
+
     def select(self, names: Sequence[str]) -> list[Field]:
         by_name = {field.name: field for field in self.fields}
         return [by_name[name] for name in names]
@@ -72,7 +71,7 @@ class Layout:
         for row in later if undecided else ():
             for i in list(undecided):
                 if order := order_in([row.text(self.fields[i].place)]):
-                    self.fields[i] = self.fields[i]._replace(order=order)
+                    self.fields[i] = self.fields[i].with_order(order)
                     self.remarks += {order_remark(order)} - set(self.remarks)
                     undecided.discard(i)
             if not undecided:
@@ -89,7 +88,7 @@ class Layout:
             return Chunk({field.name: np.array(values, dtype=float) for field, values in columns.items()}, numbers)
         import polars as pl
 
-        return Chunk(pl.DataFrame([_series(field, values) for field, values in columns.items()]), numbers)
+        return Chunk(pl.DataFrame([series_of(field, values) for field, values in columns.items()]), numbers)
 
     def without_footer(self, tail: list[Row]) -> list[Row]:
         """The last rows of a table that goes on past its sample."""
@@ -163,16 +162,6 @@ class Layout:
         read = f"{self.title}: {extent}, {series} {listed((field.name for field in self.fields), 6)}{remarks}."
         left_out = [*self.left_out, *_stretches(dict(self.asides), self.noun)]
         return read + f" Left out: {listed(left_out, 6, quote=False)}." * bool(left_out)
-
-
-def _series(field: Field, values: list) -> pl.Series:
-    import polars as pl
-
-    if field.kind in ("number", "text"):
-        return pl.Series(field.name, values, pl.Float64 if field.kind == "number" else pl.String)
-    # Building from whole microseconds keeps off Polars' threads, which a forked process lacks.
-    zero, dtype = (_EPOCH, pl.Datetime("us")) if field.kind == "date" else (dt.timedelta(), pl.Duration("us"))
-    return pl.Series(field.name, [None if v is None else (v - zero) // _TICK for v in values], pl.Int64).cast(dtype)
 
 
 def _turned(table: Found, options: Options) -> Found:

@@ -2,41 +2,52 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
+from typing import Self
 
 import polars as pl
 
 from slopewise.errors import InputError
+from slopewise.files.column import SAMPLED, learn_texts, read_column
+from slopewise.files.fields import Changes, Field, changed, typed_field
 from slopewise.files.options import Options
 from slopewise.files.reader import MAX_COLUMNS, PART_BYTES, Chunk, Part, with_threads
 from slopewise.files.source import Source
+from slopewise.files.words import STORED_INDEX
 from slopewise.table import Column, Kind, listed
 
 CHUNK_BYTES = 32 << 20
-_LOOK = 200  # values that settle whether text is really numbers
 
 
 class ParquetReader:
+    untyped = False
+
     def __init__(self, source: Source, options: Options) -> None:
-        given = {"sheet": options.sheet, "cells": options.area, "decimal": options.decimal, "dates": options.dates}
+        given = {"sheet": options.sheet, "cells": options.area}
         if unused := [f"--{name}" for name, value in given.items() if value is not None]:
             raise InputError(f"{source.name} is Parquet, which needs no {listed(unused, quote=False)}. Leave it out.")
-        self.source, self.missing = source, options.missing
-        [(self.schema, self.estimated_rows, self.columns)] = with_threads(self._describe)
-        self.summary = f"{source.name}: {self.estimated_rows:,} rows, columns {listed(self.schema, 6)}."
+        self.source, self.exclude = source, options.exclude
+        [(self.schema, self.estimated_rows, self.fields)] = with_threads(partial(self._describe, options))
+        self.columns = tuple(Column(field.name, field.kind, i) for i, field in enumerate(self.fields, 1))
+        names = listed((column.name for column in self.columns), 6)
+        self.summary = f"{source.name}: {self.estimated_rows:,} rows, columns {names}."
 
-    def _describe(self) -> Iterator[tuple[pl.Schema, int, tuple[Column, ...]]]:
+    def with_fields(self, changes: Changes) -> Self:
+        twin = copy(self)
+        twin.fields = changed(self.fields, changes)
+        return twin
+
+    def _describe(self, options: Options) -> Iterator[tuple[pl.Schema, int, list[Field]]]:
         with self._scan() as scan:
             schema = scan.collect_schema()
             if len(schema) > MAX_COLUMNS:
                 raise InputError(f"{self.source.name} has more than the limit of {MAX_COLUMNS:,} columns. Save fewer.")
             rows = scan.select(pl.len()).collect().item()
-            texts = scan.select(pl.col(pl.String)).head(_LOOK).collect() if pl.String in schema.dtypes() else None
-        columns = tuple(
-            Column(name, _kind_of_text(texts[name]) if texts is not None and dtype == pl.String else _kind(dtype), i)
-            for i, (name, dtype) in enumerate(schema.items(), 1)
-        )
-        yield schema, rows, columns
+            texts = scan.select(pl.col(pl.String)).head(SAMPLED).collect().to_dict()
+        learnt = learn_texts(texts, options)
+        names = [name for name in schema if name in options.wanted or not STORED_INDEX.fullmatch(name)]
+        yield schema, rows, [learnt.get(name) or typed_field(name, _kind(schema[name]), options) for name in names]
 
     @contextmanager
     def _scan(self) -> Iterator[pl.LazyFrame]:
@@ -52,31 +63,28 @@ class ParquetReader:
 
     def _slices(self, names: Sequence[str], start: int, stop: int) -> Iterator[Chunk]:
         step = CHUNK_BYTES // (8 * len(names))
+        by_name = {field.name: field for field in self.fields}
+        fields = [by_name[name] for name in names]
         # A scan for each slice lets go of the pages that the last one mapped.
         for first in range(start, max(stop, 1), step):
             with self._scan() as scan:
-                frame = scan.slice(first, min(step, stop - first)).select(map(self._column, names)).collect()
-            yield Chunk(frame, range(first, first + frame.height))
+                frame = scan.slice(first, min(step, stop - first)).select(map(self._column, fields)).collect()
+            rows = range(first, first + frame.height)
+            yield Chunk(pl.DataFrame([read_column(frame[f.name], f, rows, self.exclude) for f in fields]), rows)
 
     def parts(self, names: Sequence[str]) -> list[Part]:
         rows, step = self.estimated_rows, PART_BYTES // (8 * len(names))
         return [partial(self.chunks, names, start, min(start + step, rows)) for start in range(0, rows, step)]
 
-    def _column(self, name: str) -> pl.Expr:
-        column, dtype = pl.nth(self.schema.names().index(name)), self.schema[name]
+    def _column(self, field: Field) -> pl.Expr:
+        column, dtype = pl.nth(self.schema.names().index(field.name)), self.schema[field.name]
         if dtype in (pl.String, pl.Categorical, pl.Enum):
-            column = column.cast(pl.String)
-            absent = column.str.strip_chars().str.to_lowercase().is_in(list(self.missing))
-        elif _kind(dtype) == "number":
-            column = column.cast(pl.Float64)
-            absent = column.is_in(
-                pl.Series(list(self.missing), dtype=pl.String).cast(pl.Float64, strict=False).to_list()
-            )
-        else:
-            return column.cast(
-                pl.Datetime("us") if dtype == pl.Date else pl.Duration("us") if dtype == pl.Time else dtype
-            )
-        return pl.when(~absent).then(column).alias(name) if self.missing else column
+            return column.cast(pl.String)
+        if field.kind == "text" and (dtype.is_integer() or dtype.is_decimal()):  # floats would merge long labels
+            return column
+        if _kind(dtype) == "number":
+            return column.cast(pl.Float64)
+        return column.cast(pl.Datetime("us") if dtype == pl.Date else pl.Duration("us") if dtype == pl.Time else dtype)
 
 
 def _kind(dtype: pl.DataType) -> Kind:
@@ -85,8 +93,3 @@ def _kind(dtype: pl.DataType) -> Kind:
     if dtype in (pl.Duration, pl.Time):
         return "duration"
     return "number" if dtype.is_numeric() or dtype == pl.Boolean else "text"
-
-
-def _kind_of_text(values: pl.Series) -> Kind:
-    numbers = values.str.strip_chars().cast(pl.Float64, strict=False).count()
-    return "number" if numbers and 2 * numbers >= values.count() else "text"

@@ -12,6 +12,8 @@ from slopewise.table import Array, Column
 if TYPE_CHECKING:
     import polars as pl
 
+    from slopewise.files.fields import Changes, Field
+
 T = TypeVar("T")
 ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 PART_BYTES = 64 << 20
@@ -45,6 +47,13 @@ Part: TypeAlias = Callable[[], Iterator[Chunk]]
 class Reader(Protocol):
     columns: tuple[Column, ...]
     estimated_rows: int
+    untyped: bool
+    """Whether only the look of its cells tells numbers from labels."""
+
+    @property
+    def fields(self) -> Sequence[Field]: ...
+
+    def with_fields(self, changes: Changes) -> Reader: ...
 
     @property
     def summary(self) -> str: ...

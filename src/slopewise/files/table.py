@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slopewise.errors import InputError
+from slopewise.files.fields import Changes, Field
 from slopewise.files.midnight import watched
 from slopewise.files.options import Options
 from slopewise.files.reader import OLE, ZIP, Chunk, Part, Reader
@@ -48,6 +50,8 @@ class FileTable:
         self._sources, self._options = sources, options
         self._stamps = [source.stamp() for source in sources]
         self._kept = [_open(source, options) for source in sources[:KEPT_OPEN]]
+        self._changes: tuple[Changes, ...] = ()
+        self.untyped = self._kept[0].untyped
         self._summaries = [""] * len(sources)
         self.columns = self._kept[0].columns
         self.estimated_rows = 0
@@ -65,7 +69,26 @@ class FileTable:
 
     def _readers(self) -> Iterator[Reader]:
         yield from self._kept
-        yield from (_open(source, self._options) for source in self._sources[KEPT_OPEN:])
+        for source in self._sources[KEPT_OPEN:]:
+            reader = _open(source, self._options)
+            for changes in self._changes:
+                reader = reader.with_fields(changes)
+            yield reader
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """How each column is read, in the first file where it is of its kind."""
+        kinds = {column.name: column.kind for column in self.columns}
+        every = (field for reader in reversed(self._kept) for field in reader.fields)
+        return {field.name: field for field in every if field.kind == kinds[field.name]}
+
+    def with_fields(self, changes: Changes) -> FileTable:
+        twin = copy(self)
+        twin._kept = [reader.with_fields(changes) for reader in self._kept]
+        twin._changes = (*self._changes, changes)
+        kinds = {name: changes[name](field).kind for name, field in self.fields.items() if name in changes}
+        twin.columns = tuple(column._replace(kind=kinds.get(column.name, column.kind)) for column in self.columns)
+        return twin
 
     @property
     def summary(self) -> str:
@@ -111,7 +134,10 @@ class FileTable:
     def read(self) -> pl.DataFrame:
         import polars as pl
 
-        frames = [chunk.frame for chunk in self._chunks([column.name for column in self.columns])]
+        # Where a file has types, what it stores as text stays text.
+        stored = [name for name, field in self.fields.items() if field.example and not self.untyped]
+        table = self.with_fields(dict.fromkeys(stored, Field.as_text)) if stored else self
+        frames = [chunk.frame for chunk in table._chunks([column.name for column in self.columns])]
         if not frames:
             raise InputError(f"There are no rows in {self._sources[0].name}. Check the export.")
         # Unlike concat, this needs none of Polars' threads.

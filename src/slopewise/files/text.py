@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from slopewise.errors import InputError
 from slopewise.files import lines
 from slopewise.files.cells import Row
 from slopewise.files.dialect import sniff, with_row_names
-from slopewise.files.fields import Field
+from slopewise.files.fields import Changes, Field
 from slopewise.files.layout import Layout
 from slopewise.files.locate import FEW_ROWS, Found, Grid, locate
 from slopewise.files.options import OPEN_END, Options, option
@@ -41,6 +42,8 @@ _MARKUP = re.compile(
 
 
 class TextReader:
+    untyped = True
+
     def __init__(self, source: Source, options: Options) -> None:
         if options.sheet is not None:
             raise InputError(f"{source.name} is text, which has no sheets. Leave out --sheet.")
@@ -79,6 +82,15 @@ class TextReader:
     @property
     def summary(self) -> str:
         return self.layout.summary
+
+    @property
+    def fields(self) -> Sequence[Field]:
+        return self.layout.fields
+
+    def with_fields(self, changes: Changes) -> Self:
+        twin = copy(self)
+        twin.layout = self.layout.with_fields(changes)
+        return twin
 
     def _lines(self, size: int, skip: int) -> Iterator[bytes]:
         take = None if self.bottom == OPEN_END else self.bottom - skip

@@ -2,13 +2,14 @@
 
 import datetime as dt
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from slopewise.errors import InputError
 from slopewise.files.cells import BLANK, Cell, Row, row_of
 from slopewise.files.extent import check_archive
-from slopewise.files.fields import Field
+from slopewise.files.fields import Changes, Field
 from slopewise.files.layout import Layout
 from slopewise.files.locate import Found, Grid, locate
 from slopewise.files.options import Options
@@ -24,6 +25,8 @@ Merge = tuple[tuple[int, int], tuple[int, int]]
 
 
 class WorkbookReader:
+    untyped = True
+
     def __init__(self, source: Source, options: Options) -> None:
         is_ods, self.unsaved = check_archive(source) if source.start(len(ZIP)) == ZIP else (False, [])
         self.missing = options.missing
@@ -55,6 +58,15 @@ class WorkbookReader:
     @property
     def summary(self) -> str:
         return self.layout.summary
+
+    @property
+    def fields(self) -> Sequence[Field]:
+        return self.layout.fields
+
+    def with_fields(self, changes: Changes) -> Self:
+        twin = copy(self)
+        twin.layout = self.layout.with_fields(changes)
+        return twin
 
     def _rows(self, rows: Sequence[tuple[int, list[Any]]]) -> list[Row]:
         return [row_of(n, [v if type(v) is float else _cell(v) for v in cells], self.missing) for n, cells in rows]

@@ -3,6 +3,7 @@
 import math
 import numbers
 import shlex
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,15 +11,17 @@ import numpy as np
 
 from slopewise.data.dataset import Dataset
 from slopewise.data.layout import Layout
+from slopewise.data.written import with_labels
 from slopewise.errors import InputError
 from slopewise.results.classifier import Classifier
 from slopewise.results.result import warn_of
 from slopewise.solvers.descent.rules import RULES
 from slopewise.solvers.logistic import count_classes, solve_logistic
-from slopewise.table import Array, Column, listed, matches
+from slopewise.table import Array, Column, find, listed, matches
+from slopewise.verbs import options
 from slopewise.verbs.descend import refuse_cluster
 from slopewise.verbs.pose import linear_in, open_dataset
-from slopewise.verbs.roles import Given, choose, gather, names_in
+from slopewise.verbs.roles import Given, choose, gather, names_in, opened
 
 METHODS = ("newton", *(name for name, rule in RULES.items() if not rule.probes))
 MAX_COEFFICIENTS = 3000
@@ -32,6 +35,8 @@ def classify(
     y: Any = None,
     ridge: float | None = None,
     method: str = "newton",
+    exclude: Iterable[int] = (),
+    x_range: tuple[Any, Any] | None = None,
     **reading: Any,
 ) -> Classifier:
     """Fit the probability of each class: logistic regression for two, softmax for more.
@@ -43,7 +48,7 @@ def classify(
         ridge: Charges ridge/2 for the square of each coefficient of a standardised column. By default there is no
             charge, unless the classes are separated and the likelihood has no maximum.
         method: `newton`, or `batch`, `sgd`, `momentum` or `adam`, which descend to the same answer more slowly.
-        **reading: For a file, as for `fit`.
+        exclude, x_range, **reading: As for `fit`.
 
     Raises:
         InputError: The file, a column or an option cannot be used.
@@ -54,12 +59,13 @@ def classify(
         x, y = _as_values(x), _as_values(y)
     elif len(set(names := names_in(y) or ())) < len(names):
         y = _as_values(y)
-    given = gather(data, x, y, None, (), (), **reading)
+    excluded = options.rows_to_exclude(exclude)
+    given = _with_labels(data, x, y, excluded, reading)
     if method == "sgd":
         refuse_cluster(given.table)
-    roles = choose(given._replace(y=given.y or _labels_in(given), call=("classify",)), many=True)
+    roles = choose(given._replace(call=("classify",)), many=True)
     layout = Layout(tuple(roles.x), roles.y._replace(kind="text"), passed_over=roles.passed_over)
-    dataset = open_dataset(given.table, layout)
+    dataset = open_dataset(given.table, layout, excluded, x_range)
     codes = _classes_in(dataset)
     design = linear_in(dataset).design
     assert design is not None
@@ -85,6 +91,18 @@ def _check_options(ridge: Any, method: Any) -> None:
 def _as_values(choice: Any) -> Any:
     """Several strings here are labels, not the names of columns."""
     return np.array(choice, dtype=object) if len(names_in(choice) or ()) > 1 else choice
+
+
+def _with_labels(data: Any, x: Any, y: Any, exclude: tuple[int, ...], reading: dict[str, Any]) -> Given:
+    """The data, with its column of labels chosen and read as labels."""
+    table, reading = opened(data, [*(names_in(x) or ()), *(names_in(y) or ())], exclude, reading)
+    if table is not None and (names := names_in(y)):  # before arrays join a file, which reads all of it
+        table = with_labels(table, [find(table.columns, name).name for name in names])
+        return gather(table, x, y)
+    given = gather(table, x, y, None, (), exclude, **reading)
+    name = (given.y or _labels_in(given)).name
+    table = with_labels(given.table, [name])
+    return given._replace(table=table, y=find(table.columns, name))
 
 
 def _labels_in(given: Given) -> Column:

@@ -12,7 +12,8 @@ from slopewise.data.census import Rules
 from slopewise.data.dataset import Dataset, Source
 from slopewise.data.groups import Grouped, rows_with, through_disk
 from slopewise.data.layout import Layout
-from slopewise.data.tables import Files, Piece, join_pieces
+from slopewise.data.tables import Files, Piece, from_columns, join_pieces
+from slopewise.data.text import Conventions
 from slopewise.errors import FitError, InputError
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
@@ -61,6 +62,9 @@ def fit_each(
     named = [*mentioned(model), *texts, *(name for text in texts for name in _names_in_expression(text))]
     wanted = [part for choice in (x, y, by) for name in names_in(choice) or () for part in name.split("..")]
     table, reading = opened(data, [*wanted, *named], excluded, reading)
+    if table is None:
+        conventions, reading = Conventions.split_from(reading, excluded)
+        table = from_columns({}, conventions=conventions)
     curves = curves_in(table, by, choices | {"exclude": excluded}, named)
     rest = {"loss": loss, "start": start, "fixed": fixed, "bounds": bounds, "x_range": x_range, **reading}
     joined = [shared] if isinstance(shared, str) else list(dict.fromkeys(shared or ()))

@@ -1,5 +1,6 @@
 """Settle which columns are x and y."""
 
+import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,10 +9,19 @@ import numpy as np
 
 from slopewise.data.labels import labels_of
 from slopewise.data.layout import matrix_names
+from slopewise.data.pairing import check_pairing
 from slopewise.data.tables import Table, as_table, check_reading, columns_of, from_columns, has_named_columns
-from slopewise.data.values import to_numbers
+from slopewise.data.text import Conventions
+from slopewise.data.values import as_matrix, to_numbers
 from slopewise.errors import InputError
 from slopewise.table import Column, find, listed, matches
+
+_COUNTER = (
+    r"(?:.* )?(?:id|#)|index|idx|i|no|nr|№|n[°º]|num|number|counter|unnamed: 0|level 0|lfd nr|s(?:l|r)? no"
+    r"|(?:row|line|obs|observation|record|entry|case|item|point|reading|measurement|sample|specimen|subject"
+    r"|participant|patient|student|trial|run|serial) ?(?:id|no|nr|num|number|names?|index|#)?"
+)
+_WORD_BREAK = r"[\s_.-]+|(?<=[a-z])(?=[A-Z])"
 
 
 class Given(NamedTuple):
@@ -54,7 +64,8 @@ def gather(
     if data is None:
         if y is None or not added:
             raise InputError("There is no data. Give a file or a frame first, or arrays as x= and y=.")
-        table = as_table(from_columns(added, matrix), **reading)
+        conventions, reading = Conventions.split_from(reading, exclude)
+        table = as_table(from_columns(added, matrix, conventions), **reading)
     else:
         table = as_table(data, [*named, *wanted], exclude, **reading)
         table = table.with_arrays(added, matrix) if added else table
@@ -93,9 +104,8 @@ def _x_columns(x: Any) -> tuple[dict[str, Any], Any]:
         return dict(zip(matrix_names(x.shape[1]), x.T, strict=True)), None
     if nested and len(set(map(len, x))) > 1:
         raise InputError("The rows of x differ in length. Give each row a value in every column.")
-    matrix = x if isinstance(x, np.ndarray) else np.array(x)
-    if matrix.dtype.kind not in "fiub":
-        matrix = np.array(x, dtype=object)
+    check_pairing({"x": x})
+    matrix = as_matrix(x)
     plain = matrix.dtype.kind in "fiub" and type(matrix) is np.ndarray
     return dict(zip(matrix_names(matrix.shape[1]), matrix.T, strict=True)), matrix.T if plain else None
 
@@ -123,19 +133,31 @@ def choose(given: Given, aside: Collection[str] = (), *, many: bool = False) -> 
 
 
 def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column]:
-    piece = table.head([c.name for c in columns])
+    """Text whose values all differ, and numbers that count the rows under a name that says so."""
+    suspects = [c for c in columns if c.kind == "text" or (c.kind == "number" and _named_as_counter(c, table))]
+    if not suspects:
+        return []
+    piece = table.head([c.name for c in suspects])
 
     def is_junk(column: Column) -> bool:
         values = piece.values[column.name]
         if column.kind == "text":
             codes, levels = labels_of(values)
             return not len(levels) or 2 < len(levels) == np.count_nonzero(codes >= 0)
-        if column.kind != "number" or len(values) < 3:
-            return False
         numbers = to_numbers(values, column.name, None, piece.rows, ignore=range(1 << 62))
-        return numbers[0] in (0, 1) and numbers[1] == numbers[0] + 1 and bool((np.diff(numbers) == 1).all())
+        return len(numbers) > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
-    return list(filter(is_junk, columns))
+    return list(filter(is_junk, suspects))
+
+
+def _named_as_counter(column: Column, table: Table) -> bool:
+    """pandas and R write their row numbers first, under no name."""
+    unnamed = [c for c in table.columns if c.name in ("", f"column {c.position}")]
+    return unnamed == [column] == list(table.columns[:1]) or bool(re.fullmatch(_COUNTER, _words(column.name)))
+
+
+def _words(name: str) -> str:
+    return re.sub(_WORD_BREAK, " ", name).strip().lower()
 
 
 def _undecided(

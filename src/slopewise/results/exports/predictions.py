@@ -9,6 +9,7 @@ import numpy as np
 
 from slopewise.data.block import Block, row_numbers
 from slopewise.data.tables import Piece, Table
+from slopewise.data.written import with_labels
 from slopewise.errors import InputError
 from slopewise.results.calibration import extrapolation
 from slopewise.results.fit import Fit
@@ -62,12 +63,14 @@ class Predictions:
         reading: Mapping[str, float | str] | None = None,
     ) -> None:
         """`x` names the inputs if their names differ. `reading` gives `sigma` or `weight`, as a number or a column."""
-        self.result, self.table, self.level = result, table, level
+        self.result, self.level = result, level
         needed = [column.name for column in result.layout.x]
         if x and len(x) != len(needed):
             raise InputError(f"The model reads {listed(needed)}. Give one -x for each, in that order.")
         self.inputs = [find(table.columns, name).name for name in x] or result.layout.counterparts(table)
         self.shown = list(dict.fromkeys([*(find(table.columns, name).name for name in keep), *self.inputs]))
+        copied = [name for name in self.shown if name not in self.inputs]
+        self.table = with_labels(result.layout.as_fitted(table, self.inputs), copied)
         self.reading = {k: find(table.columns, v).name if isinstance(v, str) else v for k, v in (reading or {}).items()}
         if self.reading and not isinstance(result, Fit):
             raise InputError("A classifier has no sigma or weight. Leave that option out.")

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from slopewise.data.layout import Layout
 from slopewise.data.values import Coding
+from slopewise.data.written import Style
 from slopewise.results.result import strict
 from slopewise.results.saved.values import require, texts, typed, undamaged
 from slopewise.table import Column, Kind
@@ -21,6 +22,8 @@ def layout_state(layout: Layout) -> dict[str, Any]:
             state["levels"] = strict(coding.levels)
         elif coding is not None and coding.kind == "date":
             state["epoch"] = int(coding.epoch)
+        if column.name in layout.styles:
+            state["style"] = layout.styles[column.name]._asdict()
         return state
 
     return {
@@ -34,6 +37,7 @@ def layout_state(layout: Layout) -> dict[str, Any]:
 def layout_from(state: Any) -> Layout:
     """The inverse of `layout_state`. Anything else is an InputError."""
     codings: dict[str, Coding] = {}
+    styles: dict[str, Style] = {}
 
     def column(described: Any) -> Column:
         name, kind = typed(described["name"], str), described["kind"]
@@ -45,8 +49,11 @@ def layout_from(state: Any) -> Layout:
         elif kind != "number":
             codings[name] = Coding(kind, epoch=typed(described["epoch"], int) if kind == "date" else 0)
             require(codings[name].unit, f"column {name!r} has no first date")
+        if style := described.get("style"):
+            require(style["order"] in (None, "dmy", "mdy", "ymd"), f"column {name!r} has no known order of dates")
+            styles[name] = Style(style["order"], typed(style["unit"], str))
         return Column(name, kind)
 
     with undamaged():
         x, extra = (tuple(map(column, typed(state[role], list))) for role in ("x", "extra"))
-        return Layout(x, column(state["y"]), extra, codings, texts(state["passed_over"]))
+        return Layout(x, column(state["y"]), extra, codings, texts(state["passed_over"]), styles)

@@ -1,0 +1,55 @@
+"""How values were written, where that matters after they are read: in labels, and for new values of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from slopewise.data.tables import Piece, Table
+from slopewise.table import split_unit
+
+if TYPE_CHECKING:
+    from slopewise.files.fields import Field
+
+
+class Style(NamedTuple):
+    """What a fitted column's text showed that a few new values may not."""
+
+    order: str | None = None
+    """Of day, month and year."""
+    unit: str = ""
+    """What stood beside each number, unless the column's name says it."""
+
+    @classmethod
+    def of(cls, field: Field) -> Style:
+        unit = field.unit if field.unit != split_unit(field.name)[1] else ""
+        return cls(field.order if field.needs_order else None, unit)
+
+
+def with_labels(table: Table, names: Sequence[str]) -> Table:
+    """The table with these columns as written, where reading them as numbers would merge or alter labels.
+
+    A text file or a workbook has no types, so there 1, 2, 3 stay numbers. Finding that out takes a pass over them.
+    """
+    fields = {name: field for name, field in table.fields.items() if name in names and field.kind != "text"}
+    numeric = [name for name, field in fields.items() if field.kind == "number"]
+    if not (numeric if table.untyped else fields):
+        return table
+    from slopewise.files.fields import Field
+
+    if not table.untyped:
+        return table.with_fields(dict.fromkeys(fields, Field.as_text))
+    written = table.with_fields(dict.fromkeys(numeric, Field.as_label))
+    labels = written.reduce(numeric, _distinct, _union)
+    altered = [name for name in numeric if fields[name].alters(labels[name])]
+    return table.with_fields(dict.fromkeys(altered, Field.as_label)) if altered else table
+
+
+def _distinct(piece: Piece) -> dict[str, set[str]]:
+    return {name: set(values.drop_nulls().unique().to_list()) for name, values in piece.values.items()}
+
+
+def _union(a: dict[str, set[str]], b: dict[str, set[str]]) -> dict[str, set[str]]:
+    for name, labels in b.items():
+        a[name] |= labels
+    return a
