@@ -84,7 +84,7 @@ def test_rows_that_change_after_a_large_fit_are_not_passed_as_checked(rng, overw
 def test_a_sigma_beyond_the_range_of_floats_is_named(command, sigma):
     code, _, error = command("fit", sw.example(), "--sigma", sigma)
     assert code == 2
-    assert "The sigmas are too" in error
+    assert "sigma in row 2 is too" in error
 
 
 def test_classify_leaves_out_rows(rng):

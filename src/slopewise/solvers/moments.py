@@ -11,7 +11,6 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
-from slopewise.errors import InputError
 from slopewise.models.design import Basis, Design
 from slopewise.solvers import compiled
 from slopewise.solvers.factor import cross
@@ -20,7 +19,6 @@ from slopewise.table import Array
 _CACHE_CELLS = 1 << 16  # half a megabyte: stays in a core's own cache
 _ONES = np.ones(_CACHE_CELLS)
 _NARROW = 32  # above this height BLAS is as fast as the compiled kernel
-_LEAST_WEIGHT = 1e-290  # in all: below this, the rows' weighted squares lose digits to underflow
 
 
 class Moments(NamedTuple):
@@ -58,12 +56,7 @@ def moments_of(design: Design, data: Dataset) -> Moments:
     basis = None
     if data.whole is None and not data.streamed:
         basis = _basis_for(design, data.sample)
-    moments = data.reduce(partial(block_moments, design, basis), Moments.merge, Moments.sound)
-    weight = moments.gram.item(0)
-    if weight < _LEAST_WEIGHT or weight == math.inf:
-        fault = "small, or the weights too large" if weight == math.inf else "large, or the weights too small"
-        raise InputError(f"The sigmas are too {fault}, for their squares to be added. Check them, or change the units.")
-    return moments
+    return data.reduce(partial(block_moments, design, basis), Moments.merge, Moments.sound)
 
 
 def _basis_for(design: Design, block: Block) -> Basis:
