@@ -26,6 +26,7 @@ _DATE = re.compile(
 )
 _FOUR_DIGIT_YEARS = dt.datetime(1000, 1, 1)
 _DURATION = r"^([0-9]{1,9}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]{1,6}))?$"
+_NOT_PLAIN = r"[^ !#-~\u00a1-\u02ff\u0391-\u04ff\u4e00-\u9fff]"  # such text may need trimming or normalising
 _SPACE, _LF = b" \n"
 
 
@@ -121,11 +122,10 @@ def _commented(data: bytes) -> Array:
 def from_text(text: pl.Series, field: Field) -> tuple[pl.Series, pl.Series]:
     """The values, and where a cell that is not missing gave none."""
     if field.kind == "text":
-        missing = (text.str.to_lowercase() if field.missing else text).is_in(["", *field.missing])
-        # Anything but plain characters may need trimming or normalising.
-        return text.set(missing.fill_null(False), None), text.str.contains(
-            r"[^ !#-~\u00a1-\u02ff\u0391-\u04ff\u4e00-\u9fff]"
-        )
+        labels = text.drop_nulls().unique()  # they recur, so each is judged once
+        missing = labels.filter(labels.str.to_lowercase().is_in(["", *field.missing]))
+        odd = labels.filter(labels.str.contains(_NOT_PLAIN))
+        return text.set(text.is_in(missing.to_list()).fill_null(False), None), text.is_in(odd.to_list())
     convert = {"number": _numbers, "date": _dates, "duration": _durations}[field.kind]
     values = convert(text, field)
     if field.missing:
