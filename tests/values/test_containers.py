@@ -102,3 +102,8 @@ def test_a_text_predictor_with_one_label_changes_nothing(rng, classes, method):
     assert ours.params["b"] == approx(without.params["b"])
     odds = np.count_nonzero(data["y"] == "b") / np.count_nonzero(data["y"] == "a")
     assert sw.classify(data, x="site").params["b"] == approx({"intercept": np.log(odds)})
+
+
+def test_classify_refuses_the_options_of_fit_by_name():
+    with pytest.raises(sw.InputError, match="does not take 'weights'"):
+        sw.classify(x=X, y=X % 2, weights=X)

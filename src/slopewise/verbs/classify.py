@@ -25,6 +25,7 @@ from slopewise.verbs.roles import Given, choose, gather, names_in, opened
 
 METHODS = ("newton", *(name for name, rule in RULES.items() if not rule.probes))
 MAX_COEFFICIENTS = 3000
+_OF_FIT_ALONE = ("model", "sigma", "sigma_x", "weights", "loss", "start", "fixed", "bounds")
 _FEW_CLASSES = 10  # more than this, with under two rows each, is a measurement and no label
 
 
@@ -55,6 +56,8 @@ def classify(
         FitError: No converged answer was found.
     """
     _check_options(ridge, method)
+    if foreign := [name for name in reading if name in _OF_FIT_ALONE]:
+        raise InputError(f"classify does not take {listed(foreign)}. Leave that out, or use fit to predict a number.")
     if data is None:
         x, y = _as_values(x), _as_values(y)
     elif len(set(names := names_in(y) or ())) < len(names):
