@@ -92,7 +92,7 @@ def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Coll
         extra = list(dict.fromkeys([*(c for c in on_left if c not in inputs and c != roles.y), roles.y]))
         left = _resolve(formula.left, found, [*inputs, roles.y, *extra])
         if given.y is None and "y" not in names_of(formula.left):
-            responses = extra
+            responses = [column for column in dict.fromkeys(on_left) if column not in inputs]
     return Bound(Model(text.strip(), expr, params, left), Roles(inputs, roles.y), extra, responses)
 
 
