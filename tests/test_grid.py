@@ -67,7 +67,6 @@ REFUSED = [
 WAITING = [
     # models, verbs, options, and the fault
     (["line"], ["fit_each"], ["idle bounds"], "a linear model within its bounds gets no estimates"),
-    (["line"], ["classify"], set(OPTIONS) - {"plain", "exclude", "x_range"}, "the refusal is a TypeError"),
 ]
 
 
