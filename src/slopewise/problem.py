@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -30,6 +31,11 @@ class Problem:
         return self.model.holding(self.fixed)
 
     @property
+    def edges(self) -> tuple[str, ...]:
+        """The free parameters that place a step."""
+        return tuple(name for name in self.model.traits.edges if name not in self.fixed)
+
+    @property
     def absolute(self) -> bool:
         """Whether the scatter is stated rather than estimated."""
         return self.weighting is not None and self.weighting.kind == "sigma"
@@ -53,6 +59,31 @@ class Problem:
 class Rival(NamedTuple):
     values: dict[str, float]
     norm: float
+
+
+class Step(NamedTuple):
+    """What a scan found of a step's position."""
+
+    lows: tuple[tuple[float, float], ...]
+    """From the outside in: a rise of the residual sum, in variances, and the lowest position that it allows."""
+    highs: tuple[tuple[float, float], ...]
+    curves: tuple[dict[str, float], dict[str, float]]
+    """The free parameters, refitted at each end of the 95% interval."""
+
+    def interval(self, limit: float) -> tuple[float, float]:
+        low, high = (next(end for rise, end in side if not rise > limit) for side in (self.lows, self.highs))
+        return low, high
+
+
+def step_limit(level: float, dof: float = math.inf) -> float:
+    """The rise of the residual sum, in variances, that bounds a step's position.
+
+    On each side of the true position the log-likelihood is a random walk with a drift, whose highest point is
+    exponentially distributed. So twice the higher of the two lies below c with chance (1 - exp(-c/2))², which makes the
+    95% limit 7.35 and not 3.84. For an estimated variance, exp(-c/2) becomes its mean, (1 + c/dof)^(-dof/2).
+    """
+    known = -2 * math.log(1 - math.sqrt(level))
+    return known if dof == math.inf else dof * math.expm1(known / dof)
 
 
 class Solution(NamedTuple):
@@ -82,6 +113,12 @@ class Solution(NamedTuple):
     huber_scale: float | None = None
     runaway: tuple[str, ...] = ()
     """Those of the `undetermined` that were still improving the fit on their way to infinity."""
+    shape_null: Array | None = None
+    """`null` in the shape's working parameters, where those are not the model's own."""
+    steps: Mapping[str, Step] = {}
+    """For each parameter that places a step. The shape holds it as a constant."""
+    model: Model | None = None
+    """The model, if solving found out more about its function."""
 
     @property
     def rank(self) -> int:

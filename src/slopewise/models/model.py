@@ -14,7 +14,9 @@ from slopewise.models.catalogue import CATALOGUE, Named
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Design, design_of
 from slopewise.models.expression import Node
+from slopewise.models.opaque import Opaque, Traits
 from slopewise.models.parser import parse
+from slopewise.models.signature import Function
 
 MAX_COEFFICIENTS = 5000
 _ORIGIN_SPANS = 2  # zero is "far" when it lies this many spans outside the range of x
@@ -29,7 +31,26 @@ class Model:
     left: Node | None = None
     """The formula's left side, unless that is just the response. Its data are the inputs, the response, the extras."""
     origin: float = 0.0
-    is_function: bool = False
+    function: Function | None = None
+    """The Python function that the expression was traced from, or that it calls."""
+
+    @property
+    def is_function(self) -> bool:
+        return self.function is not None
+
+    @property
+    def opaque(self) -> Opaque | None:
+        """The function, if it can only be called."""
+        return self.expr.value if self.expr.op == "call" else None
+
+    @property
+    def traits(self) -> Traits:
+        """An expression is row-wise, smooth and quick."""
+        return (self.opaque and self.opaque.traits) or Traits()
+
+    def calling(self, **changes: Any) -> Model:
+        """The model, with more known of its `opaque` function."""
+        return replace(self, expr=Node("call", *self.expr.args, value=replace(self.expr.value, **changes)))
 
     @property
     def named(self) -> Named | None:

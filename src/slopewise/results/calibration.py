@@ -14,9 +14,9 @@ from slopewise.models import expression as e
 from slopewise.models.curve import curve_of, spread, stack
 from slopewise.models.parser import parse
 from slopewise.report.numbers import general
+from slopewise.results import evaluation
 from slopewise.results.inference import Reading, quantile
 from slopewise.results.result import Estimate, Note
-from slopewise.solvers.domain import row_by_row
 from slopewise.solvers.factor import lengths, moved_by
 from slopewise.table import Array, Columns, listed
 
@@ -25,19 +25,22 @@ if TYPE_CHECKING:
 
 _INSIDE = 1025  # grid points across the data
 _OUTSIDE = np.r_[np.geomspace(1e-3, 1e9, 400), np.geomspace(1e10, 1e30, 21)]  # distances beyond it, in spans
+_FARTHEST_CALLED = 3.0  # in spans: a slow or whole-row function is not run further out
+_SLOPE_STEP = 1e-5  # of the span
+_JUMP = 1e-6  # of the change across a grid step: a root that still misses by this much is a jump
 _MOST_ROOTS = 12
 _SECTIONS = 64  # each round of root finding cuts the bracket into this many
 _SAMPLED_MARGIN = 0.01  # of the span: a sample's ends fall short of the data's
 
 
 def prediction(fit: Fit, x: Any, reading: Reading) -> Estimate:
-    columns, n, _ = fit.layout.inputs(x)
+    columns, n, _ = evaluation.inputs(fit, x)
     if n != 1:
         raise InputError(f"A prediction needs one value for each of {listed(c.name for c in fit.layout.x)}.")
     value, error = (float(each[0]) for each in fit.errors_at(columns, 1, reading))
     if not math.isfinite(value):
         raise InputError(f"The model has no value at {x}. Predict at another x.")
-    reach = quantile(0.95, fit.error_dof) * error
+    reach = float(evaluation.half_width(0.95, fit.error_dof, np.array(error)))
     return Estimate(value, error, value - reach, value + reach, extrapolation(fit, columns))
 
 
@@ -90,19 +93,32 @@ def invert(fit: Fit, y: float, level: float, reading: Reading) -> Estimate:
     if not isinstance(y, numbers.Real) or not math.isfinite(y):
         raise InputError(f"invert takes one finite reading, not {y!r}. Call it once for each.")
     known, name, q = fit.data.outline.x[0], fit.layout.x[0].bare, quantile(level, fit.error_dof)
-    curve = curve_of(fit.solution.shape.expr, fit.solution.shape.names)
-    if "call" in curve.operations and not row_by_row(curve, fit.data.sample, fit.solution.theta[None]):
-        raise InputError("invert needs a function whose value at one x depends on no other. Use a formula.")
-    grid = _with_turns(fit, _grid(known), known.min(), known.max())
-    x, notes = _solution(fit, y, grid, float(known.min()), float(known.max()))
+    first, last = float(known.min()), float(known.max())
+    traits, grid = fit.problem.model.traits, _grid(known)
+    if traits.slow or not traits.row_wise:
+        grid = grid[np.abs(np.clip(grid, first, last) - grid) <= _FARTHEST_CALLED * (last - first)]
+    if not traits.row_wise and np.isnan(_curve(fit, np.linspace(first, last, _INSIDE))).any():
+        raise InputError(
+            "invert needs a curve between the rows, and this function has values only at the x of the data. "
+            "Use a formula, or a function whose value in one row needs no other."
+        )
+    grid = _with_turns(fit, grid, first, last)
+    try:
+        x, notes = _solution(fit, y, grid, first, last)
+    except InputError:
+        if not _is_undetermined(fit, np.linspace(first, last, _INSIDE)):
+            raise
+        return _anywhere(name, y, math.nan)  # another curve that fits as well may reach y, and only once
+    beside = x + _SLOPE_STEP * (last - first) * np.array([-1.0, 0.0, 1.0])
+    if _is_undetermined(fit, beside):
+        return _anywhere(name, y, x)
 
     def outside_band(at: Array) -> Array:
-        values, errors = fit.errors_at([at], len(at), reading)
+        values = _curve(fit, at)
+        errors = np.hypot(evaluation.errors(fit, [at], values), reading.noise(fit, [at], values))
         return np.abs(values - y) - q * errors
 
-    at = [np.array([x])]
-    slope = stack(curve.along_x(at, spread(fit.solution.theta)), (1,))[1, 0]
-    error = float(fit.errors_at(at, 1, reading)[1][0] / np.abs(slope))
+    error = float(fit.errors_at([beside[1:2]], 1, reading)[1][0] / np.abs(_slope(fit, beside)))
     if not error > 0:
         return Estimate(x, error, x + error, x + error, notes)
     low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
@@ -118,6 +134,33 @@ def invert(fit: Fit, y: float, level: float, reading: Reading) -> Estimate:
     return Estimate(x, error, low, high, notes)
 
 
+def _curve(fit: Fit, at: Array) -> Array:
+    """NaN where the model has no value."""
+    return fit.solution.shape.values([at], fit.solution.theta, len(at))
+
+
+def _slope(fit: Fit, beside: Array) -> float:
+    """At the middle one of three close x."""
+    shape = fit.solution.shape
+    if fit.problem.model.opaque is None:
+        along_x = curve_of(shape.expr, shape.names).along_x
+        return stack(along_x([beside[1:2]], spread(fit.solution.theta)), (1,))[1, 0]
+    slopes = np.diff(_curve(fit, beside)) / np.diff(beside)
+    return np.nansum(slopes) / np.isfinite(slopes).sum()  # the curve may end on one side
+
+
+def _is_undetermined(fit: Fit, at: Array) -> bool:
+    return fit.shape_null is not None and bool((evaluation.errors(fit, [at], _curve(fit, at)) == math.inf).any())
+
+
+def _anywhere(name: str, y: float, x: float) -> Estimate:
+    message = (
+        f"The interval for {name} at {general(y, 6)} is unbounded, because the data do not determine the curve there; "
+        f"measure at more values of {name}, or simplify the model."
+    )
+    return Estimate(x, math.inf, -math.inf, math.inf, (Note("unbounded", message),))
+
+
 def _grid(known: Array) -> Array:
     low, high = known.min(), known.max()
     span = high - low or abs(high) or 1.0
@@ -129,13 +172,13 @@ def _grid(known: Array) -> Array:
 
 def _with_turns(fit: Fit, grid: Array, low: float, high: float) -> Array:
     """With the tops and bottoms of the curve within the data, beside which two crossings can share one step."""
-    steps = np.sign(np.diff(fit.values_at([grid], len(grid))))
+    steps = np.sign(np.diff(_curve(fit, grid)))
     turns = []
     for i in np.flatnonzero((steps[:-1] * steps[1:] < 0) & (grid[1:-1] >= low) & (grid[1:-1] <= high))[:_MOST_ROOTS]:
         near = grid[i : i + 3]
         for _ in range(5):
             points = np.linspace(near[0], near[-1], _SECTIONS)
-            best = int(np.argmax(steps[i] * fit.values_at([points], _SECTIONS)))
+            best = int(np.argmax(steps[i] * _curve(fit, points)))
             near = points[max(best - 1, 0) : best + 2]
         turns.append(near[1])
     return np.union1d(grid, turns)
@@ -145,23 +188,31 @@ def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple
     """The one crossing within the data, or else the nearest outside it."""
 
     def miss(at: Array) -> Array:
-        return fit.values_at([at], len(at)) - y
+        return _curve(fit, at) - y
 
     misses = miss(grid)
     sign = np.sign(misses)
     distance = np.maximum(np.maximum(low - grid[1:], grid[:-1] - high), 0)
     touches = np.flatnonzero(np.abs(misses[1:-1]) == 0) + 1
     roots = [float(grid[i]) for i in touches if misses[i - 1] != 0 and np.any(misses[i:] != 0)]
-    poles = []
+    poles, jumps = [], []
     brackets = np.flatnonzero(sign[:-1] * sign[1:] < 0)
     for i in brackets[np.argsort(distance[brackets], kind="stable")][:_MOST_ROOTS]:
         root = _crossing(lambda at, s=sign[i + 1]: s * miss(at), grid[i], grid[i + 1])  # type: ignore[misc]
-        if abs(miss(np.array([root]))[0]) <= min(abs(misses[i]), abs(misses[i + 1])) + 1e-9 * abs(y):  # not a pole
+        missed, ends = abs(miss(np.array([root]))[0]), np.abs(misses[i : i + 2])
+        if fit.problem.model.opaque and ends.max() >= missed > _JUMP * ends.sum() + 1e-9 * abs(y):
+            jumps.append(root)
+        elif missed <= ends.min() + 1e-9 * abs(y):
             roots.append(root)
         else:
             poles.append(root)
     roots = [root for root in roots if not any(root < pole < low or high < pole < root for pole in poles)]
     name, slack = fit.layout.x[0].bare, 1e-9 * (high - low)
+    if jumps and low <= jumps[0] <= high and not any(low <= root <= high for root in roots):
+        raise InputError(
+            f"There is no solution: the curve jumps over {general(y, 6)} at {name} = {general(jumps[0], 6)}. "
+            "For the position of a step, use that parameter's interval."
+        )
     if not roots:
         within = misses[(grid >= low) & (grid <= high)] + y
         raise InputError(

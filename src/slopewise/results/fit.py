@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +14,9 @@ import numpy as np
 from slopewise.data.dataset import Dataset
 from slopewise.data.layout import Layout
 from slopewise.errors import InputError
-from slopewise.problem import Problem, Solution
+from slopewise.problem import Problem, Solution, step_limit
 from slopewise.report.document import Chart, Document
-from slopewise.results import alternatives, calibration, cautions, equation, fit_chart, fit_report, verdict
+from slopewise.results import alternatives, calibration, cautions, equation, evaluation, fit_chart, fit_report, verdict
 from slopewise.results.inference import Reading, quantile, two_sided_p
 from slopewise.results.result import Estimate, Note, Result, data_notes, frozen, input_files
 from slopewise.solvers.factor import lengths
@@ -55,6 +55,13 @@ class Fit(Result):
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> Fit:
         """The result of a solve. What needs every row is worked out now, unless the fit keeps every row."""
+        if solution.model is not None:
+            problem = replace(problem, model=solution.model)
+        elif not problem.model.traits.row_wise:  # one curve of a shared fit
+            from slopewise.solvers.functions.traits import of_one_group
+
+            problem = of_one_group(problem)
+            solution = solution._replace(shape=problem.free.curve)
         if solution.totals is None and solution.data.whole is None:
             solution = solution._replace(totals=response_totals(solution.data))
         return cls(problem, solution)
@@ -160,8 +167,8 @@ class Fit(Result):
 
     def predict(self, x: Any) -> Any:
         """The fitted value at one x or many: numbers, dates, rows of several inputs, or a table."""
-        columns, n, one = self.layout.inputs(x)
-        values = self.values_at(columns, n)
+        columns, n, one = evaluation.inputs(self, x)
+        values = evaluation.values(self, columns, n)
         return float(values[0]) if one else values
 
     @np.errstate(all="ignore")
@@ -176,14 +183,17 @@ class Fit(Result):
             raise InputError(f"There is no band {kind!r}. Choose 'confidence' or 'prediction'.")
         if kind == "confidence" and (sigma is not None or weight is not None):
             raise InputError("sigma and weight describe a new reading. Give them with kind='prediction'.")
-        columns, n, one = self.layout.inputs(x)
+        columns, n, one = evaluation.inputs(self, x)
         values, errors = self.errors_at(columns, n, Reading(sigma, weight) if kind == "prediction" else None)
-        reach = quantile(level, self.error_dof) * errors
+        reach = evaluation.half_width(level, self.error_dof, errors)
         low, high = values - reach, values + reach
         return (float(low[0]), float(high[0])) if one else (low, high)
 
     def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[float, float]]:
-        """`wald` is symmetric. `profile` follows the residual sum, and is infinite where the data set no limit."""
+        """`wald` is symmetric. `profile` follows the residual sum, and is infinite where the data set no limit.
+
+        The position of a step always has the interval that a scan of it gives.
+        """
         if method not in ("wald", "profile"):
             raise InputError(f"There is no interval method {method!r}. Choose 'wald' or 'profile'.")
         q, params = quantile(level, self.error_dof), self.params
@@ -195,6 +205,8 @@ class Fit(Result):
             else (params[name],) * 2
             for name, s in self.stderr.items()
         }
+        for name, step in self.solution.steps.items():
+            wald[name] = step.interval(step_limit(level, max(self.error_dof, 1)))
         if method == "wald":
             return wald
         return wald | profile_intervals(self.problem, self.solution, q * self.error_scale)
@@ -210,18 +222,21 @@ class Fit(Result):
     def asked(
         self,
         *,
-        predict: Iterable[Any] = (),
-        invert: Iterable[float] = (),
-        derive: Iterable[str] = (),
+        predict: Any = (),
+        invert: Iterable[float] | float = (),
+        derive: Iterable[str] | str = (),
         profile: bool | None = False,
         sigma: Any = None,
         weight: Any = None,
     ) -> Fit:
         """This fit, with answers in its report and exports. `profile=None` profiles where that is quick and matters."""
+        points = _several(predict)
+        if len(self.layout.x) > 1 and len(points) == len(self.layout.x) and all(map(_is_one, points)):
+            points = points if isinstance(points[0], Mapping) else [predict]  # one value for each input
         answers = Answers(
-            [(x, calibration.prediction(self, x, Reading(sigma, weight))) for x in predict],
-            [(y, self.invert(y, sigma=sigma, weight=weight)) for y in invert],
-            [(text, self.derive(text)) for text in derive],
+            [(x, calibration.prediction(self, x, Reading(sigma, weight))) for x in points],
+            [(y, self.invert(y, sigma=sigma, weight=weight)) for y in _several(invert)],
+            [(text, self.derive(text)) for text in _several(derive)],
             self.intervals(method="profile")
             if profile
             else None
@@ -285,13 +300,18 @@ class Fit(Result):
         return verdict.judge(self)
 
     def values_at(self, x: Columns, n: int) -> Array:
-        return self.solution.shape.values(x, self.solution.theta, n)
+        """The curve to draw or tabulate."""
+        return evaluation.drawn_values(self, x, n)
 
     def errors_at(self, x: Columns, n: int, reading: Reading | None = None) -> tuple[Array, Array]:
         """Fitted values, and the standard error of each or of a new reading there."""
-        solution, values = self.solution, self.values_at(x, n)
-        errors = lengths(solution.shape.gradient(x, solution.theta, n).T @ solution.root) * self.error_scale
+        values = evaluation.values(self, x, n)
+        errors = evaluation.errors(self, x, values)
         return values, errors if reading is None else np.hypot(errors, reading.noise(self, x, values))
+
+    @cached_property
+    def shape_null(self) -> Array | None:
+        return evaluation.shape_null(self.solution)
 
     @cached_property
     def _units(self) -> dict[str, str]:
@@ -309,3 +329,13 @@ class Fit(Result):
     def _explained(self, about: int) -> float:
         total = self.totals[about]
         return 1 - (self.solution.norm / total) ** 2 if total > 0 else math.nan
+
+
+def _is_one(asked: Any) -> bool:
+    return isinstance(asked, str | Mapping) or not isinstance(asked, Iterable) or getattr(asked, "ndim", 1) == 0
+
+
+def _several(asked: Any) -> list[Any]:
+    if asked is None:
+        return []
+    return [asked.item() if isinstance(asked, np.ndarray) else asked] if _is_one(asked) else list(asked)

@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.data.block import Block, row_numbers, spread_over
 from slopewise.report.document import Chart, Marks, Panel
+from slopewise.results import evaluation
 from slopewise.results.equation import notation_for
 from slopewise.results.inference import quantile
 from slopewise.table import Array
@@ -19,6 +20,7 @@ DRAWN_POINTS = 5000
 GREY = 6
 _CURVE_POINTS = 400
 _LOG_AXIS = 300  # positive x that spans this ratio, and crowds at the low end, is drawn on a log axis
+_MOSTLY = 0.25  # of the grid, half of which may fall on the rows themselves
 _LONGEST_TITLE = 70
 
 
@@ -31,7 +33,7 @@ def chart(fit: Fit) -> Chart:
     below: list[Marks] = []
     for rows, kind, label in ((block, "points", "measured"), (left_out, "hollow", "left out")):
         if rows is not None:
-            fitted = fit.values_at(rows.x, rows.n)
+            fitted = _fitted(fit, rows, fit.data.outline if rows is block else rows)
             label = f"a sample of {rows.n:,} of {fit.n:,} rows" if rows is block and rows.n < fit.n else label
             points = Marks(kind, rows.x[0] if one_x else fitted, rows.y, None, label, 0, row_numbers(rows.rows))  # type: ignore[arg-type]
             main.append(points)
@@ -50,6 +52,13 @@ def chart(fit: Fit) -> Chart:
     return Chart(
         [Panel(main, x_label, y_label, _title(fit), log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals"
     )
+
+
+def _fitted(fit: Fit, rows: Block, among: Block) -> Array:
+    """A function that reads its rows as a whole can tell rows with one x apart only among all of them."""
+    if fit.problem.model.traits.row_wise or rows.n == among.n:
+        return fit.values_at(rows.x, rows.n)
+    return fit.values_at(among.x, among.n)[np.isin(among.rows, rows.rows)]
 
 
 def curve_alone(fit: Fit) -> Chart:
@@ -91,9 +100,15 @@ def grid_over(x: Array, log_x: bool) -> Array:
 
 @np.errstate(all="ignore")
 def curve_marks(fit: Fit, grid: Array) -> list[Marks]:
-    values, errors = fit.errors_at([grid], len(grid))
-    reach = quantile(0.95, fit.error_dof) * errors
+    shape, theta = fit.solution.shape, fit.solution.theta
+    values = shape.values([grid], theta, len(grid))
+    if not fit.problem.model.traits.row_wise and np.isnan(values).mean() > _MOSTLY:  # no curve between the rows
+        grid = fit.data.sample.x[0]
+        values = shape.values([grid], theta, len(grid))
+    reach = quantile(0.95, fit.error_dof) * evaluation.errors(fit, [grid], values)
+    order = np.argsort(grid, kind="stable")
+    grid, values, reach = grid[order], values[order], np.where(np.isfinite(reach), reach, np.nan)[order]
     line = Marks("line", grid, values, label="fit", colour=1)
-    if not np.isfinite(reach).any():
+    if np.isnan(reach[1:] + reach[:-1]).all():
         return [line]
     return [line, Marks("band", grid, values - reach, values + reach, "95% confidence band", 1)]

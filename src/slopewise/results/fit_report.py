@@ -86,7 +86,9 @@ def summary(fit: Fit) -> dict[str, Any]:
 def telling_profile(fit: Fit) -> dict[str, tuple[float, float]] | None:
     """The profile intervals, if they are quick to find and differ much from the symmetric ones."""
     block = fit.data.whole
-    slow = fit.problem.errors_in_x or "call" in fit.problem.free.curve.operations
+    if fit.problem.model.traits.slow:
+        return None
+    slow = fit.problem.errors_in_x or fit.problem.model.opaque is not None
     if block is None or block.n * len(fit.params) ** 2 * (1 + 500 * slow) > _QUICK_PROFILE or fit.solution.scatter:
         return None
     try:
@@ -202,4 +204,6 @@ def _assumptions(fit: Fit) -> str:
             "normal scatter with variance proportional to 1/weight" if problem.weighting else "equal, normal scatter"
         )
     exact = "" if problem.errors_in_x else ", no error in x"
-    return f"The uncertainties assume the right model, independent rows{exact}, and {scatter}."
+    edges = listed(fit.solution.steps, quote=False)
+    scanned = f" The interval of {edges} spans every gap between rows where the step could lie." if edges else ""
+    return f"The uncertainties assume the right model, independent rows{exact}, and {scatter}.{scanned}"

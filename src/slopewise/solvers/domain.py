@@ -10,7 +10,7 @@ from slopewise.data.block import Block
 from slopewise.data.dataset import Dataset
 from slopewise.errors import InputError
 from slopewise.models import expression as e
-from slopewise.models.curve import Curve, stack
+from slopewise.models.curve import stack
 from slopewise.models.expression import Node
 from slopewise.models.printing import Notation
 from slopewise.models.tape import Tape
@@ -31,17 +31,6 @@ def check_rows(expressions: Sequence[Node], data: Dataset, limits: bool = False)
     parts = [part for expr in expressions for part in _fixed_parts(expr) if part.op not in ("data", "number")]
     if parts:
         data.reduce(partial(_check_block, parts, data.layout.short_names, limits))
-
-
-def row_by_row(curve: Curve, block: Block, thetas: Array) -> bool:
-    """Whether some of the rows get the same values without the others, at each of these parameter sets."""
-    some = slice(block.n // 3 + 1, None, 2)
-    every = curve.values(block.x, thetas, block.n)[:, some]
-    try:
-        alone = curve.values([column[some] for column in block.x], thetas, every.shape[1]) if every.size else every
-    except InputError:  # it holds an array as long as the data
-        return False
-    return np.allclose(alone, every, rtol=1e-12, atol=0, equal_nan=True)
 
 
 def faulty_rows(expr: Node, block: Block, limits: bool) -> Array:

@@ -55,10 +55,11 @@ def solve_linear(design: Design, data: Dataset) -> Solution:
     v, low, squares, values = _polish(moments, factor, data, v, f.lengths(param_root))
     theta = (v + low)[:-1] / -basis.scale[-1]
     theta[0] += basis.centre[-1]
-    null = None
+    null = shape_null = None
     undetermined: tuple[str, ...] = ()
     if factor.null is not None:
-        null = basis.to_params(_with_ones_row(factor.null, design))
+        shape_null = _with_ones_row(factor.null, design)
+        null = basis.to_params(shape_null)
         reach = f.lengths(basis.to_params(_with_ones_row(np.diag(1 / factor.norms), design)))
         undetermined = tuple(name for name, moved in zip(design.names, f.moved_by(null, reach), strict=True) if moved)
     return Solution(
@@ -72,6 +73,7 @@ def solve_linear(design: Design, data: Dataset) -> Solution:
         null,
         undetermined,
         totals=moments.totals() if design.offset == e.ZERO else None,
+        shape_null=shape_null,
     )
 
 

@@ -28,6 +28,8 @@ def profile_intervals(problem: Problem, solution: Solution, reach: float) -> dic
         raise InputError("Profile intervals cannot be combined with loss='huber'. Use the symmetric ones.")
     if solution.scatter:
         raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
+    if problem.edges:
+        return _beside_steps(problem, solution, reach)
     exact = not reach > 1e-7 * solution.norm or not reach > 1e-12 * lengths(
         solution.data.sample.weigh(solution.data.sample.y)
     )
@@ -44,6 +46,16 @@ def profile_intervals(problem: Problem, solution: Solution, reach: float) -> dic
         profile = _Profile(problem, solution, block, name, reach, unit)
         found[name] = (profile.end(-1), profile.end(1))
     return found
+
+
+def _beside_steps(problem: Problem, solution: Solution, reach: float) -> dict[str, tuple[float, float]]:
+    """The other parameters' profiles with the steps held, widened to their values as each step goes to its limits."""
+    from slopewise.solvers.functions.steps import holding_edges
+
+    curves = [curve for step in solution.steps.values() for curve in step.curves]
+    found = profile_intervals(holding_edges(problem, {**solution.at_bound, **solution.values}), solution, reach)
+    reached = {name: [*ends, *(curve[name] for curve in curves)] for name, ends in found.items()}
+    return {name: (min(values), max(values)) for name, values in reached.items()}
 
 
 class _Profile:

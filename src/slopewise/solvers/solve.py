@@ -1,5 +1,6 @@
 """The one way from a problem to its solution."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from slopewise.data.block import Block
@@ -13,12 +14,20 @@ from slopewise.solvers.reweight import reweighted
 def solve(problem: Problem) -> Solution:
     if problem.data.whole is not None:
         _check_count(problem)
-    if problem.loss == "huber" or problem.follows_fit:
-        solution = reweighted(problem, _least_squares)
+    if problem.model.is_function:
+        from slopewise.solvers.functions.solve import solve_function
+
+        solution = solve_function(problem, _under_loss, _least_squares)
     else:
-        solution = _least_squares(problem)
+        solution = _under_loss(problem, _least_squares)
     check_determined(problem, solution)
     return solution
+
+
+def _under_loss(problem: Problem, least_squares: Callable[[Problem, bool], Solution]) -> Solution:
+    if problem.loss == "huber" or problem.follows_fit:
+        return reweighted(problem, least_squares)
+    return least_squares(problem, True)
 
 
 def check_determined(problem: Problem, solution: Solution) -> None:

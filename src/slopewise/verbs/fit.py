@@ -1,6 +1,6 @@
 """The main verb."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ def fit(
     sigma_x: Any = None,
     weights: Any = None,
     loss: str = "squares",
-    start: Mapping[str, float] | None = None,
+    start: Mapping[str, float] | Sequence[float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     exclude: Iterable[int] = (),
@@ -36,12 +36,13 @@ def fit(
     Args:
         data: A path or glob, a pandas, Polars, Arrow or Dask frame, or a dict of columns.
         model: A name such as `line`, `poly3` or `decay`, a formula such as `a*exp(-x/tau)`, or a function `f(x, a, b)`.
-        x, y: A column's name or an array. `x` may be several names or a 2-D array.
+        x, y: A column's name or an array. `x` may be several names, a 2-D array or a tuple of arrays.
         sigma: The known standard uncertainty of y: a column, number, array or expression. Errors are not rescaled.
         sigma_x: The same for x. The fit is then by orthogonal distance.
         weights: Relative weights of the squared residuals. Errors are rescaled to the scatter.
         loss: `huber` discounts rows that lie far from the curve.
-        start, fixed, bounds: By parameter name, for any subset. Whatever has no start is searched for.
+        start, fixed, bounds: By parameter name, for any subset. Whatever has no start is searched for. `start` may
+            also be a list of one value for each parameter.
         exclude: Rows to leave out, as the notes number them.
         x_range: The window of x to keep.
         **reading: For a file: `sheet`, `cells`, `decimal`, `encoding`, `dates`, `missing`, `scheduler`.

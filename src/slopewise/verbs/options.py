@@ -5,6 +5,8 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from slopewise.data.layout import Layout
 from slopewise.errors import InputError
 from slopewise.table import listed
@@ -68,7 +70,7 @@ def constraints(
 ) -> tuple[dict[str, float], dict[str, float], dict[str, tuple[float, float]]]:
     if start is None and fixed is None and bounds is None:
         return {}, {}, {}
-    starts, held = values_by_name("start", start, params), values_by_name("fixed", fixed, params)
+    starts, held = values_by_name("start", _named_starts(start, params), params), values_by_name("fixed", fixed, params)
     box = {name: _limits(name, pair) for name, pair in _by_name("bounds", bounds, params).items()}
     for name, (low, high) in box.items():
         for option, values in (("start", starts), ("fixed", held)):
@@ -81,6 +83,27 @@ def constraints(
     if len(held) == len(params):
         raise InputError("fixed holds every parameter, so there is nothing to fit. Leave at least one free.")
     return {k: v for k, v in starts.items() if k not in held}, held, {k: v for k, v in box.items() if k not in held}
+
+
+def names_given(*choices: Any) -> list[str]:
+    """The parameters that a start, fixed values or bounds name."""
+    return [name for choice in choices if isinstance(choice, Mapping) for name in choice]
+
+
+def count_of(start: Any) -> int | None:
+    """How many starts there are, if they come as a list."""
+    return len(start) if isinstance(start, list | tuple) or (isinstance(start, np.ndarray) and start.ndim) else None
+
+
+def _named_starts(start: Any, params: Sequence[str]) -> Any:
+    if (count := count_of(start)) is None:
+        return start
+    if count != len(params):
+        raise InputError(
+            f"start lists {count} value{'s' * (count != 1)}, and the parameters are {listed(params)}. "
+            "Give one for each, in that order, or a dict by name."
+        )
+    return dict(zip(params, start, strict=True))
 
 
 def _by_name(option: str, values: Any, params: Sequence[str]) -> Mapping[str, Any]:

@@ -4,6 +4,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -18,15 +19,17 @@ from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.catalogue import lookup
 from slopewise.models.expression import Node
-from slopewise.models.function import expression_of, parameters_of
+from slopewise.models.function import function_model
 from slopewise.models.model import Model, linear_model, named_model
 from slopewise.models.parser import parse
 from slopewise.models.printing import Notation
+from slopewise.models.signature import Function, function_of
 from slopewise.problem import Problem
 from slopewise.solvers import compiled
 from slopewise.table import Column, listed, matches
 from slopewise.verbs import options
 from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_of
+from slopewise.verbs.functions import as_columns, tried
 from slopewise.verbs.roles import Given, Roles, choose, gather
 from slopewise.weighting import Finish, Weighting
 
@@ -43,7 +46,7 @@ def pose(
     sigma_x: Any = None,
     weights: Any = None,
     loss: str = "squares",
-    start: Mapping[str, float] | None = None,
+    start: Mapping[str, float] | Sequence[float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, Any] | None = None,
     exclude: Iterable[int] = (),
@@ -63,10 +66,13 @@ def pose(
     trust = {k: v for k, v in (("sigma", sigma), ("weights", weights), ("sigma_x", sigma_x)) if v is not None}
     arrays = {f"<{option}>": value for option, value in trust.items() if not _is_text_or_number(value)}
     name = lookup(model) if isinstance(model, str) else None
-    given = gather(data, x, y, arrays, mentioned(model), excluded, **reading)
+    columns, named = as_columns(x, y, callable(model)), options.names_given(start, fixed, bounds)
+    if callable(model):
+        model = replace(function_of(model, named, options.count_of(start)), by_columns=columns is not None)
+    given = gather(data, columns or x, y, arrays, mentioned(model), excluded, **reading)
     if given.x is None or given.y is None:
         given = given._replace(call=(verb, model) if isinstance(model, str) and name != "line" else (verb,))
-    bound = _bind(model, name, given, [*arrays, *keys, *_aside(trust, given)])
+    bound = _bind(model, name, given, [*arrays, *keys, *_aside(trust, given)], named)
     roles, extra = bound.roles, bound.extra
     weighting = _weighting(trust, given.table.columns, roles, extra) if trust else None
     carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]
@@ -79,7 +85,8 @@ def pose(
     dataset = open_dataset(given.table, layout, excluded, x_range, finish, keys)
     resolved = linear_in(dataset) if name == "linear" else bound.model
     start, fixed, box = options.constraints(resolved.params, start, fixed, bounds)
-    return Problem(resolved, dataset, weighting, loss, start, fixed, box)
+    problem = Problem(resolved, dataset, weighting, loss, start, fixed, box)
+    return tried(problem, keys) if resolved.is_function else problem
 
 
 def open_dataset(
@@ -133,9 +140,9 @@ def _add_each(a: dict[int, Any], b: dict[int, Any]) -> dict[int, Any]:
     return dict(zip(a, map(operator.add, a.values(), b.values()), strict=True))
 
 
-def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str]) -> Bound:
+def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str], insisted: Sequence[str]) -> Bound:
     if isinstance(model, str) and name is None:
-        return bind_formula(model, given, aside)
+        return bind_formula(model, given, aside, insisted)
     roles = choose(given, aside, many=name == "linear")
     if name == "linear":
         return Bound(Model(name, e.ZERO, ()), roles, [])  # its terms wait for the levels of text columns
@@ -143,12 +150,11 @@ def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str]
         if len(roles.x) != 1:
             raise InputError(f"{name!r} takes one x column, and {len(roles.x)} were given. For several, use 'linear'.")
         return Bound(named_model(name), roles, [])
-    if not callable(model):
+    if not isinstance(model, Function):
         raise InputError(
             f"A model is a name, a formula or a function, not a {type(model).__name__}. Give arrays as x= and y=."
         )
-    title = getattr(model, "__name__", "f").replace("<lambda>", "f")
-    return Bound(Model(title, expression_of(model, len(roles.x)), parameters_of(model), is_function=True), roles, [])
+    return Bound(function_model(model, len(roles.x)), roles, [])
 
 
 def _is_text_or_number(value: Any) -> bool:

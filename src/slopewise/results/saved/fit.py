@@ -11,6 +11,7 @@ import numpy as np
 
 from slopewise.data.dataset import Dataset
 from slopewise.errors import InputError
+from slopewise.models.design import Basis
 from slopewise.models.model import MAX_COEFFICIENTS, Model
 from slopewise.problem import Problem, Solution
 from slopewise.report.document import Chart
@@ -23,6 +24,7 @@ from slopewise.results.saved.rows import SavedRows, rows_from
 from slopewise.results.saved.state import SEALED, checksum
 from slopewise.results.saved.values import count, named_numbers, number, numbers, require, texts, typed
 from slopewise.results.verdict import Verdict
+from slopewise.table import Array
 from slopewise.weighting import Weighting
 
 
@@ -68,6 +70,10 @@ class SavedFit(Fit):
     def has_rows(self) -> bool:
         return self.data.has_rows
 
+    @property
+    def shape_null(self) -> Array | None:
+        return self.solution.shape_null
+
     def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[float, float]]:
         problem = self.problem
         symmetric = problem.free.design and not problem.errors_in_x and not problem.bounds
@@ -94,6 +100,7 @@ def fit_from(saved: dict[str, Any], paths: tuple[Path, ...] = ()) -> SavedFit:
     values = {name: number(saved["parameters"][name]["value"]) for name in names}
     problem, solution = _problem(saved, data, values), _solution(state, data, values)
     require(sorted([*problem.fixed, *solution.at_bound, *solution.values]) == sorted(names), "a parameter has no role")
+    solution = solution._replace(shape_null=_shape_null(state, problem, solution))
     fit = SavedFit(problem, solution, findings=_findings(saved))
     with np.errstate(all="ignore"):  # whatever is still amiss shows now, not at some later call
         fit.errors_at(data.sample.take(slice(2)).x, min(data.sample.n, 2))
@@ -142,6 +149,18 @@ def _solution(state: Any, data: Dataset, values: dict[str, float]) -> Solution:
         scatter=scatter,
         huber_scale=None if state["huber_scale"] is None else number(state["huber_scale"]),
     )
+
+
+def _shape_null(state: Any, problem: Problem, solution: Solution) -> Array | None:
+    """Older files hold the null space only in the model's own parameters."""
+    shape = solution.shape
+    if state.get("shape_null") is not None:
+        return numbers(state["shape_null"], (len(shape.names), -1))
+    design = problem.model.holding({**problem.fixed, **solution.at_bound}).design
+    if solution.null is None or not isinstance(shape, Basis) or design is None:
+        return solution.null
+    active = np.eye(len(shape.names))[:, design.active]
+    return active @ np.linalg.solve(Basis(design, shape.centre, shape.scale).to_params(active), solution.null)
 
 
 def _findings(saved: Any) -> Findings:

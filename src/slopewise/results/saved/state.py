@@ -75,6 +75,7 @@ def _state(fit: Fit) -> dict[str, Any]:
         "root": solution.root,
         "param_root": None if np.array_equal(solution.param_root, solution.root) else solution.param_root,
         "null": solution.null,
+        **({} if fit.shape_null is None else {"shape_null": fit.shape_null}),
         "norm": solution.norm,
         "totals": fit.totals,
         "scatter": solution.scatter and list(map(float, solution.scatter)),

@@ -1,0 +1,122 @@
+"""A fitted curve at new x: its values, their standard errors, and where it has none."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slopewise.data.layout import matrix_names
+from slopewise.errors import InputError
+from slopewise.problem import Solution
+from slopewise.report.numbers import general
+from slopewise.results.inference import quantile
+from slopewise.solvers.factor import by_svd, lengths, moved_by, triangle
+from slopewise.table import Array, Columns
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+_RANK_TOLERANCE = 1e-11  # of the Jacobian with columns of unit length: well above its rounding
+_SAME_X = 1e-12  # of the span
+_FAR = np.geomspace(1, 1e4, 9)  # in spans
+_UNSEEN = 1e-12  # a parameter with so small a share outside the null space moves no fitted row at all
+
+
+def inputs(fit: Fit, new: Any) -> tuple[Columns, int, bool]:
+    """As `Layout.inputs`. Several x may also come as one array each, if the fit's did."""
+    function, count = fit.problem.model.function, len(fit.layout.x)
+    several = isinstance(new, list | tuple | np.ndarray) and getattr(new, "ndim", 2) == 2 and len(new) == count
+    if function and function.by_columns and several and any(np.ndim(column) == 1 for column in new):
+        length = max(np.size(column) for column in new)
+        columns = [column if np.ndim(column) else [column] * length for column in new]
+        new = dict(zip(matrix_names(count), columns, strict=True))
+    return fit.layout.inputs(new)
+
+
+def values(fit: Fit, x: Columns, n: int) -> Array:
+    """A function that reads its rows as a whole is refused wherever it cannot be asked."""
+    found = fit.solution.shape.values(x, fit.solution.theta, n)
+    if not fit.problem.model.traits.row_wise and (lacking := np.isnan(found) & np.isfinite(x).all(axis=0)).any():
+        where = ", ".join(general(column[lacking.argmax()], 6) for column in x)
+        raise InputError(
+            f"The model function reads its rows as a whole, and has no value at {where}: it fails, or the fitted "
+            "values change, when that x is put among them. Ask at the x of the data; or write the function so that "
+            "one row's value needs no other, with constants for x[0], x.mean() and the like."
+        )
+    return found
+
+
+def drawn_values(fit: Fit, x: Columns, n: int) -> Array:
+    """Never refused. Where a function has values only at its rows, straight lines join them."""
+    solution, rows = fit.solution, fit.data.sample
+    found = solution.shape.values(x, solution.theta, n)
+    if fit.problem.model.traits.row_wise or len(x) > 1 or not np.isnan(found).any():
+        return found
+    order = np.argsort(rows.x[0], kind="stable")
+    fitted = solution.shape.values(rows.x, solution.theta, rows.n)[order]
+    return np.where(np.isnan(found), np.interp(x[0], rows.x[0][order], fitted, left=np.nan, right=np.nan), found)
+
+
+def errors(fit: Fit, x: Columns, fitted: Array) -> Array:
+    """Infinite wherever the data do not determine the curve."""
+    solution, n = fit.solution, len(fitted)
+    slopes = solution.shape.gradient(x, solution.theta, n).T
+    found = lengths(slopes @ solution.root) * fit.error_scale
+    for step in solution.steps.values():  # within a step's interval, the curve may be on either side of it
+        free = fit.problem.free
+        ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
+        apart = np.abs(free.curve.values(x, ends, n) - fitted).max(axis=0)
+        found = np.fmax(found, apart / quantile(0.95, fit.error_dof))
+    if (null := fit.shape_null) is None:
+        return found
+    moved = _moved(solution, null, slopes)
+    if (known := _only_known_at(fit, null)) is not None:
+        moved |= np.abs(x[0][:, None] - known).min(axis=1) > _SAME_X * np.ptp(known)
+    return np.where(moved, math.inf, found)
+
+
+def _moved(solution: Solution, null: Array, slopes: Array) -> Array:
+    """Which values change along the null space. `slopes` has a row for each."""
+    # The null vector of a parameter that no row sees has no scale, so any part along it counts.
+    unseen = lengths(solution.root) < _UNSEEN * lengths(null)
+    return moved_by(slopes @ null, lengths(slopes @ solution.root)) | (np.abs(slopes[:, unseen]) > 0).any(axis=1)
+
+
+def _only_known_at(fit: Fit, null: Array) -> Array | None:
+    """The distinct x, if a nonlinear curve has more freedom than they can fix.
+
+    Its tangents may hide that nearby: a very wide peak through three points stays a parabola as it moves along the
+    null space, though a narrow one fits as well. Far away they show it, which they never do for a mere redundancy.
+    """
+    solution, rows = fit.solution, fit.data.outline
+    if fit.problem.free.design or len(rows.x) != 1 or not fit.has_rows or fit.problem.model.traits.slow:
+        return None
+    if len(known := np.unique(rows.x[0])) > solution.rank:
+        return None
+    far = known[-1] + np.ptp(known) * _FAR
+    return known if _moved(solution, null, solution.shape.gradient([far], solution.theta, len(far)).T).any() else None
+
+
+def half_width(level: float, dof: float, errors: Array) -> Array:
+    """Unbounded stays unbounded, even where no degree of freedom is left for the quantile."""
+    return np.where(errors == math.inf, math.inf, quantile(level, dof) * errors)
+
+
+def shape_null(solution: Solution) -> Array | None:
+    """Columns: the directions of the shape's working parameters along which no fitted row moves."""
+    if solution.shape_null is not None or not solution.undetermined:
+        return solution.shape_null
+    names = solution.shape.names
+    if solution.null is not None and names == tuple(solution.values):
+        return solution.null
+    # The solver kept none, as for one curve of a shared fit.
+    rows = solution.data.outline
+    open_ = np.array([name in solution.undetermined or name not in solution.values for name in names], dtype=bool)
+    slopes = rows.weigh(solution.shape.gradient(rows.x, solution.theta, rows.n))[open_]
+    if not open_.any() or (found := by_svd(triangle([slopes]), _RANK_TOLERANCE).null) is None:
+        return None
+    null = np.zeros((len(names), found.shape[1]))
+    null[open_] = found
+    return null

@@ -1,0 +1,82 @@
+"""Ready a Python function for a verb: its x as `curve_fit` takes it, and its trial on the data."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.block import Block
+from slopewise.data.dataset import Dataset
+from slopewise.data.layout import matrix_names
+from slopewise.errors import InputError
+from slopewise.problem import Problem
+
+_GROUPS_TRIED = 8  # a function that fails on so many is broken
+
+
+def as_columns(x: Any, y: Any, for_function: bool) -> dict[str, Any] | None:
+    """Several x by name, if they came as one array each: `(u, v)`, or an array of shape (2, n)."""
+    if not isinstance(x, list | tuple | np.ndarray) or getattr(x, "ndim", 2) != 2 or not len(x) or np.ndim(x[0]) != 1:
+        return None
+    if isinstance(y, str) or not hasattr(y, "__len__"):
+        across = for_function and len(x) < len(x[0])
+    else:
+        across = len(x[0]) == len(y) and (len(x) != len(y) or (for_function and isinstance(x, tuple)))
+    return dict(zip(matrix_names(len(x)), x, strict=True)) if across else None
+
+
+def tried(problem: Problem, keys: Sequence[str]) -> Problem:
+    """The problem with its function's trace checked or, if it can only be called, with its traits."""
+    from slopewise.solvers.functions.traits import examined, with_checked_trace
+
+    data = problem.data
+    problem = with_checked_trace(problem, _first_rows(data) if keys else data.sample)
+    if problem.model.opaque is None:
+        return problem
+    if keys:
+        return _tried_on_groups(problem, keys)
+    return examined(problem, data, _raw(data) if data.whole and data.census.n < data.census.total else None)
+
+
+def _raw(data: Dataset) -> Block | None:
+    source = data.source
+    piece = source.stream().load(source.layout.names)
+    return None if piece is None else source.layout.block(piece, source.places, source.rules.exclude)
+
+
+def _first_rows(data: Dataset) -> Block:
+    """Of a table of groups, whose rows are still unchecked."""
+    source = data.source
+    rows = source.layout.block(source.stream().head(source.layout.names), source.places, range(1 << 62))
+    rows = Block(np.array(rows.x, dtype=float), np.asarray(rows.y, dtype=float), rows.rows)
+    return rows.take(np.isfinite(rows.columns).all(axis=0))
+
+
+def _tried_on_groups(problem: Problem, keys: Sequence[str]) -> Problem:
+    """Tried on the longest group that it can take. Groups that are streamed each try it for themselves."""
+    from slopewise.data.groups import Grouped
+    from slopewise.models.frame import Frame, Frames
+    from slopewise.solvers.functions.traits import examined, frame_of, with_frame
+
+    table = problem.data.source.stream()
+    if table.streams_as:
+        return problem
+    grouped = Grouped(problem.data.source, keys, table.piece)
+
+    def group(index: int) -> tuple[Dataset, Block]:
+        end = grouped.ends[index]
+        return grouped.dataset(index), grouped.raw.take(slice(end - grouped.sizes[index], end))
+
+    def frames() -> Iterator[tuple[Frame, Any]]:
+        for index in range(len(grouped.sizes)):
+            with suppress(InputError):  # the group's own fit will say what is wrong with it
+                data, raw = group(index)
+                if data.sample.n:
+                    yield frame_of(data, raw), data.sample.y
+
+    for index in np.argsort(-grouped.sizes, kind="stable")[:_GROUPS_TRIED].tolist():
+        with suppress(InputError):
+            found = examined(problem, *group(index))
+            return found if found.model.traits.row_wise else with_frame(found, Frames(frames()))
+    return problem
