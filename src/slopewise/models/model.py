@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slopewise.errors import InputError
 from slopewise.models import expression as e
@@ -14,12 +14,26 @@ from slopewise.models.catalogue import CATALOGUE, Named
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Design, design_of
 from slopewise.models.expression import Node
-from slopewise.models.opaque import Opaque, Traits
 from slopewise.models.parser import parse
-from slopewise.models.signature import Function
+
+if TYPE_CHECKING:
+    from slopewise.models.opaque import Opaque
+    from slopewise.models.signature import Function
 
 MAX_COEFFICIENTS = 5000
 _ORIGIN_SPANS = 2  # zero is "far" when it lies this many spans outside the range of x
+
+
+class Traits(NamedTuple):
+    """What trial calls have shown of a function."""
+
+    row_wise: bool = True
+    """Whether each row's value is the same without the others."""
+    slow: bool = False
+    edges: tuple[str, ...] = ()
+    """The parameters that place a step. The function is not smooth in them."""
+    work_limit: float = math.inf
+    """Python calls, after which a call of a slow function is given up."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from slopewise.errors import InputError
 from slopewise.models.calls import CallError, Memory, call
 from slopewise.models.frame import Frame, Frames
+from slopewise.models.model import Traits
 from slopewise.models.signature import Function
 from slopewise.table import Array
 
@@ -36,18 +37,6 @@ class Precision(NamedTuple):
 
 _ARITHMETIC = Precision(change=1e-5, tries=12, growth=1e4, tolerance=1e-7)
 _ITERATED = Precision(change=5e-4, tries=4, growth=100.0, tolerance=3e-3)  # solve_ivp keeps three digits by default
-
-
-class Traits(NamedTuple):
-    """What trial calls have shown of a function."""
-
-    row_wise: bool = True
-    """Whether each row's value is the same without the others."""
-    slow: bool = False
-    edges: tuple[str, ...] = ()
-    """The parameters that place a step. The function is not smooth in them."""
-    work_limit: float = math.inf
-    """Python calls, after which a call of a slow function is given up."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,6 @@ from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.catalogue import lookup
 from slopewise.models.expression import Node
-from slopewise.models.function import function_model
 from slopewise.models.model import Model, linear_model, named_model
 from slopewise.models.parser import parse
 from slopewise.models.printing import Notation
@@ -154,6 +153,8 @@ def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str]
         raise InputError(
             f"A model is a name, a formula or a function, not a {type(model).__name__}. Give arrays as x= and y=."
         )
+    from slopewise.models.function import function_model
+
     return Bound(function_model(model, len(roles.x)), roles, [])
 
 

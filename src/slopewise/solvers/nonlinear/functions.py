@@ -1,6 +1,7 @@
 """The search for a Python function that can only be called."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from slopewise.solvers.nonlinear.draws import draw
 from slopewise.solvers.nonlinear.marquardt import Minima, minimise
 from slopewise.solvers.nonlinear.search import Search, in_order
 from slopewise.solvers.nonlinear.separable import Separable, separable_of
-from slopewise.solvers.nonlinear.slow import SlowSearch
 from slopewise.table import Array
+
+if TYPE_CHECKING:
+    from slopewise.solvers.nonlinear.slow import SlowSearch
 
 _DRAWS = 100  # for each parameter
 _PROBES = 4  # the best draws, at which the function is tested for linear parameters
@@ -43,7 +46,9 @@ class FunctionSearch(Search):
     def rough(self) -> Array | None:
         return self._slow().rough() if self.model.expr.value.slow else super().rough()
 
-    def _slow(self) -> SlowSearch:
+    def _slow(self) -> "SlowSearch":
+        from slopewise.solvers.nonlinear.slow import SlowSearch
+
         return SlowSearch(self.model, self.judged, self.start, self.bounds)
 
     def _opened(self) -> Node:
