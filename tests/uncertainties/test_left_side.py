@@ -73,7 +73,6 @@ def test_a_row_where_the_derivative_is_zero_or_infinite_is_named(left):
         sw.fit(x=[1, 2, 3, 4], y=[1, 0, 2, 3], model=f"{left} = a + b*x", sigma=0.1)
 
 
-@pytest.mark.xfail(strict=True, reason="pose does not yet call Bound.check_sigma")
 def test_sigma_needs_one_response(data):
     columns, formula = {"x": data["x"], "u": data["y"], "v": data["x"] + 1}, "log(u/v) = a + b*x"
     assert sw.fit(columns, formula, y="u", sigma="0.05*u").stderr == approx(sw.fit(data, LOG, sigma="0.05*y").stderr)
@@ -81,7 +80,6 @@ def test_sigma_needs_one_response(data):
         sw.fit(columns, formula, sigma=0.1)
 
 
-@pytest.mark.xfail(strict=True, reason="loading does not yet set Weighting.of_left_side")
 def test_a_fit_saved_with_the_sigma_of_its_left_side_keeps_its_band():
     fit = sw.load(Path(__file__).parent / "files" / "sigma_of_left_side.json")
     assert fit.band(3, "prediction") == approx((4.193396132883286, 4.408099430129345))

@@ -57,7 +57,6 @@ def test_equal_or_unrelated_indexes_pair_by_position(first, second):
     assert sw.fit(x=F.x.set_axis(first), y=F.y.set_axis(second)).params["slope"] == approx(3)
 
 
-@pytest.mark.xfail(strict=True, reason="Fit.band does not compare the indexes of its arguments")
 def test_the_sigma_of_new_readings_is_not_paired_against_its_labels():
     with pytest.raises(sw.InputError, match="index"):
         sw.fit(x=F.x, y=F.y, sigma=F.s).band(F.x, "prediction", sigma=BACK.s)

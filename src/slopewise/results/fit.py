@@ -13,6 +13,7 @@ import numpy as np
 
 from slopewise.data.dataset import Dataset
 from slopewise.data.layout import Layout
+from slopewise.data.pairing import check_pairing
 from slopewise.errors import InputError
 from slopewise.problem import Problem, Solution, step_limit
 from slopewise.report.document import Chart, Document
@@ -183,6 +184,7 @@ class Fit(Result):
             raise InputError(f"There is no band {kind!r}. Choose 'confidence' or 'prediction'.")
         if kind == "confidence" and (sigma is not None or weight is not None):
             raise InputError("sigma and weight describe a new reading. Give them with kind='prediction'.")
+        check_pairing({"x": x, "sigma": sigma, "weight": weight})
         columns, n, one = evaluation.inputs(self, x)
         values, errors = self.errors_at(columns, n, Reading(sigma, weight) if kind == "prediction" else None)
         reach = evaluation.half_width(level, self.error_dof, errors)

@@ -72,6 +72,8 @@ def pose(
     if given.x is None or given.y is None:
         given = given._replace(call=(verb, model) if isinstance(model, str) and name != "line" else (verb,))
     bound = _bind(model, name, given, [*arrays, *keys, *_aside(trust, given)], named)
+    if sigma is not None:
+        bound.check_sigma()
     roles, extra = bound.roles, bound.extra
     weighting = _weighting(trust, given.table.columns, roles, extra) if trust else None
     carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]

@@ -119,7 +119,9 @@ def _problem(saved: Any, data: Dataset, values: dict[str, float]) -> Problem:
     if state["weighting"] is not None:
         kind, stated, sigma_x = state["weighting"]
         require(kind in ("sigma", "weights"), "its weighting is of no known kind")
-        weighting = Weighting(kind, node_from(stated, columns), inputs, sigma_x and node_from(sigma_x, columns))
+        of_left_side = left is not None and not state.get("sigma_of_response")  # as in older files
+        sigma_x = sigma_x and node_from(sigma_x, columns)
+        weighting = Weighting(kind, node_from(stated, columns), inputs, sigma_x, of_left_side)
     bounds = {
         name: (-math.inf if low is None else number(low), math.inf if high is None else number(high))
         for name, (low, high) in state["bounds"].items()

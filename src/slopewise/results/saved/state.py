@@ -55,6 +55,7 @@ def checksum(value: Any) -> str:
 def _state(fit: Fit) -> dict[str, Any]:
     problem, solution, census, outline = fit.problem, fit.solution, fit.data.census, fit.data.outline
     weighting, verdict = problem.weighting, fit.verdict
+    carried = problem.model.left and weighting and weighting.kind == "sigma" and not weighting.of_left_side
     return {
         "columns": layout_state(fit.layout),
         "ranges": [(column.min(), column.max()) for column in outline.x],
@@ -64,6 +65,7 @@ def _state(fit: Fit) -> dict[str, Any]:
         "right": tree(problem.model.expr),
         "left": tree(problem.model.left),
         "weighting": weighting and [weighting.kind, tree(weighting.expr), tree(weighting.sigma_x)],
+        **({"sigma_of_response": True} if carried else {}),
         "loss": problem.loss,
         "fixed": list(problem.fixed),
         "bounds": problem.bounds,
