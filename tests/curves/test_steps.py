@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.integrate import odeint
 from scipy.optimize import minimize_scalar
 
 import slopewise as sw
@@ -90,6 +91,15 @@ def test_beside_a_nonlinear_parameter(rng):
     check(sw.fit(model=jump, x=x, y=y), x, costs)
 
 
+def test_beside_an_integrator(rng):
+    def jump(t, edge, a, k):
+        return odeint(lambda y, _: -k * y, a, t)[:, 0] + (t > edge)
+
+    t = np.arange(30) / 3
+    fit = sw.fit(model=jump, x=t, y=jump(t, 4.1, 5, 0.3) + rng.normal(0, 0.1, 30))
+    assert fit.intervals()["edge"] == approx((12 / 3, 13 / 3))
+
+
 def test_both_ends_of_a_pulse(rng):
     x = np.arange(300.0)
     y = 2.0 * ((x > 80) & (x < 131)) + rng.normal(0, 0.1, 300)
@@ -143,6 +153,14 @@ def test_a_step_beyond_its_bound_is_held_there(clear):
         fit = sw.fit(clear, step, bounds={"edge": (0, 100.5)})
     assert fit.params == approx({"edge": 100.5, "a": clear["y"][:101].mean(), "b": clear["y"][101:].mean()})
     assert "at bound" in str(fit.asked(profile=True))
+
+
+def test_a_kink_is_no_step_and_has_no_say_before_it(rng):
+    x = np.linspace(0, 10, 100)
+    y = 1 + 2 * np.maximum(x - 4, 0) + rng.normal(0, 0.1, 100)
+    fit = sw.fit(model=lambda x, knot, level, slope: level + slope * np.maximum(x - knot, 0), x=x, y=y)
+    assert np.mean(fit.intervals()["knot"]) == approx(fit.params["knot"])
+    assert fit.band(1) == approx(fit.intervals()["level"])
 
 
 def test_exact_data_still_leave_the_gap_open():

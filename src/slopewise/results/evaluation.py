@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from slopewise.data.block import spread_over
 from slopewise.data.layout import matrix_names
 from slopewise.errors import InputError
 from slopewise.problem import Solution
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from slopewise.results.fit import Fit
 
 _RANK_TOLERANCE = 1e-11  # of the Jacobian with columns of unit length: well above its rounding
+_COMPANIONS = 64
 _SAME_X = 1e-12  # of the span
 _FAR = np.geomspace(1, 1e4, 9)  # in spans
 _UNSEEN = 1e-12  # a parameter with so small a share outside the null space moves no fitted row at all
@@ -62,7 +64,7 @@ def drawn_values(fit: Fit, x: Columns, n: int) -> Array:
 def errors(fit: Fit, x: Columns, fitted: Array) -> Array:
     """Infinite wherever the data do not determine the curve."""
     solution, n = fit.solution, len(fitted)
-    slopes = solution.shape.gradient(x, solution.theta, n).T
+    slopes = _slopes(fit, x, n)
     found = lengths(slopes @ solution.root) * fit.error_scale
     for step in solution.steps.values():  # within a step's interval, the curve may be on either side of it
         free = fit.problem.free
@@ -75,6 +77,15 @@ def errors(fit: Fit, x: Columns, fitted: Array) -> Array:
     if (known := _only_known_at(fit, null)) is not None:
         moved |= np.abs(x[0][:, None] - known).min(axis=1) > _SAME_X * np.ptp(known)
     return np.where(moved, math.inf, found)
+
+
+def _slopes(fit: Fit, x: Columns, n: int) -> Array:
+    """A row for each x. A difference step is sized by its effect, so a few fitted rows go along to show that."""
+    solution, model = fit.solution, fit.problem.model
+    if model.opaque is None or not model.traits.row_wise:
+        return solution.shape.gradient(x, solution.theta, n).T
+    rows = fit.data.sample.take(spread_over(fit.data.sample.n, _COMPANIONS))
+    return solution.shape.gradient(np.hstack([x, rows.x]), solution.theta, n + rows.n).T[:n]
 
 
 def _moved(solution: Solution, null: Array, slopes: Array) -> Array:

@@ -105,8 +105,8 @@ def examined(problem: Problem, data: Dataset, raw: Block | None = None) -> Probl
     limit = max(_WORK_LIMIT, _WORK_MARGIN * min(meter.calls for meter in meters))
     opaque = Opaque(function, len(x), Traits(frame is None, slow, (), limit), frame)
     problem = replace(problem, model=replace(problem.model, expr=call_of(opaque)))
-    if slow:  # it is searched for steps only at the answer
-        return problem
+    if slow:  # one trial, the one whose values are most like positions
+        trials = [min(trials, key=lambda trial: np.abs(trial.theta - np.median(x[0])).sum())]
     return with_edges(problem, [name for trial in trials for name in edges_of(opaque, x, trial.theta, problem.bounds)])
 
 
