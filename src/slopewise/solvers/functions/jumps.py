@@ -107,13 +107,10 @@ def couplings(opaque: Opaque, x: Array, theta: Array, index: int, other: int) ->
 
 def _brackets(x: Array, value: float, slow: bool) -> Iterator[tuple[float, float]]:
     yield value - abs(value) / 2, value + abs(value) / 2
-    for column in x:
+    for column in () if slow else x:  # far from a rate's value, an integrator is stiff
         span = float(np.ptp(column))
-        if slow and not column.min() + _NEARBY * span < value < column.max():
-            continue  # far from a rate's value, an integrator is stiff
         yield value - _NEARBY * span, value + _NEARBY * span
-        if not slow:
-            yield float(column.min()) - _FADED * span, float(column.max()) + _FADED * span
+        yield float(column.min()) - _FADED * span, float(column.max()) + _FADED * span
 
 
 def _is_step(jump: Jump, x: Array) -> bool:

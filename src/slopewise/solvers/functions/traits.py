@@ -19,7 +19,7 @@ from slopewise.models.model import Traits
 from slopewise.models.opaque import Opaque
 from slopewise.models.signature import Function
 from slopewise.problem import Problem
-from slopewise.solvers.functions.jumps import edges_of
+from slopewise.solvers.functions.jumps import crossing, edges_of
 from slopewise.table import Array
 
 _TRIALS = 16
@@ -105,9 +105,19 @@ def examined(problem: Problem, data: Dataset, raw: Block | None = None) -> Probl
     limit = max(_WORK_LIMIT, _WORK_MARGIN * min(meter.calls for meter in meters))
     opaque = Opaque(function, len(x), Traits(frame is None, slow, (), limit), frame)
     problem = replace(problem, model=replace(problem.model, expr=call_of(opaque)))
-    if slow:  # one trial, the one whose values are most like positions
-        trials = [min(trials, key=lambda trial: np.abs(trial.theta - np.median(x[0])).sum())]
+    if slow:
+        return with_edges(problem, _edges_when_slow(problem, opaque, x, trials[0].theta))
     return with_edges(problem, [name for trial in trials for name in edges_of(opaque, x, trial.theta, problem.bounds)])
+
+
+def _edges_when_slow(problem: Problem, opaque: Opaque, x: Array, theta: Array) -> list[str]:
+    """Each parameter in turn is put among the x. As a rate, that may be stiff, so such a call is soon given up."""
+    hasty, found = replace(opaque, traits=problem.model.traits._replace(work_limit=_FIRST_LIMITS[0])), []
+    for index, name in enumerate(problem.model.params):
+        placed = np.where(np.arange(len(theta)) == index, np.median(x[0]), theta)
+        if name not in problem.fixed and crossing(hasty, x, placed, index, problem.bounds):
+            found.append(name)
+    return found
 
 
 def with_edges(problem: Problem, names: list[str]) -> Problem:
