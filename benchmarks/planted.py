@@ -9,7 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf
 
-FUNCTIONS = {name: getattr(np, name) for name in "exp log log10 sqrt sin cos tanh arctan abs pi".split()} | {"erf": erf}  # noqa: SIM905
+FUNCTIONS = {
+    name: getattr(np, name)
+    for name in ["exp", "log", "log10", "sqrt", "sin", "cos", "cosh", "tanh", "arctan", "abs", "pi"]
+} | {"erf": erf}
 
 
 class Planted(NamedTuple):
@@ -142,16 +145,21 @@ def plant(family, seed):
     return problem
 
 
-def reference_rss(problem):
-    """The residual sum that SciPy reaches when it is started at the planted answer."""
+def reference_rss(problem, fixed=None, bounds=None):
+    """The residual sum that SciPy reaches when it is started at the planted answer, or as near as the bounds allow."""
     from scipy.optimize import least_squares
 
-    names, truth, y = list(problem.truth), np.array(list(problem.truth.values())), problem.columns["y"]
+    fixed, y = fixed or {}, problem.columns["y"]
+    names = [name for name in problem.truth if name not in fixed]
+    truth = np.array([problem.truth[name] for name in names])
+    size = np.abs(truth)
+    limits = np.array([(bounds or {}).get(name, (None, None)) for name in names], dtype=float).T / size
+    low, high = np.where(np.isnan(limits), [[-np.inf], [np.inf]], limits)
 
     def misses(scaled):
-        return np.nan_to_num(
-            (problem.curve(zip(names, scaled * truth, strict=True)) - y) / np.ptp(y), nan=1e6, posinf=1e6, neginf=1e6
-        )
+        fitted = problem.curve(dict(zip(names, scaled * size, strict=True)) | fixed)
+        return np.nan_to_num((fitted - y) / np.ptp(y), nan=1e6, posinf=1e6, neginf=1e6)
 
     with np.errstate(all="ignore"):
-        return 2 * least_squares(misses, np.ones(len(truth)), x_scale="jac", ftol=1e-12).cost * np.ptp(y) ** 2
+        found = least_squares(misses, np.clip(truth / size, low, high), bounds=(low, high), x_scale="jac", ftol=1e-12)
+    return 2 * found.cost * np.ptp(y) ** 2

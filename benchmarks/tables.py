@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, nist, planted, redraw, travel
+from benchmarks import coverage, harness, hunt, nist, planted, redraw, travel
 
 _SEEDS = range(100, 120)
 
@@ -121,6 +121,7 @@ TABLES = {
     "nist-linear": nist_linear,
     "nist-nonlinear": nist_nonlinear,
     "search": search,
+    "hunt": hunt.table,
     "linear-intervals": linear_intervals,
     "curve-intervals": curve_intervals,
     "notes": notes,

@@ -64,10 +64,6 @@ REFUSED = [
     (["classify"], ["fixed"], STORAGES, "fixed"),
     (["classify"], ["left side"], STORAGES, "model"),
 ]
-WAITING = [
-    # models, verbs, options, and the fault
-    (["line"], ["fit_each"], ["idle bounds"], "a linear model within its bounds gets no estimates"),
-]
 
 
 def lookup(table, *cell):
@@ -182,10 +178,7 @@ def answers_of(verb, data, options, model):
 
 
 def cells(models, verbs):
-    for model, verb, option, storage in product(models, verbs, OPTIONS, STORAGES):
-        reason = lookup(WAITING, model, verb, option)
-        marks = [pytest.mark.xfail(strict=True, reason=reason)] if reason else []
-        yield pytest.param(model, verb, option, storage, marks=marks)
+    return list(product(models, verbs, OPTIONS, STORAGES))
 
 
 def test_the_stream_and_the_cluster_are_not_loaded(store):

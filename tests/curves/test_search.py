@@ -80,10 +80,14 @@ def test_two_equal_peaks_are_rivals_for_one(rng):
         assert sw.fit(model="gauss", x=x, y=y).notes[0].code == "rival_solution"
 
 
-def test_a_curve_that_runs_away_is_never_a_silent_answer(line):
-    line["y"] = 3 * line["x"] + 2
+@pytest.mark.parametrize("slope", [3, -0.7, 1e6])
+@pytest.mark.parametrize("n", [8, 13, 200])
+def test_a_curve_that_runs_away_is_never_a_silent_answer(slope, n):
+    x = np.arange(1.0, n + 1)
     with pytest.warns(sw.FitWarning, match="cannot"):
-        assert np.inf in sw.fit(line, "decay").stderr.values()
+        fit = sw.fit(model="decay", x=x, y=slope * x + 2)
+    assert fit.stderr["a"] == np.inf
+    assert "holds" not in str(fit)
 
 
 def test_a_peak_that_flees_to_infinity_is_an_error(rng):
@@ -96,11 +100,15 @@ def test_a_peak_that_flees_to_infinity_is_an_error(rng):
 @pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
 @pytest.mark.parametrize("model", ["sigmoid", "dose_response", "decay", "gauss"])
 def test_a_curve_through_noise_is_never_worse_than_the_mean(model):
+    shares = []
     for seed in range(10):
         y = 0.09 + np.random.default_rng(seed).normal(0, 0.005, 40)
         y[-(seed % 2)] -= 0.02
         with suppress(sw.FitError):
-            assert sw.fit(model=model, x=range(1, 41), y=y).r_squared >= 0
+            fit = sw.fit(model=model, x=range(1, 41), y=y)
+            shares.append(np.sum((y - fit.predict(range(1, 41))) ** 2) / np.sum((y - y.mean()) ** 2))
+    assert len(shares) >= 5
+    assert max(shares) <= 1
 
 
 def test_a_fast_wave_among_many_rows(rng):

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from slopewise.problem import Rival
 from slopewise.report.numbers import general
 from slopewise.results.result import Note
 from slopewise.table import closest, listed
@@ -23,27 +27,58 @@ def of(fit: Fit) -> tuple[Note, ...]:
             "the other errors treat it as fixed; widen the bound or check the model."
         )
         notes.append(Note("at_bound", message))
-    for rival in solution.rivals:
-        values = ", ".join(f"{name} = {general(value)}" for name, value in rival.values.items())
+    if pole := _pole(fit, solution.values):
         message = (
-            f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} "
-            f"against {general(fit.rss)}); choose between them with start or bounds, or measure more points."
+            f"The fitted curve has a pole at {pole}, between the points, so it means nothing near there; "
+            "keep the pole out with bounds or x_range, or choose another model."
         )
-        notes.append(Note("rival_solution", message))
+        notes.append(Note("pole", message))
+    notes += [Note("rival_solution", _rival(fit, rival)) for rival in solution.rivals]
     return tuple(notes)
 
 
+def _pole(fit: Fit, values: Mapping[str, float]) -> str:
+    """Where the curve with these values has a pole among the rows, in words."""
+    free = fit.problem.free
+    if free.design:
+        return ""
+    from slopewise.solvers.nonlinear.poles import pole_among
+
+    theta = np.array([{**fit.params, **values}[name] for name in free.params])
+    place = pole_among(free.curve, fit.data, theta) or ()
+    return ", ".join(f"{name} = {general(x)}" for name, x in zip(fit.layout.short_names, place, strict=False))
+
+
+def _rival(fit: Fit, rival: Rival) -> str:
+    values = ", ".join(
+        f"{name} at a limit of the model" if math.isinf(value) else f"{name} = {general(value)}"
+        for name, value in rival.values.items()
+    )
+    if rival.norm == fit.solution.norm:
+        return (
+            f"Other values draw the very same curve ({values}), so no data of this kind can tell them apart; "
+            "choose between them with start or bounds."
+        )
+    pole = _pole(fit, rival.values) if all(map(math.isfinite, rival.values.values())) else ""
+    passed_over = f", but has a pole at {pole}" if pole else ""
+    return (
+        f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} against "
+        f"{general(fit.rss)}){passed_over}; choose between them with start or bounds, or measure more points."
+    )
+
+
 def _undetermined(fit: Fit) -> str:
-    names = fit.solution.undetermined
+    names, runaway = fit.solution.undetermined, fit.solution.runaway
     if fit.model == "linear":
         remedy = "leave out a column that is constant or follows from the others"
     else:
         remedy = f"fix {'it' if len(names) == 1 else 'one of them'}, simplify the model, or measure over a wider range"
     what = "determine" if len(names) == 1 else "separate"
-    return (
-        f"The data cannot {what} {listed(names, quote=False)}: other values fit equally well, though the fitted curve "
-        f"holds; {remedy}.{typos(fit, names)}"
-    )
+    reason = "other values fit the measured points equally well"
+    if runaway:
+        running = f"{listed(runaway, quote=False)} run{'s' * (len(runaway) == 1)} off to a limit of the model"
+        reason = f"the fit gets no worse as {running}, so the values shown are no minimum"
+    return f"The data cannot {what} {listed(names, quote=False)}: {reason}; {remedy}.{typos(fit, names)}"
 
 
 def typos(fit: Fit, names: Sequence[str]) -> str:

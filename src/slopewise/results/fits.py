@@ -202,7 +202,7 @@ class Fits(Result):
         if index in self.tally.failures:
             return Panel([], title=f"{_label(key)}: no fit")
         fit = self[key]
-        title = _label(key) + ": undetermined" * (index in self._causes)
+        title = ": ".join([_label(key), *(note.code for note in self.tally.cautions.get(index, ())[:1])])
         block, layout = fit_chart.drawn(fit, _DRAWN_POINTS), fit.layout
         labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit))
         if not layout.one_x:
@@ -232,7 +232,7 @@ class Fits(Result):
     @cached_property
     def _causes(self) -> dict[int, str]:
         cautions = self.tally.cautions.items()
-        causes = {i: f"{n.code}: {n.message}" for i, notes in cautions for n in notes if n.code == "undetermined"}
+        causes = {i: " ".join(f"{note.code}: {note.message}" for note in notes) for i, notes in cautions}
         return dict(sorted((causes | {i: str(error) for i, error in self.tally.failures.items()}).items()))
 
     def _about(self, indices: Sequence[int], message: str) -> str:

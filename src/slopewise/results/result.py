@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from slopewise.report.book import Book
 
 Writer = Callable[[Path], object]
-SERIOUS = ("undetermined", "at_bound", "separation", "rival_solution")
+SERIOUS = ("undetermined", "at_bound", "pole", "separation", "rival_solution")
 """The notes that make part of an answer meaningless. They are warned of, and reported first."""
 
 

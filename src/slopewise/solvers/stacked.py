@@ -23,6 +23,11 @@ def box_of(bounds: Mapping[str, tuple[float, float]], names: tuple[str, ...]) ->
     return low, high
 
 
+def on_bounds(theta: Array, box: Box | None) -> Array:
+    """`theta` is parameters by batch."""
+    return np.zeros(theta.shape, bool) if box is None else (theta <= box[0][:, None]) | (theta >= box[1][:, None])
+
+
 def grams(z: Array) -> tuple[Array, Array]:
     """For z of m rows by B systems by n values: each Z Z', and what each row was divided by to keep it finite.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from slopewise.data.block import Block
+from slopewise.data.block import Block, spread_over
 from slopewise.data.dataset import Dataset
 from slopewise.data.groups import Grouped
 from slopewise.data.progress import progress
@@ -15,6 +15,7 @@ from slopewise.errors import FitError, InputError
 from slopewise.models.model import round_origin
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
+from slopewise.results.result import Note
 from slopewise.results.tally import Tally
 from slopewise.solvers.factor import lengths
 from slopewise.solvers.solve import solve, too_few
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from slopewise.solvers.groups.joint import Joint
 
 FitOf = Callable[[int], Fit]
+_ASKED = 8
+_TWINS = Note("rival_solution", "Other values draw the very same curve; its own report names them.")
 _FAR = 25  # in spans of a group's x: over this many, a decay that ends within one span passes 1e200
 
 
@@ -31,7 +34,33 @@ def alone(problem: Problem, data: Dataset, tally: Tally, index: int) -> Fit:
     """One group's fit, from its values in the tally unless those are NaN."""
     problem, start = _own(problem, data, tally, index), tally.values[:, index]
     starts = problem.start if np.isnan(start).any() else dict(zip(problem.free.params, start.tolist(), strict=True))
-    return Fit.of(problem, solve(replace(problem, start=starts)))
+    solution = solve(replace(problem, start=starts))
+    if starts != problem.start and _may_have_twins(problem):
+        from slopewise.solvers.nonlinear.twins import with_twins
+
+        solution = with_twins(problem, solution)
+    return Fit.of(problem, solution)
+
+
+def _may_have_twins(problem: Problem) -> bool:
+    if problem.start or problem.free.design:
+        return False
+    from slopewise.solvers.nonlinear.separable import separable_of
+    from slopewise.solvers.nonlinear.twins import may_have_twins
+
+    return may_have_twins(separable_of(problem.free.expr, problem.free.params))
+
+
+def _note_twins(tally: Tally, fit_of: FitOf, members: Array) -> None:
+    """Twins come from the formula, so a few curves speak for all, unless bounds part them."""
+    asked = members[spread_over(len(members), _ASKED)].tolist()
+    twinned = [bool(fit_of(index).solution.rivals) for index in asked]
+    if all(twinned) and len(members) > len(asked):
+        tally.cautions.update(dict.fromkeys(members.tolist(), (_TWINS,)))
+    elif any(twinned):
+        asked = members.tolist()
+    for index in asked if any(twinned) else ():
+        tally.enter(index, fit_of(index))
 
 
 def _own(problem: Problem, data: Dataset, tally: Tally, index: int) -> Problem:
@@ -71,7 +100,10 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[Tally, FitOf]:
             except (InputError, FitError) as error:
                 tally.fail(index, error)
             advance(1)
-    return tally, partial(_separate_fit, problem, grouped, tally, fits)
+    fit_of = partial(_separate_fit, problem, grouped, tally, fits)
+    if _may_have_twins(problem):
+        _note_twins(tally, fit_of, np.flatnonzero(done))
+    return tally, fit_of
 
 
 def _separate_fit(problem: Problem, grouped: Grouped, tally: Tally, fits: dict[int, Fit], index: int) -> Fit:
@@ -115,7 +147,9 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     tally.values[:, usable], tally.norms[usable] = joint.values, joint.norms
     tally.errors[:, usable] = lengths(joint.param_roots.swapaxes(1, 2)) * scale
     fit_of = partial(_joint_fit, problem, grouped, tally, joint, np.cumsum(usable) - 1)
-    for index in np.flatnonzero(usable)[(joint.undetermined | joint.at_bound).any(axis=0)].tolist():
+    for index in np.flatnonzero(usable)[
+        (joint.undetermined | joint.at_bound).any(axis=0) | joint.may_have_pole
+    ].tolist():
         tally.enter(index, fit_of(index))
     return tally, fit_of
 

@@ -14,7 +14,7 @@ from slopewise.problem import Problem
 from slopewise.solvers.factor import EPS
 from slopewise.solvers.groups.starts import Starts
 from slopewise.solvers.groups.triangles import inverted, row_lengths, triangles
-from slopewise.solvers.nonlinear import canonical_columns
+from slopewise.solvers.nonlinear.conclude import canonical_columns
 from slopewise.solvers.nonlinear.equivalents import tidy
 from slopewise.solvers.nonlinear.finish import WILD
 from slopewise.solvers.nonlinear.search import JUDGED_ROWS
@@ -67,7 +67,7 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> Answers:
             advance(len(part.members))
     if box := box_of(problem.bounds, free.params):
         answers.done[:] &= ((box[0] < answers.values.T) & (answers.values.T < box[1])).all(axis=1)
-        answers.values[:] = np.nan if linear else np.clip(answers.values.T, *box).T
+        answers.values[:] = np.where(answers.done | (not linear), np.clip(answers.values.T, *box).T, np.nan)
     return answers._replace(done=answers.done & plain)
 
 

@@ -22,6 +22,8 @@ class Joint(NamedTuple):
     norms: Array
     undetermined: Array
     at_bound: Array
+    runaway: Array
+    may_have_pole: Array
     scatter: tuple[float, int]
     block: Block
     edges: Array
@@ -51,6 +53,7 @@ class Joint(NamedTuple):
             undetermined=tuple(names[self.undetermined[:, i]].tolist()),
             at_bound=dict(zip(names[held].tolist(), values[held].tolist(), strict=True)),
             scatter=self.scatter,
+            runaway=tuple(names[self.runaway[:, i]].tolist()),
         )
 
 

@@ -23,16 +23,21 @@ from slopewise.solvers import factor as f
 from slopewise.solvers.groups import solve_each
 from slopewise.solvers.groups.joint import Joint, shifted_basis
 from slopewise.solvers.groups.triangles import arrow, row_lengths, triangles, unabsorbed
-from slopewise.solvers.nonlinear import canonical_columns
+from slopewise.solvers.nonlinear.cancellation import minimise_soundly
+from slopewise.solvers.nonlinear.conclude import canonical_columns
+from slopewise.solvers.nonlinear.finish import WILD, runaways
 from slopewise.solvers.nonlinear.marquardt import minimise
-from slopewise.solvers.nonlinear.search import JUDGED_ROWS
+from slopewise.solvers.nonlinear.poles import may_have_pole
+from slopewise.solvers.nonlinear.search import JUDGED_ROWS, SAME
 from slopewise.solvers.nonlinear.separable import System, moved, separable_of
 from slopewise.solvers.solve import solve
-from slopewise.solvers.stacked import Box, box_of, grams
+from slopewise.solvers.stacked import Box, box_of, grams, on_bounds
 from slopewise.table import Array, Columns, listed
 from slopewise.weighting import least_size
 
 _CANDIDATES = 4
+_AGREED = 3  # descents that end at the lowest minimum, after which no more are tried
+_FEW_ROWS = 5000  # up to here a descent from each candidate takes no longer than finding them
 _MOST_STEPS = 200
 _MOST_ROUNDS = 30
 _LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small is safe to take unchecked
@@ -55,14 +60,28 @@ def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: A
 def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns) -> Joint:
     block = real._replace(x=x)
     outer = _Outer(problem, tuple(shared), block, sizes)
+    few = block.n <= _FEW_ROWS
+    ends = []
     for candidate in _candidates(problem, block, sizes):
         outer.set_out_from(candidate)
+        if few and math.isfinite(outer.cost):  # the best place to set out from need not lead to the best minimum
+            outer.descend()
+            ends.append((outer.values, outer.cost))
+            outer.cost = math.inf
+            if sum(cost <= min(cost for _, cost in ends) * (1 + SAME) for _, cost in ends) >= _AGREED:
+                break
+    if ends:
+        outer.values, outer.cost = min(ends, key=lambda end: end[1])
     if not math.isfinite(outer.cost):
         raise FitError("No values were found at which the model has a value in every group. Give start values.")
     for _ in range(_MOST_ROUNDS):
-        outer.descend()
+        if not outer.descend():
+            raise FitError(
+                f"The shared fit did not converge: {listed(shared, quote=False)} kept drifting. "
+                "Share fewer parameters, or give start values or bounds."
+            )
         before = outer.cost
-        outer.set_out_from(outer.theta)  # with the shared values right, a group may find a better minimum
+        outer.set_out_from(outer.theta, True)  # with the shared values right, a group may find a better minimum
         if outer.cost >= before * (1 - 1e-7) and not outer.reweigh(real):
             return outer.conclude(real)
     raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
@@ -75,13 +94,20 @@ def _candidates(problem: Problem, block: Block, sizes: Array) -> Iterator[Mappin
         yield {name: problem.start.get(name, 0.0) for name in names}
         return
     yield from _alone(problem, block.take(spread_over(block.n, JUDGED_ROWS)))
-    values = solve_each(problem, block, sizes).values
+    values = _separately(problem, block, sizes, _CANDIDATES)
     if (found := values[:, ~np.isnan(values[0])]).size:
         for column in (np.median(found, axis=1), *found[:, spread_over(found.shape[1], _CANDIDATES)].T):
             yield dict(zip(names, column, strict=True))
-    else:
-        for i in np.argsort(-sizes, kind="stable")[:_CANDIDATES]:
-            yield from _alone(problem, block.take(slice(sizes[:i].sum(), sizes[: i + 1].sum())))
+
+
+def _separately(problem: Problem, block: Block, sizes: Array, in_full: int) -> Array:
+    """Each group's own answer, or NaN. Up to `in_full` of those in doubt, the longest first, get the full search."""
+    values, ends = solve_each(problem, block, sizes).values, np.cumsum(sizes)
+    doubtful = np.flatnonzero(np.isnan(values[0]))
+    for i in doubtful[np.argsort(-sizes[doubtful], kind="stable")][:in_full]:
+        for found in _alone(problem, block.take(slice(ends[i] - sizes[i], ends[i]))):
+            values[:, i] = [found[name] for name in problem.free.params]
+    return values
 
 
 def _alone(problem: Problem, rows: Block) -> Iterator[Mapping[str, float]]:
@@ -111,15 +137,19 @@ class _Outer:
     def theta(self) -> dict[str, Array]:
         return dict(zip(self.inner.names, self.values, strict=True))
 
-    def set_out_from(self, candidate: Mapping[str, Any]) -> None:
-        """Hold the shared parameters at a candidate's values, and let each group search for its own."""
+    def set_out_from(self, candidate: Mapping[str, Any], thorough: bool = False) -> None:
+        """Hold the shared parameters at a candidate's values, and let each group search for its own.
+
+        If `thorough`, a group that is left in doubt gets the full search.
+        """
         problem = self.problem
         start = np.array([np.broadcast_to(candidate[name], len(self.sizes)) for name in self.inner.names])
         starts = [start]
         if self.inner.stepped.start < self.own:
             held = dict(zip(self.shared, start[self.own :, 0].tolist(), strict=True))
             alone = replace(problem, fixed={**problem.fixed, **held})
-            found = dict(zip(alone.free.params, solve_each(alone, self.block, self.sizes).values, strict=True))
+            in_full = len(self.sizes) if thorough else _CANDIDATES
+            found = dict(zip(alone.free.params, _separately(alone, self.block, self.sizes, in_full), strict=True))
             searched = np.array([found.get(name, row) for name, row in zip(self.inner.names, start, strict=True)])
             starts.append(np.where(np.isnan(searched), start, searched))
         solved = [self._solve(each) for each in starts]
@@ -131,8 +161,8 @@ class _Outer:
 
         @np.errstate(all="ignore")
         def one(pair: tuple[Part, Block]) -> tuple[Array, Array, Array]:
-            found = minimise(self.inner, pair[1], start[:, pair[0].members], self.box, _MOST_STEPS, 1e-10)
-            frozen = self._on_bounds(found.theta)
+            found = minimise_soundly(self.inner, pair[1], start[:, pair[0].members], self.box, _MOST_STEPS, 1e-10)
+            frozen = on_bounds(found.theta, self.box)
             frozen[self.own :] = False
             return found.theta, triangles(self.inner.curve, pair[1], found.theta, frozen), found.cost
 
@@ -141,13 +171,6 @@ class _Outer:
             np.concatenate(each, -1)[..., order] for each in zip(*in_parallel(one, self.parts), strict=True)
         )
         return values, r, costs
-
-    def _on_bounds(self, values: Array) -> Array:
-        return (
-            np.zeros(values.shape, bool)
-            if self.box is None
-            else ((values.T <= self.box[0]) | (values.T >= self.box[1])).T
-        )
 
     def _keep(self, values: Array, _r: Array, costs: Array) -> None:
         if costs.sum() < self.cost:
@@ -162,14 +185,11 @@ class _Outer:
         gram[-1, -1] = costs.sum()
         return System(gram, size[:-1])
 
-    def descend(self) -> None:
+    def descend(self) -> bool:
+        """Returns whether the shared values settled."""
         box = box_of(self.problem.bounds, self.shared)
         found = minimise(self, self.block, self.values[self.own :, :1], box, _MOST_STEPS, 1e-13)  # type: ignore[arg-type]
-        if not found.settled[0]:
-            raise FitError(
-                f"The shared fit did not converge: {listed(self.shared, quote=False)} kept drifting. "
-                "Share fewer parameters, or give start values or bounds."
-            )
+        return bool(found.settled[0])
 
     def reweigh(self, real: Block) -> bool:
         """Take new weights from the fitted values, if they follow them. Returns whether they changed."""
@@ -190,7 +210,7 @@ class _Outer:
         tidied = canonical_columns(problem, names, self.values)
         still_shared = (tidied[self.own :].T == tidied[self.own :, 0]).all()
         values, r, _ = self._solve(tidied if still_shared else self.values)
-        at_bound = self._on_bounds(values)
+        at_bound = on_bounds(values, self.box)
         roots, steps, undetermined = arrow(r, self.own, at_bound)
         norms, dof = f.lengths(r[:, -1].T), self.block.n - roots[: self.own, : self.own].any(axis=0).sum()
         dof -= roots[self.own :, self.own :, 0].any(axis=0).sum()
@@ -200,5 +220,20 @@ class _Outer:
         order = [names.index(name) for name in problem.free.params]
         values, roots = values[order], roots[order]
         scatter = (norm / math.sqrt(dof) if dof > 0 else math.nan, int(dof))
-        flags, rows = (undetermined[order], at_bound[order]), real._replace(w=self.block.w)
-        return Joint(values, roots, values, roots, norms, *flags, scatter, rows, np.r_[0, np.cumsum(self.sizes)])
+        edges, rows = np.r_[0, np.cumsum(self.sizes)], real._replace(w=self.block.w)
+        runaway, pole = self._last_check(values, roots * scatter[0], edges)
+        flags = undetermined[order] | runaway, at_bound[order], runaway, pole
+        return Joint(values, roots, values, roots, norms, *flags, scatter, rows, edges)
+
+    def _last_check(self, values: Array, roots: Array, edges: Array) -> tuple[Array, Array]:
+        """Which parameters of each group run away, and which groups may have a pole."""
+        free, runaway, pole = self.problem.free, np.zeros(values.shape, bool), np.zeros(len(self.sizes), bool)
+        if free.design:
+            return runaway, pole
+        for i in np.flatnonzero((row_lengths(roots) > WILD * np.abs(values)).any(axis=0)):
+            rows = self.block.take(slice(edges[i], edges[i + 1]))
+            noise = f.EPS * float(f.lengths(rows.weigh(rows.y)))
+            runaway[:, i] = np.isin(free.params, runaways(free.curve, rows, values[:, i], roots[..., i], noise))
+        for part, rows in self.parts:
+            pole[part.members] = may_have_pole(free.curve, rows.x, values[:, part.members])
+        return runaway, pole

@@ -10,12 +10,16 @@ import numpy as np
 
 from slopewise.data.block import Block
 from slopewise.problem import Problem
-from slopewise.solvers.nonlinear import RIVAL, swings
+from slopewise.solvers.nonlinear.candidates import RIVAL, SWING, swings
+from slopewise.solvers.nonlinear.doubts import worse_than_line
 from slopewise.solvers.nonlinear.draws import Scene, draw
 from slopewise.solvers.nonlinear.marquardt import Minima, minimise, rounding
-from slopewise.solvers.nonlinear.search import SAME, Search, in_order, patterned
+from slopewise.solvers.nonlinear.moves import exchangeable
+from slopewise.solvers.nonlinear.poles import may_have_pole
+from slopewise.solvers.nonlinear.pooling import in_order
+from slopewise.solvers.nonlinear.search import SAME, Search, patterned
 from slopewise.solvers.nonlinear.separable import Separable
-from slopewise.solvers.stacked import box_of, pick
+from slopewise.solvers.stacked import box_of, on_bounds, pick
 from slopewise.table import Array
 
 _DRAWS = 40  # for each stepped parameter and group
@@ -24,8 +28,8 @@ _DRAWN_CELLS = 1 << 20
 _STEPS = 40
 _TOLERANCE = 1e-6  # of the cost, where minima are to be told apart
 _ROUGH = 1e-3  # where Gauss-Newton steps follow
+_FOR_UNLIKE_PARTS = 3  # further descents: such parts can settle on each other's features
 _WEAK = 0.25  # a fit that leaves this share of the variance may have missed the feature altogether
-_SWING = 1.5  # a curve that travels this much further between the points than at them may be an alias or have a pole
 
 
 class Starts(NamedTuple):
@@ -50,11 +54,12 @@ class Starts(NamedTuple):
     def minima(self, block: Block, counts: Array) -> Minima:
         """A group that is not `settled` is in doubt."""
         found = self._downhill(block, np.repeat(self.first[:, None], len(counts), axis=1), rough=True)
-        if not self.searching:
-            return found
         block = _sorted(block)
+        if not self.searching:
+            return found._replace(settled=found.settled & ~self._improper(block, found))
         weak, poor = self._doubts(block, found)
-        again = np.flatnonzero(weak | poor | ~found.settled | self.thorough)
+        pole = may_have_pole(self.model.curve, block.x, found.theta)
+        again = np.flatnonzero(weak | poor | pole | self._on_bound(found) | ~found.settled | self.thorough)
         size = max(1, _DRAWN_CELLS // (self._q * _DRAWS * block.y.shape[1]))
         for members in (again[i : i + size] for i in range(0, len(again), size)):
             better = self._redrawn(pick(block, members), found.theta[:, members], counts[members])
@@ -69,6 +74,12 @@ class Starts(NamedTuple):
         box = box_of(self.problem.bounds, self.model.names)
         found = minimise(self.model, block, start, box, _STEPS, _ROUGH if rough else _TOLERANCE, leap=rough)
         return found._replace(settled=found.settled & np.isfinite(found.cost))
+
+    def _improper(self, block: Block, found: Minima) -> Array:
+        return may_have_pole(self.model.curve, block.x, found.theta) | worse_than_line(block, found.cost)
+
+    def _on_bound(self, found: Minima) -> Array:
+        return np.logical_or.reduce(on_bounds(found.theta, box_of(self.problem.bounds, self.model.names)))
 
     def _doubts(self, block: Block, found: Minima) -> tuple[Array, Array]:
         """Which fits explain little, and which leave a pattern."""
@@ -96,10 +107,14 @@ class Starts(NamedTuple):
         contested = (~same & every.settled & (cost <= least + margin)).any(axis=1)
         weak, poor = self._doubts(block, best)
         agreed = (same & every.settled).sum(axis=1)
-        sure = (agreed > 0) & ~contested & ~(weak & (self._q > 1)) & ~((weak | poor) & ((agreed < 2) | (self._q > 2)))
+        # The more that speaks against a minimum, or the more minima the model has, the more descents must reach it.
+        suspect = weak | poor | self._on_bound(best) | worse_than_line(block, best.cost)
+        needed = 1 + suspect + _FOR_UNLIKE_PARTS * bool(exchangeable(model))
+        hopeless = (weak & (self._q > 1)) | (poor & (self._q > 2))  # only the full search could tell
+        sure = (agreed >= needed) & ~contested & ~hopeless & ~may_have_pole(model.curve, block.x, best.theta)
         if len(block.x) == 1:
             at_points, between = swings(model, block.x[0], best.theta)
-            sure &= between <= _SWING * at_points
+            sure &= between <= SWING * at_points
         return best._replace(settled=sure)
 
 

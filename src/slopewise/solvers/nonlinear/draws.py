@@ -17,7 +17,7 @@ from slopewise.models.calculus import UNDO
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.solvers.nonlinear.separable import Separable
-from slopewise.solvers.nonlinear.waves import WAVES, Spectrum, wave_column
+from slopewise.solvers.nonlinear.waves import WAVES, Spectrum, wave_column, waves_in
 from slopewise.table import Array
 
 _UNDO: dict[str, Callable[[Array], Array]] = UNDO | {"exp": lambda v: np.log(np.abs(v)), "abs": np.abs}
@@ -48,11 +48,18 @@ class Scene:
         self.curves, self.n = r.shape
         self._spectra: dict[int, list[Spectrum]] = {}
 
-    def frequencies(self, column: int, rng: np.random.Generator, count: int) -> Array:
+    def spectra(self, column: int) -> list[Spectrum]:
+        """One for each curve."""
         if column not in self._spectra:
-            each = zip(*np.atleast_2d(self.block.x[column], self.residuals), strict=True)
+            each = zip(*np.atleast_2d(self.block.x[column], self.block.weigh(self.residuals)), strict=True)
             self._spectra[column] = [Spectrum.of(x, y, self.total) for x, y in each]
-        return np.concatenate([spectrum.sample(rng, count // self.curves) for spectrum in self._spectra[column]])
+        return self._spectra[column]
+
+    def frequencies(self, column: int, rng: np.random.Generator, count: int) -> Array:
+        return np.concatenate([spectrum.sample(rng, count // self.curves) for spectrum in self.spectra(column)])
+
+    def beats(self, column: int, rng: np.random.Generator, count: int) -> Array:
+        return np.hstack([spectrum.beats(rng, count // self.curves) for spectrum in self.spectra(column)])
 
 
 @np.errstate(all="ignore")
@@ -86,6 +93,8 @@ class _Drawing:
         self.scene, self.rng, self.given, self.bounds = scene, rng, given, bounds
         self.count = len(next(iter(given.values())))
         self.values: dict[str, Array] = {}
+        self.paired: dict[Node, Array] = {}
+        """For the argument of each wave in a product of two, a frequency or NaN."""
 
     def chance(self, share: float) -> Array:
         return self.rng.random(self.count) < share
@@ -137,13 +146,16 @@ class _Drawing:
             self._function(node.op, node.args[0], want.level if want.change is None else None)
 
     def _set(self, name: str, value: Array) -> None:
+        if not (finite := np.isfinite(value)).all():  # nothing at these two rows gave it a size
+            value = np.where(finite, value, self.sign() * self.between(0.1, 10))
         if name in self.bounds:
             low, high = self.bounds[name]
             if np.isfinite(high - low):
                 spread = self.between(low, high) if low * high > 0 else self.rng.uniform(low, high, self.count)
             else:
                 spread = np.where(value < low, 2 * low - value, 2 * high - value)
-            value = np.where((low <= value) & (value <= high), value, spread)
+            nearest = np.clip(value, low, high)
+            value = np.where((nearest == value) | (self.chance(0.3) & (nearest != 0)), nearest, spread)
         self.values[name] = np.where(np.isnan(self.given[name]), value, self.given[name])
 
     def _sum(self, terms: list[tuple[int, Node]], want: Want, singular: bool) -> None:
@@ -192,6 +204,7 @@ class _Drawing:
                 if k > 0 and part.op == "param" and any(o.has_data and part.value in o.params for _, o in parts):
                     self.aim(part, Want(want.level))
                     break
+        self._pair_waves([part for _, part in parts])
         *others, (exponent, last) = sorted(parts, key=freedom)
         rest = np.ones((2, self.count))
         for k, other in others:
@@ -206,6 +219,13 @@ class _Drawing:
         else:
             target = Want((want.change / rest[1]) ** exponent)
         self.aim(last, target, singular or exponent < 0)
+
+    def _pair_waves(self, factors: list[Node]) -> None:
+        arguments = [waves[0] for factor in factors if len(waves := waves_in(factor)) == 1]
+        columns = set(map(wave_column, arguments))
+        if len(arguments) > 1 and len(columns) == 1 and (column := columns.pop()) is not None:
+            beats = np.where(self.chance(0.7), self.scene.beats(column, self.rng, self.count), np.nan)
+            self.paired.update(zip(arguments, beats, strict=False))
 
     def _power(self, base: Node, exponent: Node, level: Any, singular: bool) -> None:
         if not base.has_data and not self.is_open(base):
@@ -237,8 +257,11 @@ class _Drawing:
         elif name in WAVES:
             column, change = wave_column(argument), self.between(0.3, 30)
             if column is not None:
-                turns = self.scene.frequencies(column, self.rng, self.count) * np.diff(self.x[column], axis=0)[0]
+                gap = np.diff(self.x[column], axis=0)[0]
+                turns = self.scene.frequencies(column, self.rng, self.count) * gap
                 change = np.where(self.chance(0.85), turns, self._swing())
+                if argument in self.paired:
+                    change = np.where(np.isnan(self.paired[argument]), change, self.paired[argument] * gap)
             self.aim(argument, Want(self.rng.uniform(-np.pi, np.pi, self.count), change))
         else:
             self.aim(argument, Want(undone, self._swing()).times(1 / unit))

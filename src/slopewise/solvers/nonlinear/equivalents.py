@@ -105,7 +105,7 @@ def _structure(model: Separable) -> tuple[dict[int, Tape], list[Array]]:
             if not (speed := derivative(node.args[0], e.param(name))).has_data:
                 phases[model.names.index(name)] = Tape(model.names, [speed])
         if own:
-            alike.setdefault(_anonymous(node, own), []).append(own)
+            alike.setdefault(anonymous(node, own), []).append(own)
     families = []
     placed: set[str] = set()
     for members in sorted((list(dict.fromkeys(each)) for each in alike.values()), key=lambda m: -len(m[0])):
@@ -118,5 +118,5 @@ def _structure(model: Separable) -> tuple[dict[int, Tape], list[Array]]:
     return phases, families
 
 
-def _anonymous(node: Node, names: tuple[str, ...]) -> Node:
+def anonymous(node: Node, names: tuple[str, ...]) -> Node:
     return e.rewrite(node, lambda n: e.param(str(names.index(n.value))) if n.op == "param" and n.value in names else n)

@@ -6,7 +6,6 @@ The cost alone cannot see past about eight digits of the parameters. The step ca
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +17,15 @@ from slopewise.models.curve import Curve, settle
 from slopewise.solvers import factor as f
 from slopewise.solvers.factor import EPS, Factor
 from slopewise.solvers.moments import cache_rows
+from slopewise.solvers.nonlinear.cancellation import mostly_rounding
 from slopewise.solvers.nonlinear.separable import cofactors, moved
 from slopewise.solvers.objective import curve_rows, pieces
 from slopewise.solvers.stacked import Box
 from slopewise.table import Array, listed
 
 _MOST_STEPS = 60
-_HALVINGS = 12
+_MOST_CUTS = 12
+_CRAWL = 0.03  # of the scatter: steps that gain less than its square are not worth following to infinity
 _MOST_INFLATION = 1e7  # for Cholesky: the covariance keeps nine digits, and the steps correct themselves
 _TOLERANCE = 2e-12  # the error left in a parameter, against its size
 _LAST_STEP = 1e-7  # the covariance is taken one step before the end, so that step must be this small
@@ -32,7 +33,21 @@ _SLOW = 0.05  # steps that shrink less than this are extrapolated
 _NUMERIC_BLUR = 1e-10  # the relative error of a difference quotient
 _LARGEST = 1e305  # a parameter that can move this far has run off to the end of the floats
 WILD = 30  # a standard error this many times the value needs a closer look
+_INSIGNIFICANT = 2.0  # in units of the scatter: a step that would move the fit less changes no conclusion
+_DEGENERATE = 1e12  # a variance inflation at which two terms cancel to six digits
+_ALL_BUT_EXACT = 1e-5  # of the response: exact data on a limit of the model leave no scatter to judge a step by
 _PROBE = 1e-3  # of a standard error: over so little, any determined curve is straight
+
+
+class Drift(FitError):
+    """The fit went on improving as these parameters ran off."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(
+            f"The fit did not converge: {listed(names, quote=False)} kept drifting, so the model may not suit these "
+            "data. Try a simpler model, fix a parameter, or give start values or bounds."
+        )
+        self.names = names
 
 
 class Point(NamedTuple):
@@ -48,6 +63,10 @@ class Finisher:
         self.curve, self.data, self.box = curve, data, box
         self.by_ratio = np.array([name in cofactors(curve.expr) for name in curve.names], dtype=bool)
         self.blur = _NUMERIC_BLUR if "call" in curve.operations else EPS
+        self.blocked = False
+        """Whether the last step met the edge of where the formula can be worked out."""
+        self.cuts = 0
+        """How often the last step had to be quartered."""
         self.n = n = data.census.n
         self.response = float(f.lengths(data.sample.weigh(data.sample.y))) * math.sqrt(n / data.sample.n)
 
@@ -65,7 +84,7 @@ class Finisher:
             return None
         factor = f.by_svd(r[:, :-1], 1e3 * self.blur)
         if not (bounded := (np.abs(factor.root) < _LARGEST / max(self.response, 1.0)).all(axis=1)).all():
-            raise _drifting(np.array(self.curve.names)[~bounded].tolist())
+            raise Drift(np.array(self.curve.names)[~bounded].tolist())
         return Point(theta, factor, factor.left @ r[:, -1], float(f.lengths(r[:, -1])))
 
     def norm_at(self, theta: Array) -> float:
@@ -90,11 +109,16 @@ class Finisher:
                 norm = here.norm * math.sqrt(max(1 - (gain / here.norm) ** 2, 0.0)) if gain > noise else here.norm
                 return here._replace(theta=moved(here.theta, step, self.by_ratio, self.box), norm=norm), ()
             bold = [_extrapolated(past, here.factor.root)] if len(past) > 1 and rate > _SLOW else []
-            there = self._downhill(here, chain(bold, [step], (step / 4**i for i in range(1, _HALVINGS))), noise)
+            there = self._downhill(here, bold, step, noise)
             idle += there is not None and rate > 0.9 and there.norm >= here.norm * (1 - 1e-9)
             if there is None or idle > 5:
                 break
+            crawling = (
+                rate > 0.5 and 1 - (there.norm / here.norm) ** 2 < (_CRAWL * self._scatter(here) / here.norm) ** 2
+            )
             here, last = there, gain
+            if crawling and (lost := self._runaways(here)):
+                return here, lost
         return here, self._stalled(here)
 
     def _step(self, here: Point) -> tuple[Array, float]:
@@ -112,12 +136,22 @@ class Finisher:
         self.by_ratio[found.active_mask != 0] = False  # or a bound of zero would never be reached
         return step, float(f.lengths(matrix @ (step * norms)))
 
-    def _downhill(self, here: Point, steps: Iterable[Array], noise: float) -> Point | None:
-        for step in steps:
+    def _downhill(self, here: Point, bold: Sequence[Array], whole: Array, noise: float) -> Point | None:
+        """The first that is no worse: a bold step, or a share of the whole one, from about what served last time."""
+        self.blocked = False
+        shares = [(cuts, whole / 4**cuts) for cuts in range(max(self.cuts - 1, 0), _MOST_CUTS)]
+        for cuts, step in [*((0, step) for step in bold), *shares]:
             there = self.at(moved(here.theta, step, self.by_ratio & (abs(step) < 700 * abs(here.theta)), self.box))
-            if there is not None and there.norm <= here.norm * (1 + 4 * EPS) + noise:
+            if there is None or not self._sound(there):
+                self.blocked = True
+            elif there.norm <= here.norm * (1 + 4 * EPS) + noise:
+                self.cuts = cuts
                 return there
         return None
+
+    def _sound(self, point: Point) -> bool:
+        well_conditioned = point.factor.left is None
+        return well_conditioned or not mostly_rounding(self.curve, self.data.sample, point.theta[:, None])[0]
 
     def _noise(self, here: Point) -> float:
         """How far rounding alone moves the fit."""
@@ -130,35 +164,39 @@ class Finisher:
         )
 
     def _runaways(self, here: Point) -> tuple[str, ...]:
-        """The parameters whose error dwarfs their value, unless that is only because the value is near zero."""
-        root, scatter = here.factor.root, self._scatter(here)
-        reach, lost = f.lengths(root), []
-        for i in np.flatnonzero(reach * scatter > WILD * np.abs(here.theta)):
-            block, step = self.data.sample, root @ (root[i] / reach[i]) * (_PROBE * scatter)
-            rows = settle(curve_rows(self.curve, block, list(here.theta), (block.n,)))
-            ahead = curve_rows(self.curve, block, list(moved(here.theta, step, self.by_ratio, None)), (block.n,))
-            forecast = step @ rows[:-1]
-            if not f.lengths(rows[-1] - ahead[-1] - forecast) <= f.lengths(forecast) / 2 + 8 * self._noise(here):
-                lost.append(self.curve.names[i])
-        return tuple(lost)
+        error_root = here.factor.root * self._scatter(here)
+        return runaways(self.curve, self.data.sample, here.theta, error_root, self._noise(here))
 
     def _stalled(self, here: Point) -> tuple[str, ...]:
         lost = self._runaways(here)
         step, gain = self._step(here)
         # At a corner of the cost the step never shrinks, though nothing nearby is lower.
-        allowed = 2.0 if self.curve.operations & {"abs", "call"} else 0.01
+        allowed = _INSIGNIFICANT if self.curve.operations & {"abs", "call"} else 0.01
         if lost or gain <= allowed * self._scatter(here):
             return lost
         pace = np.abs(step) / (np.abs(here.theta) + 1e-300)
         names = [name for name, each in zip(self.curve.names, pace, strict=True) if each >= 0.1 * pace.max()]
-        raise _drifting(names)
+        at_limit = self.blocked or here.factor.null is not None or here.factor.inflation > _DEGENERATE
+        if at_limit and gain <= max(_INSIGNIFICANT * self._scatter(here), _ALL_BUT_EXACT * self.response):
+            return tuple(names)
+        raise Drift(names)
 
 
-def _drifting(names: Sequence[str]) -> FitError:
-    return FitError(
-        f"The fit did not converge: {listed(names, quote=False)} kept drifting, so the model may not suit these "
-        "data. Try a simpler model, fix a parameter, or give start values or bounds."
-    )
+def runaways(curve: Curve, block: Block, theta: Array, root: Array, noise: float) -> tuple[str, ...]:
+    """The parameters whose error dwarfs their value, unless that is only because the value is near zero.
+
+    `root` is that of the covariance, and `noise` how far rounding alone moves the fit.
+    """
+    errors, lost = f.lengths(root), []
+    for i in np.flatnonzero(errors > WILD * np.abs(theta)):
+        step = root @ (root[i] / errors[i]) * _PROBE
+        by_ratio = np.isin(curve.names, list(cofactors(curve.expr)))
+        rows = settle(curve_rows(curve, block, list(theta), (block.n,)))
+        ahead = curve_rows(curve, block, list(moved(theta, step, by_ratio, None)), (block.n,))
+        forecast = step @ rows[:-1]
+        if not f.lengths(rows[-1] - ahead[-1] - forecast) <= f.lengths(forecast) / 2 + 8 * noise:
+            lost.append(curve.names[i])
+    return tuple(lost)
 
 
 def _secant(past: Sequence[tuple[Array, Array]], norms: Array) -> Array:

@@ -12,7 +12,8 @@ from slopewise.models.expression import Node
 from slopewise.problem import Problem
 from slopewise.solvers.nonlinear.draws import draw
 from slopewise.solvers.nonlinear.marquardt import Minima, minimise
-from slopewise.solvers.nonlinear.search import Search, in_order
+from slopewise.solvers.nonlinear.pooling import in_order
+from slopewise.solvers.nonlinear.search import Search
 from slopewise.solvers.nonlinear.separable import Separable, separable_of
 from slopewise.table import Array
 

@@ -5,12 +5,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from slopewise.data.block import Block, spread_over
+from slopewise.data.block import Block
+from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
+from slopewise.solvers.nonlinear import moves
+from slopewise.solvers.nonlinear.cancellation import minimise_soundly
 from slopewise.solvers.nonlinear.draws import Scene, draw
 from slopewise.solvers.nonlinear.marquardt import Minima, minimise, rounding
+from slopewise.solvers.nonlinear.poles import may_have_pole
+from slopewise.solvers.nonlinear.pooling import pooled, thinned
 from slopewise.solvers.nonlinear.rewrites import peeled
 from slopewise.solvers.nonlinear.separable import Separable, separable_of
+from slopewise.solvers.nonlinear.waves import waves_in
 from slopewise.solvers.stacked import box_of
 from slopewise.table import Array
 
@@ -18,37 +24,34 @@ JUDGED_ROWS = 4096
 _ROWS_PER_PARAMETER = 50
 _DRAWS = 100  # for each stepped parameter and round
 _DESCENTS = 6  # likewise
+_SMALL_BATCH = 200  # rows: on fewer, more descents at once cost little more time
+_MANY_ROWS = 2 * JUDGED_ROWS  # only a fast, faint wave needs more, and its periodogram has all but found it
 _STEPS = 16
 _LEADERS = 8
 SAME = 1e-4  # costs this close are one minimum
 _AMPLE = 15  # rows for each parameter
+_KEPT = 5  # times the least cost: beyond the 95% limit even on one degree of freedom
+_ROWS_PER_CYCLE = 12  # means of a twelfth of a cycle keep 99% of its amplitude
 _MOST_ROUNDS = 24
 _MOST_WORK = 4e8  # rows times parameters times descents' steps: a few seconds
 _PATTERN = 3.0  # standard deviations of the correlation of neighbouring residuals
-
-
-def in_order(block: Block) -> Block:
-    """Sorted along the first input, so that neighbours are near and the order of the file cannot matter."""
-    if not len(block.x) or (block.x[0][1:] > block.x[0][:-1]).all():
-        return block
-    return block.take(
-        np.lexsort([block.y, *block.x[::-1]]) if len(block.x) > 1 or block.n < 5000 else block.x[0].argsort()
-    )
-
-
-def thinned(block: Block, count: int, residuals: Array) -> Block:
-    """About `count` rows: most spread evenly, the rest where the residuals are large, so that narrow peaks stay."""
-    if block.n <= 1.5 * count:
-        return block
-    squares = np.cumsum((residuals / (np.abs(residuals).max() or 1.0)) ** 4)
-    striking = np.searchsorted(squares, (np.arange(count // 3) + 0.5) * (squares[-1] / (count // 3)))
-    return block.take(np.unique(np.concatenate([spread_over(block.n, count - count // 3), striking, [0, block.n - 1]])))
 
 
 def patterned(r: Array, floor: Array) -> Array:
     """Whether neighbouring residuals are too much alike for noise. `floor` is the cost of an exact fit."""
     root, squares = math.sqrt(r.shape[-1]), np.vecdot(r, r)
     return (squares > 1e6 * floor) & (np.vecdot(r[..., 1:], r[..., :-1]) > _PATTERN * squares / max(root, 8))
+
+
+def _off_baseline(model: Separable, block: Block) -> Array:
+    """The weighted residuals from the terms that have no shape to search for, or else from the median."""
+    known = [term for term in model.terms if not term.params]
+    if any(term.has_data for term in known):
+        terms = block.weigh(np.array([curve_of(term, ()).values(block.x, np.zeros(0), block.n) for term in known])).T
+        terms, y = terms / np.abs(terms).max(axis=0), block.weigh(block.y)
+        if np.isfinite(terms).all():
+            return y - terms @ np.linalg.lstsq(terms, y)[0]
+    return block.weigh(block.y - np.median(block.y))
 
 
 class Search:
@@ -62,16 +65,29 @@ class Search:
         bounds: Mapping[str, tuple[float, float]],
         total: int = 0,
         intact: bool = False,
+        pool: bool = False,
     ) -> None:
-        """`block` has no errors in x, and stands for `total` rows. It is sorted, unless it must be kept `intact`."""
+        """`block` has no errors in x, and stands for `total` rows. It is sorted, unless it must be kept `intact`.
+
+        Many rows are sampled or, with `pool`, merged with their neighbours.
+        """
         self.model, self.block, self.start, self.bounds = model, block, start, bounds
-        self.total, self.intact = total or block.n, intact
+        self.total, self.intact, self.pool = total or block.n, intact, pool
         self.box, self.rng = box_of(bounds, model.names), np.random.default_rng(0)
         self.given = np.array([start.get(name, np.nan) for name in model.names])
         self.open = np.flatnonzero(np.isnan(self.given[model.stepped])) + model.stepped.start
-        self.scene = Scene(block, block.weigh(block.y - np.median(block.y)), self.total)
+        self.scene = Scene(block, _off_baseline(model, block), self.total)
+        self.without_poles = False
+        self.agreement = 0.0
+        """The share of the first round's descents that ended at the best minimum."""
         counts = (min(_ROWS_PER_PARAMETER * len(model.names), 600), JUDGED_ROWS)
-        self.rows, self.judged = (block if intact else thinned(block, n, self.scene.residuals) for n in counts)
+        if pool:
+            fewest = self._rows_for_waves()
+            self.rows, self.judged = (pooled(block, max(n, fewest)) for n in counts)
+            if self.rows is not block:
+                self.scene = Scene(self.rows, _off_baseline(model, self.rows))
+        else:
+            self.rows, self.judged = (block if intact else thinned(block, n, self.scene.residuals) for n in counts)
 
     @np.errstate(all="ignore")
     def run(self) -> Minima:
@@ -80,12 +96,26 @@ class Search:
         leaders = self._judge(self._rounds(self.rows, self._adopt(*inner) if inner else None))
         if self.rows.n < self.judged.n and len(leaders.cost) and len(self.open):
             residuals = self.model.residuals(self.judged, leaders.theta[:, :1], self.box)[0]
-            total = np.var(self.judged.weigh(self.judged.y)) * self.judged.n
-            weak = leaders.cost[0] > total / 2
+            weak = not self.pool and leaders.cost[0] > np.var(self.judged.weigh(self.judged.y)) * self.judged.n / 2
             if weak or self._patterned(self.judged, leaders):  # the few rows may have missed a faint or narrow feature
-                more = self.judged if weak else thinned(self.judged, 4 * self.rows.n, residuals)
-                leaders = self._judge(self._rounds(more, leaders.theta, patient=False))
+                count = 4 * self.rows.n
+                more = pooled(self.block, count) if self.pool else thinned(self.judged, count, residuals)
+                leaders = self._judge(self._rounds(self.judged if weak else more, leaders.theta, patient=False))
         return leaders
+
+    @np.errstate(all="ignore")
+    def further(self, seeds: Array, without_poles: bool = False) -> Minima:
+        """As `run`, for when its answer is in doubt: longer, and from these seeds and their neighbours too."""
+        self.without_poles = without_poles
+        inside = seeds if self.box is None else np.clip(seeds.T, *self.box).T
+        return self._judge(self._rounds(self.rows, inside, thorough=True))
+
+    def _rows_for_waves(self) -> int:
+        """How many means it takes to keep every wave that stands clear of the noise."""
+        if not waves_in(self.model.expr):
+            return 0
+        (spectrum,) = self.scene.spectra(0)
+        return round(_ROWS_PER_CYCLE * spectrum.highest / spectrum.width)
 
     @np.errstate(all="ignore")
     def rough(self) -> Array | None:
@@ -97,7 +127,7 @@ class Search:
     def _adopt(self, expr: Node, block: Block) -> Array:
         """The minima of a kindred problem, as starts for this one."""
         other = separable_of(expr, self.model.names)
-        theta = Search(other, block, self.start, self.bounds, self.total, self.intact).run().theta
+        theta = Search(other, block, self.start, self.bounds, self.total, self.intact, self.pool).run().theta
         return theta[[other.names.index(name) for name in self.model.names]]
 
     def _judge(self, starts: Array) -> Minima:
@@ -107,33 +137,60 @@ class Search:
         if self.judged.n > self.rows.n and starts.shape[1] > 1:
             costs = self.model.costs(self.judged, starts, self.box)
             starts = starts[:, costs <= 2 * costs.min()]
-        return self._distinct(minimise(self.model, self.judged, starts, self.box, 300, 1e-9), self.judged)
+        return self._distinct(self._descend(self.judged, starts, 300, 1e-9), self.judged)
 
-    def _rounds(self, rows: Block, seeds: Array | None, patient: bool = True) -> Array:
+    def _rounds(self, rows: Block, seeds: Array | None, patient: bool = True, thorough: bool = False) -> Array:
         model, q = self.model, len(self.open)
         leaders = Minima(np.zeros((len(model.names), 0)), np.zeros(0), np.zeros(0, bool))
         waiting = leaders.theta if seeds is None else seeds
-        best, quiet, work = math.inf, 0, 0.0
+        breadth = min(max(_SMALL_BATCH // rows.n, 1), 4) if thorough else 1
+        first = None
+        best, quiet, work, explored = math.inf, 0, 0.0, math.inf
         for turn in range(_MOST_ROUNDS):
             parents = seeds if not (turn or patient) else leaders.theta
-            starts = np.hstack([waiting, self._screen(rows, self._draws(parents if turn or not patient else None))])
+            draws = self._draws(parents if turn or not patient else None)
+            starts = np.hstack([waiting, self._screen(rows, draws, breadth)])
+            if rows.n > _MANY_ROWS and starts.size:
+                starts = starts[:, model.costs(rows, starts, self.box).argsort()[:_DESCENTS]]
             if starts.size:
-                found = minimise(model, rows, starts, self.box, _STEPS, 1e-6)
+                found = self._descend(rows, starts, _STEPS * (1 + thorough), 1e-6)
                 leaders = self._distinct(leaders.take(leaders.settled).join(found), rows)
             if not len(leaders.cost):
+                if self.without_poles and turn > q:
+                    break
                 continue
             waiting, cost = leaders.theta[:, ~leaders.settled], leaders.cost[0]
             quiet, best = quiet + 1 if cost > best * (1 - 10 * SAME) else 0, cost
+            first = found.cost if first is None else first
+            self.agreement = float(np.mean(first <= cost * (1 + SAME)))
             agreed = np.count_nonzero(found.cost <= cost * (1 + SAME)) >= max(3, starts.shape[1] / 2)
-            patience = (q + 1) // 2 - (agreed and q <= 2)
-            if patient and q > 1 and (self._patterned(rows, leaders) or not leaders.settled[0]):
+            patience = (q + 1) // 2 - (agreed and q <= 3)
+            if thorough:
+                patience = q
+            elif patient and q > 1 and (self._patterned(rows, leaders) or not leaders.settled[0]):
                 patience += 1 + q // 2
             elif rows.n >= _AMPLE * len(model.names):  # so many rows would have shown a pattern if one were left
                 patience = min(patience, 2)
             work += starts.size * rows.n * _STEPS * (30 if "call" in model.curve.operations else 1)
             if cost <= 1e6 * rounding(rows) or quiet >= patience or work > _MOST_WORK:
                 break
-        return leaders.theta[:, leaders.cost <= 3 * best + 1e6 * rounding(rows)]
+            if cost < explored * (1 - 10 * SAME) and (quiet or thorough):
+                waiting, explored = np.hstack([waiting, self._neighbours(rows, leaders.theta[:, 0], thorough)]), cost
+        return leaders.theta[:, leaders.cost <= _KEPT * best + 1e6 * rounding(rows)]
+
+    def _neighbours(self, rows: Block, theta: Array, thorough: bool) -> Array:
+        starts = [moves.exchanged(self.model, rows, theta, self.bounds, self.rng)]
+        if thorough:
+            starts += [moves.mirrored(self.model, theta), moves.hopped(self.model, rows, theta, self.box)]
+        every = np.hstack(starts)
+        return every if self.box is None else np.clip(every.T, *self.box).T
+
+    def _descend(self, rows: Block, starts: Array, steps: int, tolerance: float) -> Minima:
+        found = minimise_soundly(self.model, rows, starts, self.box, steps, tolerance)
+        return found._replace(cost=self._allowed(rows, found.theta, found.cost))
+
+    def _allowed(self, rows: Block, theta: Array, costs: Array) -> Array:
+        return np.where(may_have_pole(self.model.curve, rows.x, theta), np.inf, costs) if self.without_poles else costs
 
     def _draws(self, parents: Array | None) -> Array:
         """Fresh draws, or the leaders with one term or a parameter or two drawn again."""
@@ -158,11 +215,11 @@ class Search:
             return np.hstack([half, draw(model, scene, rng, given[:, count // 3 :], self.bounds)])
         return draw(model, scene, rng, given, self.bounds)
 
-    def _screen(self, rows: Block, draws: Array) -> Array:
+    def _screen(self, rows: Block, draws: Array, breadth: int = 1) -> Array:
         """The best draws, and a few from further down, since the best are often all in one valley."""
-        costs = self.model.costs(rows, draws, self.box)
+        costs = self._allowed(rows, draws, self.model.costs(rows, draws, self.box))
         order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
-        count = _DESCENTS * min(len(self.open), 8) or 1
+        count = breadth * _DESCENTS * min(len(self.open), 8) or 1
         if len(order) > count:
             ranks = np.arange(count)
             order = order[ranks + (max(len(order) // 2 - count, 0) * (ranks / count) ** 4).astype(np.intp)]

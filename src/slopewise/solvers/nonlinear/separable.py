@@ -1,6 +1,10 @@
-"""Variable projection: the parameters that enter linearly are solved for exactly, and only the others are stepped."""
+"""Variable projection: the parameters that enter linearly are solved for exactly, and only the others are stepped.
 
-from collections.abc import Sequence
+A parameter that only divides, as R does in x/R, is linear in its reciprocal. Solving for that lets it pass through
+infinity, which no step could do.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +19,9 @@ from slopewise.models.tape import Tape
 from slopewise.solvers.objective import curve_rows
 from slopewise.solvers.stacked import Box, eliminate, grams, pick, runs
 from slopewise.table import Array
+
+_SWAMPED = 1e20  # of the response's sum of squares: subtracting an offset this large leaves six digits of the response
+_HUGE = 1e300  # stands for the reciprocal of zero
 
 
 class System(NamedTuple):
@@ -32,9 +39,16 @@ class Separable:
     def __init__(self, expr: Node, linear: Sequence[str], stepped: Sequence[str], held: Sequence[str]) -> None:
         self.expr, self.names = expr, (*linear, *stepped, *held)
         self.linear, self.stepped = slice(0, len(linear)), slice(len(linear), len(linear) + len(stepped))
-        parts = e.split_linear(expr, frozenset(linear)) or {}
+        rewritten, divisors = _in_reciprocals(_without_zeros(expr), linear)
+        self.divisors = np.array([name in divisors for name in linear], bool)
+        parts = e.split_linear(rewritten, frozenset(linear)) or {}
         self.offset, self.terms = parts.get(None, e.ZERO), [parts.get(name, e.ZERO) for name in linear]
-        whole = e.add(*map(e.mul, map(e.param, linear), self.terms), self.offset)
+        scaled = (
+            e.div(term, e.param(name)) if name in divisors else e.mul(e.param(name), term)
+            for name, term in zip(linear, self.terms, strict=True)
+        )
+        whole = e.add(*scaled, self.offset)
+        self._any_divisor = bool(divisors)
         slopes = [derivative(whole, e.param(name)) for name in stepped]
         self._tape = Tape(self.names, [self.offset, *self.terms], slopes)
         self.curve = curve_of(expr, self.names)
@@ -89,12 +103,47 @@ class Separable:
             z[-1] = z[0]
             return z, memory
         gram, size = grams(z[: k + 1])
+        remainder = gram[k, k].copy()
         if box is None:
-            theta[:k] = eliminate(gram, k)[:k, k] / size[:k]
+            coefficients = eliminate(gram, k)[:k, k] / size[:k]
+            theta[:k] = self._reciprocal(coefficients)
         else:
-            theta[:k] = _within(gram, size[:k], box[0][:k, None], box[1][:k, None])
-        np.subtract(z[k], np.einsum("kbn,kb->bn", z[:k], theta[:k]), out=z[-1])
+            coefficients, theta[:k] = self._within(gram, size[:k], box[0][:k, None], box[1][:k, None])
+        np.subtract(z[k], np.einsum("kbn,kb->bn", z[:k], coefficients), out=z[-1])
+        if self.offset.params:
+            y = block.weigh(block.y)
+            z[-1, remainder > _SWAMPED * np.vecdot(y, y) + 1e-300] = np.nan  # y is rounded away, so anything fits
         return z, memory
+
+    def _reciprocal(self, values: Array) -> Array:
+        """From the linear parameters to their terms' coefficients, or back."""
+        if not self._any_divisor:
+            return values
+        return np.where(self.divisors[:, None], np.clip(1 / values, -_HUGE, _HUGE), values)
+
+    def _within(self, gram: Array, size: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """The coefficients and the linear parameters, in a box.
+
+        Those that cross a bound stay on it, and the rest are solved for again.
+        """
+        k = len(size)
+        low, high = np.maximum(low, -_HUGE), np.minimum(high, _HUGE)
+        at_low, at_high = self._reciprocal(low + 0.0), -self._reciprocal(0.0 - high)  # zero has the sign of its inside
+        coefficients, values, frozen = np.zeros(size.shape), np.zeros(size.shape), np.zeros(size.shape, bool)
+        for _ in range(k):
+            system = gram[:k].copy()
+            system[:, k] -= (gram[:k, :k] * (coefficients * size)).sum(axis=1)
+            coefficients = coefficients + eliminate(system, k, frozen)[:, k] / size
+            values = np.where(frozen, values, self._reciprocal(coefficients))
+            outside = (values < low) | (values > high)
+            if not outside.any():
+                break
+            nearer_low = np.abs(coefficients - at_low) < np.abs(coefficients - at_high)
+            to_low = np.where(self.divisors[:, None], nearer_low, values < low)
+            coefficients = np.where(outside, np.where(to_low, at_low, at_high), coefficients)
+            values = np.where(outside, np.where(to_low, low, high), values)
+            frozen |= outside
+        return coefficients, values
 
 
 def _fill(z: Array, rows: Sequence[Any], w: Array | None) -> None:
@@ -105,31 +154,63 @@ def _fill(z: Array, rows: Sequence[Any], w: Array | None) -> None:
             np.multiply(row, w, out=z[i])
 
 
-def _within(gram: Array, size: Array, low: Array, high: Array) -> Array:
-    """The linear parameters in a box: those that cross a bound stay on it, and the rest are solved for again."""
-    k = len(size)
-    values, frozen = np.zeros(size.shape), np.zeros(size.shape, bool)
-    for _ in range(k):
-        system = gram[:k].copy()
-        system[:, k] -= (gram[:k, :k] * (values * size)).sum(axis=1)
-        values = values + eliminate(system, k, frozen)[:, k] / size
-        outside = (values < low) | (values > high)
-        if not outside.any():
-            break
-        values, frozen = np.clip(values, low, high), frozen | outside
-    return values
-
-
 @lru_cache(maxsize=256)
 def separable_of(expr: Node, names: tuple[str, ...], project: bool = True, held: tuple[str, ...] = ()) -> Separable:
     free = [name for name in names if name not in held]
-    linear: set[str] = set()
+    linear: list[str] = []
     if project:
-        # In (1 + b*x)*a either could be projected, but not both. One that scales the whole curve comes first.
-        for name in sorted(free, key=lambda name: None in (e.split_linear(expr, frozenset([name])) or {})):
-            if e.split_linear(expr, frozenset([*linear, name])) is not None:
-                linear.add(name)
+        plain = _without_zeros(expr)
+
+        def split(chosen: Sequence[str]) -> dict[str | None, Node] | None:
+            return e.split_linear(_in_reciprocals(plain, chosen)[0], frozenset(chosen))
+
+        # In (1 + b*x)*a either could be projected, but not both. One that scales the whole curve comes first, and
+        # one that multiplies before one that divides.
+        for name in sorted(free, key=lambda n: (None in (split([n]) or {}), bool(_in_reciprocals(plain, [n])[1]))):
+            if split([*linear, name]) is not None:
+                linear.append(name)
     return Separable(expr, [n for n in free if n in linear], [n for n in free if n not in linear], held)
+
+
+def _without_zeros(node: Node) -> Node:
+    """With each product that has a factor of zero taken out, as a value fixed at zero leaves them."""
+    if not node.args:
+        return node
+    args = list(map(_without_zeros, node.args))
+    build: dict[str, Callable[..., Node]] = {"add": e.add, "neg": e.neg, "mul": e.mul, "div": e.div}
+    return build[node.op](*args) if node.op in build else Node(node.op, *args, value=node.value)
+
+
+def _in_reciprocals(expr: Node, names: Sequence[str]) -> tuple[Node, set[str]]:
+    """`expr` with those of `names` that only divide standing for their reciprocals, and which those are."""
+    divisors = set()
+    for name in names:
+        if name in expr.params and (turned := _turned_over(expr, e.param(name))) is not None:
+            expr = turned
+            divisors.add(name)
+    return expr, divisors
+
+
+def _turned_over(node: Node, leaf: Node) -> Node | None:
+    """`node` multiplied by `leaf` wherever it was divided by it, or None if it has any other use."""
+    if leaf.value not in node.params:
+        return node
+    if node.op == "add":
+        terms = [turned for arg in node.args if (turned := _turned_over(arg, leaf)) is not None]
+        return e.add(*terms) if len(terms) == len(node.args) else None
+    if node.op not in ("mul", "div", "neg"):
+        return None
+    product = e.ONE
+    for exponent, factor in e.factors(node):
+        if (exponent, factor) == (-1, leaf):
+            product = e.mul(product, leaf)
+        elif exponent < 0 and leaf.value not in factor.params:
+            product = e.div(product, factor)
+        elif exponent > 0 and (turned := _turned_over(factor, leaf)) is not None:
+            product = e.mul(product, turned)
+        else:
+            return None
+    return product
 
 
 @lru_cache(maxsize=256)

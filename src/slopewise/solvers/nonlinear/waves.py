@@ -17,6 +17,7 @@ _OVERSAMPLING = 4
 _FINE_CELLS = 1 << 17  # beyond this, fineness gives way to speed
 _MOST_CELLS = 1 << 21
 _PEAKS = 8
+_CLEAR = 5.0  # noise has exponential power, so the highest of n ordinates passes log(n) + 5 means once in 150 times
 
 
 class Spectrum(NamedTuple):
@@ -26,6 +27,8 @@ class Spectrum(NamedTuple):
     odds: Array
     width: float
     top: float
+    highest: float = 0.0
+    """The highest peak that stands clear of the noise."""
 
     @classmethod
     def of(cls, x: Array, y: Array, total: int) -> "Spectrum":
@@ -40,7 +43,7 @@ class Spectrum(NamedTuple):
         cells = max(round(intervals), 1) * (4 if intervals < _FINE_CELLS / 4 else 1)
         size = 1 << math.ceil(math.log2((_OVERSAMPLING if cells <= _FINE_CELLS else 1.5) * (cells + 1)))
         step = 2 * math.pi * cells / size / span
-        found = []
+        found, highest = [], 0.0
         # A trend hides a weak wave, and taking it out can hide a slow one, so look both ways.
         for degree in (0, min(3, len(gaps) // 3)):
             trend = np.polynomial.legendre.legvander(2 * u - 1, degree)
@@ -56,13 +59,27 @@ class Spectrum(NamedTuple):
             )
             strength = np.sqrt(padded[tops]) + 1e-300
             found.append((tops * step, strength / strength.sum() / 2))
+            clear = padded[tops] > (math.log(len(power)) + _CLEAR) * grid.dot(grid)
+            highest = max(highest, step * tops[clear].max(initial=0))
         peaks, odds = map(np.concatenate, zip(*found, strict=True))
-        return cls(peaks, odds, 2 * math.pi / span, math.pi * intervals / span)
+        return cls(peaks, odds, 2 * math.pi / span, math.pi * intervals / span, highest)
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         """Mostly the peaks, and sometimes a half or a third of one, in case it is a harmonic."""
         near = rng.choice(self.peaks, count, p=self.odds) + self.width * rng.normal(0, 0.12, count)
         return np.minimum(np.abs(near), self.top) / rng.choice([1, 2, 3], count, p=[0.82, 0.13, 0.05])
+
+    def beats(self, rng: np.random.Generator, count: int) -> Array:
+        """Pairs of frequencies for a product of two waves, whose peaks lie at their sum and their difference.
+
+        Where the slower wave is squared or rides on a constant, the faster one has a peak of its own between those.
+        """
+        odds = self.odds**2 / (self.odds**2).sum()
+        first, second = rng.choice(self.peaks, (2, count), p=odds)
+        plain = rng.random(count) < 0.6
+        fast = np.where(plain, (first + second) / 2, first)
+        slow = np.abs(first - second) / np.where(plain, 2, rng.choice([1, 2], count))
+        return np.abs(rng.permuted([fast, slow], axis=0) + self.width * rng.normal(0, 0.08, (2, count)))
 
 
 @lru_cache(maxsize=256)
@@ -70,3 +87,9 @@ def wave_column(argument: Node) -> int | None:
     """The column along which a wave's argument rises evenly, if there is one."""
     columns = e.leaves(argument, "data")
     return columns[0] if len(columns) == 1 and not derivative(argument, e.data(columns[0])).has_data else None
+
+
+@lru_cache(maxsize=256)
+def waves_in(expr: Node) -> tuple[Node, ...]:
+    """The arguments of the waves that change along the data."""
+    return tuple(dict.fromkeys(node.args[0] for node in e.walk(expr) if node.op in WAVES and node.has_data))
