@@ -1,6 +1,6 @@
 """The hunt for wrong answers that look like success: random problems against SciPy started at the planted answer.
 
-`python -m benchmarks.hunt COUNT [FIRST_SEED] [--groups | --shared]` lists each problem that is not right, with its seed.
+`python -m benchmarks.hunt COUNT [FIRST_SEED] [--groups | --shared]` lists each miss, with its seed.
 """
 
 import re
