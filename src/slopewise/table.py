@@ -18,6 +18,7 @@ Columns: TypeAlias = Sequence[Array] | Array
 _UNIT = re.compile(r"(.*?\S)\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^\[\]]+)\]|\s/\s+(\S.*))")
 _FUNCTION = re.compile(r"(?:ln|log\w*|exp|sqrt|sin|cos|tan|[fg])\(")
 _LONGEST_WITH_UNIT = 200  # past this a header is prose, and the pattern's backtracking would show
+_PREFIXES = tuple("pnumcdkMG")
 _LISTED = 12
 
 
@@ -46,6 +47,13 @@ def split_unit(header: str) -> tuple[str, str]:
     return match[1], (match[2] or match[3] or match[4]).strip()
 
 
+def scaled_alike(a: str, b: str) -> bool:
+    """Whether two units differ, but only by a prefix or in that the first is a percentage."""
+    a, b = (unit.replace("µ", "u").replace("μ", "u") for unit in (a, b))
+    stems = [{unit, unit[1:] if unit.startswith(_PREFIXES) else unit} - {""} for unit in (a, b)]
+    return a != b and ((a == "%" and bool(b)) or not stems[0].isdisjoint(stems[1]))
+
+
 def matches(columns: Sequence[Column], name: str, *, ignore_case: bool = True) -> list[Column]:
     """The columns that answer to `name`: exactly, else by bare name, else ignoring case and outer spaces."""
     found = [c for c in columns if c.name == name] or [c for c in columns if name.strip() in (c.name.strip(), c.bare)]
@@ -69,7 +77,8 @@ def find(columns: Sequence[Column], name: str) -> Column:
 def closest(name: str, columns: Sequence[Column]) -> str | None:
     """The bare name that `name` may be a misspelling of."""
     by_fold = {c.bare.casefold(): c.bare for c in columns}
-    close = difflib.get_close_matches(name.casefold(), by_fold, n=1, cutoff=0.65)
+    close = difflib.get_close_matches(name.casefold(), by_fold, cutoff=0.65)
+    close.sort(key=lambda each: sorted(each) != sorted(name.casefold()))  # swapped letters are the likeliest slip
     return by_fold[close[0]] if close else None
 
 

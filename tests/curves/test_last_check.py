@@ -228,6 +228,32 @@ def test_every_group_is_told_of_its_twin(count):
     assert "A0 = " in said(fits[count - 1], "rival_solution")
 
 
+@pytest.mark.parametrize("name", ["A", "alpha", "B", "beta"])
+def test_either_of_two_like_terms_may_be_the_shared_one(name):
+    x, spread = np.geomspace(0.05, 30, 25)[:, None], np.array([0.7, 1, 1.4])
+    truth = {k: v * spread ** (k != name) for k, v in {"A": 80, "alpha": 2, "B": 15, "beta": 0.12}.items()}
+    errors = noise(0, 0.3, (25, 3))
+    y = truth["A"] * np.exp(-truth["alpha"] * x) + truth["B"] * np.exp(-truth["beta"] * x) + errors
+    table = sw.fit_each(model="A*exp(-alpha*x) + B*exp(-beta*x)", x=x[:, 0], y=y, shared=name).table
+    assert table["rss"].sum() <= np.sum(errors**2)
+
+
+def test_a_twin_of_a_single_part_is_named():
+    x = np.linspace(490, 550, 60)
+    y = 2 * (-1.8 + (x - 520) / 4) ** 2 / (1 + ((x - 520) / 4) ** 2) + 3 + noise(0, 0.1, 60)
+    with pytest.warns(sw.FitWarning, match="same curve"):
+        sw.fit(model="A*(q + (x - m)/g)^2/(1 + ((x - m)/g)^2) + c", x=x, y=y)
+
+
+def test_cancellation_in_a_function_is_no_step():
+    def light(x, phi, top, bend, dark):
+        total = phi * np.asarray(x) + top
+        return (total - np.sqrt(total**2 - 4 * bend * phi * x * top)) / (2 * bend) - dark
+
+    x = np.geomspace(10, 2000, 14)
+    assert "step" not in str(sw.fit(model=light, x=x, y=light(x, 0.05, 22, 0.6, 1.5) + noise(0, 0.1, 14)))
+
+
 def test_a_shared_fit_that_runs_away_says_so():
     x = np.arange(1.0, 11)
     y = x[:, None] * [1, 2, 3] + 0.02 * x[:, None] ** 2 + noise(0, 0.01, (10, 3))

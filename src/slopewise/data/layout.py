@@ -108,11 +108,15 @@ class Layout(NamedTuple):
             if matrix.ndim not in (1, 2) or matrix.shape[-1] != k:
                 raise InputError(f"The model reads {listed(c.name for c in self.x)}. Give {k} values for each row.")
             matrix = np.atleast_2d(matrix).T
-            if type(matrix) is np.ndarray and matrix.dtype.kind in "fiub" and not self.codings:
+            if type(matrix) is np.ndarray and matrix.dtype.kind in "fiub" and not (self.codings or self.styles):
                 return matrix.astype(float, copy=False), matrix.shape[1], one
             given, rows = self._read([as_values(column, "x") for column in matrix]), range(matrix.shape[1])
         columns = [to_numbers(v, c.name, self.codings.get(c.name), rows) for v, c in zip(given, self.x, strict=False)]
-        return [np.asarray(column, dtype=float) for column in columns], len(rows), one
+        columns = [np.asarray(column, dtype=float) for column in columns]
+        for i, column in enumerate(self.x):
+            if column.kind == "number" and column.name in self.styles:
+                columns[i] = self.styles[column.name].blanked(columns[i])
+        return columns, len(rows), one
 
     def _read(self, given: list[Any]) -> list[Any]:
         """New values of each x, with any text read."""
@@ -138,8 +142,8 @@ class Layout(NamedTuple):
                 self._check_unit(column, Style.of(fields[name]).unit, table.untyped)
             if column.kind == "duration":
                 changes[name] = partial(Field.timed_as, header=column.name)
-            elif style.order:
-                changes[name] = partial(Field.presuming, order=style.order)
+            elif any(style) and column.kind != "text":
+                changes[name] = partial(style.applied, in_file=table.untyped)
         return table.with_fields(changes) if changes else table
 
     def _check_unit(self, column: Column, new: str, in_file: bool) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from slopewise.data.tables import Piece, Table
-from slopewise.table import split_unit
+from slopewise.table import Array, number_or_text, split_unit
 
 if TYPE_CHECKING:
     from slopewise.files.fields import Field
@@ -19,11 +21,26 @@ class Style(NamedTuple):
     """Of day, month and year."""
     unit: str = ""
     """What stood beside each number, unless the column's name says it."""
+    decimal_comma: bool = False
+    missing: tuple[str, ...] = ()
+    """What the caller said stands for no reading."""
 
     @classmethod
     def of(cls, field: Field) -> Style:
         unit = field.unit if field.unit != split_unit(field.name)[1] else ""
-        return cls(field.order if field.needs_order else None, unit)
+        return cls(field.order if field.needs_order else None, unit, field.decimal == ",", tuple(sorted(field.missing)))
+
+    def applied(self, field: Field, in_file: bool) -> Field:
+        """For new values. A file may show conventions of its own; values that are typed or passed in may not."""
+        if self.order:
+            field = field.presuming(self.order) if in_file else field._replace(order=self.order, doubt=False)
+        if self.decimal_comma and not (in_file and field.decimal):
+            field = field._replace(decimal=",")
+        return field._replace(missing=field.missing.union(self.missing))
+
+    def blanked(self, numbers: Array) -> Array:
+        codes = [code for code in map(number_or_text, self.missing) if isinstance(code, float)]
+        return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
 
 
 def with_labels(table: Table, names: Sequence[str]) -> Table:

@@ -61,7 +61,9 @@ def _floats(output: Any) -> Array:
         output = np.ma.filled(output.astype(float), np.nan)
     values = np.asarray(output)
     if values.dtype.kind == "c":
-        return np.where(values.imag == 0, values.real, np.nan)
+        if values.imag.any():
+            raise TypeError("it returned complex numbers; return their real part or their size")
+        return values.real.copy()
     return values.astype(float)
 
 

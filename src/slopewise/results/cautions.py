@@ -76,8 +76,8 @@ def _undetermined(fit: Fit) -> str:
     what = "determine" if len(names) == 1 else "separate"
     reason = "other values fit the measured points equally well"
     if runaway:
-        running = f"{listed(runaway, quote=False)} run{'s' * (len(runaway) == 1)} off to a limit of the model"
-        reason = f"the fit gets no worse as {running}, so the values shown are no minimum"
+        going = f"{listed(runaway, quote=False)} go{'es' * (len(runaway) == 1)} to zero, infinity or another limit"
+        reason = f"the fit gets no worse as {going}, so the values shown mean little"
     return f"The data cannot {what} {listed(names, quote=False)}: {reason}; {remedy}.{typos(fit, names)}"
 
 

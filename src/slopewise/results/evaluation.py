@@ -10,7 +10,7 @@ import numpy as np
 from slopewise.data.block import spread_over
 from slopewise.data.layout import matrix_names
 from slopewise.errors import InputError
-from slopewise.problem import Solution
+from slopewise.problem import Problem, Solution
 from slopewise.report.numbers import general
 from slopewise.results.inference import quantile
 from slopewise.solvers.factor import by_svd, lengths, moved_by, triangle
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _RANK_TOLERANCE = 1e-11  # of the Jacobian with columns of unit length: well above its rounding
 _COMPANIONS = 64
+_SAME_VALUE = 1e-9
 _SAME_X = 1e-12  # of the span
 _FAR = np.geomspace(1, 1e4, 9)  # in spans
 _UNSEEN = 1e-12  # a parameter with so small a share outside the null space moves no fitted row at all
@@ -39,6 +40,7 @@ def inputs(fit: Fit, new: Any) -> tuple[Columns, int, bool]:
 
 def values(fit: Fit, x: Columns, n: int) -> Array:
     """A function that reads its rows as a whole is refused wherever it cannot be asked."""
+    refuse_if_rewritten(fit)
     found = fit.solution.shape.values(x, fit.solution.theta, n)
     if not fit.problem.model.traits.row_wise and (lacking := np.isnan(found) & np.isfinite(x).all(axis=0)).any():
         where = ", ".join(general(column[lacking.argmax()], 6) for column in x)
@@ -50,8 +52,27 @@ def values(fit: Fit, x: Columns, n: int) -> Array:
     return found
 
 
+def witness(problem: Problem, solution: Solution) -> Array | None:
+    """Some fitted values of a function that is called as it is, by which a later change of it shows."""
+    if problem.model.opaque is None:
+        return None
+    rows = solution.data.sample
+    rows = rows.take(spread_over(rows.n, _COMPANIONS)) if problem.model.traits.row_wise else rows
+    return solution.shape.values(rows.x, solution.theta, rows.n)
+
+
+def refuse_if_rewritten(fit: Fit) -> None:
+    now = witness(fit.problem, fit.solution)
+    if now is not None and fit.witness is not None and not np.allclose(now, fit.witness, _SAME_VALUE, 0, True):
+        raise InputError(
+            "The model function no longer gives the values that were fitted: a variable that it reads has changed, as "
+            "in a loop. Fit again, binding such values with functools.partial."
+        )
+
+
 def drawn_values(fit: Fit, x: Columns, n: int) -> Array:
-    """Never refused. Where a function has values only at its rows, straight lines join them."""
+    """Where a function has values only at its rows, straight lines join them."""
+    refuse_if_rewritten(fit)
     solution, rows = fit.solution, fit.data.sample
     found = solution.shape.values(x, solution.theta, n)
     if fit.problem.model.traits.row_wise or len(x) > 1 or not np.isnan(found).any():
@@ -70,7 +91,7 @@ def errors(fit: Fit, x: Columns, fitted: Array) -> Array:
         free = fit.problem.free
         ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
         apart = np.abs(free.curve.values(x, ends, n) - fitted).max(axis=0)
-        found = np.fmax(found, apart / quantile(0.95, fit.error_dof))
+        found = found + np.nan_to_num(apart) / quantile(0.95, fit.error_dof)
     if (null := fit.shape_null) is None:
         return found
     moved = _moved(solution, null, slopes)

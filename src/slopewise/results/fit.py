@@ -52,6 +52,7 @@ class Fit(Result):
     problem: Problem
     solution: Solution
     answers: Answers = Answers()  # noqa: RUF009
+    witness: Array | None = None
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> Fit:
@@ -65,7 +66,7 @@ class Fit(Result):
             solution = solution._replace(shape=problem.free.curve)
         if solution.totals is None and solution.data.whole is None:
             solution = solution._replace(totals=response_totals(solution.data))
-        return cls(problem, solution)
+        return cls(problem, solution, witness=evaluation.witness(problem, solution))
 
     @property
     def model(self) -> str:
@@ -149,6 +150,7 @@ class Fit(Result):
     @cached_property
     def residuals(self) -> Array:
         """Measured minus fitted, for each row used. Of many rows this reads the source again."""
+        evaluation.refuse_if_rewritten(self)
         refuse_if_changed(self.solution)
         return frozen(np.concatenate([self.solution.residuals(block) for block in self.data.blocks()]))
 
@@ -299,6 +301,7 @@ class Fit(Result):
 
     @cached_property
     def verdict(self) -> verdict.Verdict:
+        evaluation.refuse_if_rewritten(self)
         return verdict.judge(self)
 
     def values_at(self, x: Columns, n: int) -> Array:

@@ -204,6 +204,7 @@ def _assumptions(fit: Fit) -> str:
             "normal scatter with variance proportional to 1/weight" if problem.weighting else "equal, normal scatter"
         )
     exact = "" if problem.errors_in_x else ", no error in x"
-    edges = listed(fit.solution.steps, quote=False)
-    scanned = f" The interval of {edges} spans every gap between rows where the step could lie." if edges else ""
+    scanned = "".join(
+        f" The interval of {name} spans every gap between rows where the step could lie." for name in fit.solution.steps
+    )
     return f"The uncertainties assume the right model, independent rows{exact}, and {scatter}.{scanned}"

@@ -23,6 +23,7 @@ from slopewise.table import Array, listed
 
 _EXACT = (1e-10, 1e-14)  # of the response's norms about its mean and about zero: residuals below this tie
 _DECISIVE = 0.001  # a p-value; several rivals are tested, and a false refusal costs the whole answer
+_PER_STEP = 2  # further parameters: the best of all gaps fits noise as well as three ordinary ones do
 _DOUBTFUL = 0.01
 
 
@@ -68,7 +69,8 @@ def _estimated(parameters: int, absolute: bool) -> int:
 
 def _aicc(fit: Fit, huber_scale: float | None) -> float:
     n, k = fit.n, _estimated(len(fit.problem.free.params), fit.problem.absolute)
-    return _deviance(fit, huber_scale) + 2 * k + 2 * k * (k + 1) / (n - k - 1)
+    scanned = _PER_STEP * len(fit.solution.steps)
+    return _deviance(fit, huber_scale) + 2 * (k + scanned) + 2 * k * (k + 1) / (n - k - 1)
 
 
 def _deviance(fit: Fit, huber_scale: float | None) -> float:

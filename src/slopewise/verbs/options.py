@@ -40,7 +40,8 @@ def rows_to_exclude(exclude: Any) -> tuple[int, ...]:
         return tuple(sorted(set(map(operator.index, rows))))
     except TypeError:
         raise InputError(
-            "exclude takes whole row numbers, such as [3, 7]. For a mask, give np.flatnonzero(mask)."
+            "exclude takes whole row numbers, such as [3, 7]. They are a file's line numbers, and "
+            "otherwise positions from 0. With a mask, filter the table instead; sw.read(path) loads a file."
         ) from None
 
 

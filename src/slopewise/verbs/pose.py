@@ -21,11 +21,11 @@ from slopewise.models.catalogue import lookup
 from slopewise.models.expression import Node
 from slopewise.models.model import Model, linear_model, named_model
 from slopewise.models.parser import parse
-from slopewise.models.printing import Notation
+from slopewise.models.printing import Notation, quote
 from slopewise.models.signature import Function, function_of
 from slopewise.problem import Problem
 from slopewise.solvers import compiled
-from slopewise.table import Column, listed, matches
+from slopewise.table import Column, listed, matches, scaled_alike
 from slopewise.verbs import options
 from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_of
 from slopewise.verbs.functions import as_columns, tried
@@ -189,6 +189,8 @@ def _weighting(trust: Mapping[str, Any], columns: Sequence[Column], roles: Roles
             text = value if isinstance(value, str) else f"<{option}>"
             text = "`" + text.replace("`", "``") + "`" if matches(columns, text) else text
             node = bind_expression(text, option, columns, roles, extra)
+        if node.op == "data" and option != "weights":
+            _check_unit(option, [*roles.x, roles.y, *extra][node.value], roles.y if option == "sigma" else roles.x[0])
         if node.op == "number" and not (
             math.isfinite(node.value) and (node.value > 0 or (option == "sigma_x" and node.value == 0))
         ):
@@ -199,6 +201,16 @@ def _weighting(trust: Mapping[str, Any], columns: Sequence[Column], roles: Roles
     if "sigma_x" in trust and len(roles.x) != 1:
         raise InputError("sigma_x cannot be combined with several x columns. Fit one x, or leave sigma_x out.")
     return Weighting(kind, expression(kind), len(roles.x), expression("sigma_x") if "sigma_x" in trust else None)
+
+
+def _check_unit(option: str, column: Column, measured: Column) -> None:
+    if scaled_alike(column.unit, measured.unit):
+        name = quote(column.bare)
+        example = f"{name}/100*{quote(measured.bare)}" if column.unit == "%" else f"{name}/1000"
+        raise InputError(
+            f"{option} is {column.name!r}, but it must be in the unit of {measured.name!r}. "
+            f"Give an expression that converts it, such as {example}."
+        )
 
 
 def _as_numbers(layout: Layout, categories: bool, carried: int) -> Layout:

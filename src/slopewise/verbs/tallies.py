@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from slopewise.solvers.groups.joint import Joint
 
 FitOf = Callable[[int], Fit]
-_ASKED = 8
+_ASKED = 4
 _TWINS = Note("rival_solution", "Other values draw the very same curve; its own report names them.")
 _FAR = 25  # in spans of a group's x: over this many, a decay that ends within one span passes 1e200
 

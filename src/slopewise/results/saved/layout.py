@@ -51,7 +51,9 @@ def layout_from(state: Any) -> Layout:
             require(codings[name].unit, f"column {name!r} has no first date")
         if style := described.get("style"):
             require(style["order"] in (None, "dmy", "mdy", "ymd"), f"column {name!r} has no known order of dates")
-            styles[name] = Style(style["order"], typed(style["unit"], str))
+            styles[name] = Style(
+                style["order"], typed(style["unit"], str), typed(style["decimal_comma"], bool), texts(style["missing"])
+            )
         return Column(name, kind)
 
     with undamaged():

@@ -17,6 +17,7 @@ _HALVINGS = 46
 _FADED = 1e-3  # of the first change: what halving shrinks this far is smooth
 _STEADY = 0.01  # a jump changes by less than this share in the last halvings, where a pole grows
 _ROUNDING = 1e-7  # of the largest value: a smaller jump may be cancellation
+_BESIDE = (1e-5, 2e-5, 3e-5, 5e-5)  # of a bracket: this near a step its rows stay put, where rounding errors jump again
 _AT_ONCE = 2  # x values that can change sides together: the two ends of a box
 _NEARBY = 1 / 8  # of the span of x
 _NUDGE = 1e-4  # of the distance between two jumps
@@ -81,7 +82,7 @@ def crossing(opaque: Opaque, x: Array, theta: Array, index: int, bounds: Bounds)
     for bracket in _brackets(x, float(theta[index]), opaque.slow):
         low, high = np.clip(bracket, *limits).tolist()
         first = jump_between(curve, low, high)
-        if first is None or not _is_step(first, x):
+        if first is None or not _is_step(first, x) or _flickers(curve, first, high - low):
             continue
         for part in ((first.above, high), (low, first.below)):
             second = jump_between(curve, *part)
@@ -111,6 +112,13 @@ def _brackets(x: Array, value: float, slow: bool) -> Iterator[tuple[float, float
         span = float(np.ptp(column))
         yield value - _NEARBY * span, value + _NEARBY * span
         yield float(column.min()) - _FADED * span, float(column.max()) + _FADED * span
+
+
+def _flickers(curve: Callable[[float], Array], jump: Jump, bracket: float) -> bool:
+    before, after = curve(jump.below)[jump.rows], curve(jump.above)[jump.rows]
+    sides = ((jump.below, -bracket, before), (jump.above, bracket, after))
+    changes = (curve(end + share * reach)[jump.rows] - level for end, reach, level in sides for share in _BESIDE)
+    return any(np.abs(change).max() > np.abs(after - before).max() / 4 for change in changes)
 
 
 def _is_step(jump: Jump, x: Array) -> bool:

@@ -104,10 +104,26 @@ def examined(problem: Problem, data: Dataset, raw: Block | None = None) -> Probl
     slow = any(meter.solves or meter.lines > _SLOW_LINES + _LINES_PER_ROW * rows.n for meter in meters)
     limit = max(_WORK_LIMIT, _WORK_MARGIN * min(meter.calls for meter in meters))
     opaque = Opaque(function, len(x), Traits(frame is None, slow, (), limit), frame)
+    if frame is not None and raw is not None:
+        _refuse_lost_x(opaque, raw, data, trials[0].theta)
     problem = replace(problem, model=replace(problem.model, expr=call_of(opaque)))
     if slow:
         return with_edges(problem, _edges_when_slow(problem, opaque, x, trials[0].theta))
     return with_edges(problem, [name for trial in trials for name in edges_of(opaque, x, trial.theta, problem.bounds)])
+
+
+def _refuse_lost_x(opaque: Opaque, raw: Block, data: Dataset, theta: Array) -> None:
+    """A reading with a blank x is no harm to an integrator, but a running sum would lack it ever after."""
+    left_out = row_numbers(data.census.left_out.rows) if data.census.left_out else ()
+    blank = np.isnan(np.array(raw.x, dtype=float)).any(axis=0) & ~np.isnan(np.asarray(raw.y, dtype=float))
+    lost = np.flatnonzero(blank & ~np.isin(row_numbers(raw.rows), left_out))
+    x = np.array(data.sample.x)
+    between = x[:, data.sample.n // 2 :][:, :2].mean(axis=1, keepdims=True)
+    if len(lost) and np.isnan(opaque.values(between, list(theta))).all():
+        raise InputError(
+            f"x is blank in {raw.row_name(int(lost[0]))}, and the model function's other values depend on it. "
+            "Fill it in, or exclude the row to go on as if it had never been."
+        )
 
 
 def _edges_when_slow(problem: Problem, opaque: Opaque, x: Array, theta: Array) -> list[str]:

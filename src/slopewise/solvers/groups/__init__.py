@@ -95,6 +95,8 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> Answers:
         theta[:, sure] = canonical_columns(problem, model.names, theta)[:, sure]
     answers = Answers(theta.copy(), np.empty(theta.shape), np.empty(len(counts)), np.zeros(len(counts), bool))
     live, last = np.flatnonzero(sure), np.zeros(sure.sum())
+    may_run_away = model.cofactors.copy()
+    may_run_away[model.stepped] = True
     for _ in range(_POLISHES):
         if not len(live):
             break
@@ -107,7 +109,7 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> Answers:
         close = (gain <= noise) | (
             (gain <= _LAST_STEP * scatter) & (gain * np.maximum(rate, _FAST) <= _TOLERANCE * scatter)
         )
-        sound &= (reach * (scatter + 1e6 * noise) <= WILD * np.abs(here))[model.stepped].all(axis=0) | ~close
+        sound &= (reach * (scatter + 1e6 * noise) <= WILD * np.abs(here))[may_run_away].all(axis=0) | ~close
         answers.values[:, live] = moved(here, step, model.cofactors, None)
         answers.reach[:, live], answers.norms[live], answers.done[live] = reach, r[-1, -1], sound & close
         going = sound & ~close & (rate < 1)

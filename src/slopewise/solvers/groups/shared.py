@@ -30,13 +30,15 @@ from slopewise.solvers.nonlinear.marquardt import minimise
 from slopewise.solvers.nonlinear.poles import may_have_pole
 from slopewise.solvers.nonlinear.search import JUDGED_ROWS, SAME
 from slopewise.solvers.nonlinear.separable import System, moved, separable_of
+from slopewise.solvers.nonlinear.twins import same_curves
 from slopewise.solvers.solve import solve
 from slopewise.solvers.stacked import Box, box_of, grams, on_bounds
 from slopewise.table import Array, Columns, listed
 from slopewise.weighting import least_size
 
 _CANDIDATES = 4
-_AGREED = 3  # descents that end at the lowest minimum, after which no more are tried
+_AGREED = 3  # descents in a row that end at the lowest minimum, after which no more are tried
+_MOST_EQUIVALENTS = 6
 _FEW_ROWS = 5000  # up to here a descent from each candidate takes no longer than finding them
 _MOST_STEPS = 200
 _MOST_ROUNDS = 30
@@ -62,13 +64,14 @@ def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x
     outer = _Outer(problem, tuple(shared), block, sizes)
     few = block.n <= _FEW_ROWS
     ends = []
-    for candidate in _candidates(problem, block, sizes):
+    for candidate in _candidates(problem, shared, block, sizes):
         outer.set_out_from(candidate)
         if few and math.isfinite(outer.cost):  # the best place to set out from need not lead to the best minimum
             outer.descend()
             ends.append((outer.values, outer.cost))
             outer.cost = math.inf
-            if sum(cost <= min(cost for _, cost in ends) * (1 + SAME) for _, cost in ends) >= _AGREED:
+            least = min(cost for _, cost in ends)
+            if all(cost <= least * (1 + SAME) for _, cost in ends[-_AGREED:]) and len(ends) >= _AGREED:
                 break
     if ends:
         outer.values, outer.cost = min(ends, key=lambda end: end[1])
@@ -87,17 +90,37 @@ def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x
     raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
 
 
-def _candidates(problem: Problem, block: Block, sizes: Array) -> Iterator[Mapping[str, Any]]:
+def _candidates(problem: Problem, shared: Sequence[str], block: Block, sizes: Array) -> Iterator[Mapping[str, Any]]:
     """Values to set out from: the fit of all rows as one curve, and the median and a few of the separate fits."""
     names = problem.free.params
     if problem.free.design or problem.start.keys() >= set(names):
         yield {name: problem.start.get(name, 0.0) for name in names}
         return
-    yield from _alone(problem, block.take(spread_over(block.n, JUDGED_ROWS)))
     values = _separately(problem, block, sizes, _CANDIDATES)
     if (found := values[:, ~np.isnan(values[0])]).size:
+        first = int(np.isnan(values[0]).argmin())
+        rows = block.take(slice(sizes[:first].sum(), sizes[: first + 1].sum()))
+        yield from _equivalents(problem, shared, rows, dict(zip(names, found[:, 0], strict=True)))
+    yield from _alone(problem, block.take(spread_over(block.n, JUDGED_ROWS)))
+    if found.size:
         for column in (np.median(found, axis=1), *found[:, spread_over(found.shape[1], _CANDIDATES)].T):
             yield dict(zip(names, column, strict=True))
+
+
+def _equivalents(
+    problem: Problem, shared: Sequence[str], rows: Block, values: Mapping[str, float]
+) -> Iterator[Mapping[str, float]]:
+    """Other shared values with which one group has the same curve: it cannot tell which of two rates is shared."""
+    model = separable_of(problem.free.expr, problem.free.params)
+    if model.stepped.stop - model.stepped.start < 2 or "call" in model.curve.operations:
+        return
+    seen = [[values[name] for name in shared]]
+    for theta in same_curves(problem, model, rows, np.array([values[name] for name in model.names])).T:
+        other = dict(zip(model.names, theta.tolist(), strict=True))
+        common = [other[name] for name in shared]
+        if len(seen) <= _MOST_EQUIVALENTS and not np.isclose(np.abs(seen), np.abs(common), 1e-3, 0).all(axis=1).any():
+            seen.append(common)
+            yield other
 
 
 def _separately(problem: Problem, block: Block, sizes: Array, in_full: int) -> Array:

@@ -28,7 +28,7 @@ _DRAWN_CELLS = 1 << 20
 _STEPS = 40
 _TOLERANCE = 1e-6  # of the cost, where minima are to be told apart
 _ROUGH = 1e-3  # where Gauss-Newton steps follow
-_FOR_UNLIKE_PARTS = 3  # further descents: such parts can settle on each other's features
+_FOR_MANY_MINIMA = 3  # further descents that must agree
 _WEAK = 0.25  # a fit that leaves this share of the variance may have missed the feature altogether
 
 
@@ -49,7 +49,13 @@ class Starts(NamedTuple):
         if q:
             found = Search(model, in_order(pilot), problem.start, problem.bounds).run().theta
             given = found[:, 0] if found.size else given
-        return cls(problem, model, np.nan_to_num(given), q > 0, q > 2 or rows * q * _DRAWS <= _DRAWN_CELLS)
+        return cls(
+            problem,
+            model,
+            np.nan_to_num(given),
+            q > 0,
+            q > 2 or "abs" in model.curve.operations or rows * q * _DRAWS <= _DRAWN_CELLS,
+        )
 
     def minima(self, block: Block, counts: Array) -> Minima:
         """A group that is not `settled` is in doubt."""
@@ -109,13 +115,19 @@ class Starts(NamedTuple):
         agreed = (same & every.settled).sum(axis=1)
         # The more that speaks against a minimum, or the more minima the model has, the more descents must reach it.
         suspect = weak | poor | self._on_bound(best) | worse_than_line(block, best.cost)
-        needed = 1 + suspect + _FOR_UNLIKE_PARTS * bool(exchangeable(model))
+        needed = 1 + suspect + _FOR_MANY_MINIMA * _many_minima(model)
         hopeless = (weak & (self._q > 1)) | (poor & (self._q > 2))  # only the full search could tell
         sure = (agreed >= needed) & ~contested & ~hopeless & ~may_have_pole(model.curve, block.x, best.theta)
         if len(block.x) == 1:
             at_points, between = swings(model, block.x[0], best.theta)
             sure &= between <= SWING * at_points
         return best._replace(settled=sure)
+
+
+def _many_minima(model: Separable) -> bool:
+    """Unlike parts can settle on each other's features, and a corner has a minimum between every two rows."""
+    stepped = model.stepped.stop - model.stepped.start
+    return stepped > 2 or bool(exchangeable(model)) or "abs" in model.curve.operations
 
 
 def _spread(block: Block) -> tuple[Array, Array]:

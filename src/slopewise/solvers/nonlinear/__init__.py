@@ -12,7 +12,7 @@ from slopewise.solvers.domain import check_rows
 from slopewise.solvers.nonlinear.cancellation import minimise_soundly
 from slopewise.solvers.nonlinear.candidates import Candidate, answer, candidate, contenders, far_origin, preferred
 from slopewise.solvers.nonlinear.conclude import canonical, finished, from_linear
-from slopewise.solvers.nonlinear.doubts import in_doubt, simpler_fits
+from slopewise.solvers.nonlinear.doubts import in_doubt, leaves_pattern, simpler_fits
 from slopewise.solvers.nonlinear.fringes import fringe_seeds
 from slopewise.solvers.nonlinear.functions import FunctionSearch, needs_every_row
 from slopewise.solvers.nonlinear.poles import pole_of
@@ -58,9 +58,8 @@ def _minimum(problem: Problem, may_search: bool) -> Solution:
         if isinstance(found.outcome, Solution) and (proper or not may_search):
             return found.outcome
         candidates = [found] if found.norm < np.inf else []
-    candidates = _searched(
-        problem, _search(problem, model, block, intact, {} if started else problem.start), candidates
-    )
+    search = _search(problem, model, block, intact, {} if started else problem.start)
+    candidates = _searched(problem, search, candidates)
     if not candidates:
         check_rows([model.expr], problem.data)
         raise FitError(
@@ -68,7 +67,7 @@ def _minimum(problem: Problem, may_search: bool) -> Solution:
             "Check the formula, or give start values."
         )
     solution = answer(problem, model.names, candidates)
-    return solution if problem.start else with_twins(problem, solution)
+    return solution if problem.start else with_twins(problem, solution, search.equals)
 
 
 def _downhill(problem: Problem, model: Separable, block: Block, intact: bool) -> tuple[Candidate, bool]:
@@ -120,8 +119,14 @@ def _pooled_search(problem: Problem, model: Separable, block: Block, start: Mapp
 def _searched(problem: Problem, search: Search, known: list[Candidate]) -> list[Candidate]:
     """With what the search finds and, if the best of it is in doubt, what searching on finds."""
     waiting = contenders(problem, search, search.run(), known)
-    if "call" in search.model.curve.operations or not len(search.open):
+    traits = problem.model.traits
+    if traits.slow or not traits.row_wise or not len(search.open):
         return [*known, *waiting]
+    if problem.model.opaque:  # calls are dear, so only a plainly poor fit is worth more of them
+        found = [*known, *waiting]
+        if found and leaves_pattern(search, preferred(problem, found)):
+            found += list(contenders(problem, search, search.further(np.transpose([c.theta for c in found])), found))
+        return found
     found, fringes = [*known, *islice(waiting, 1)], fringe_seeds(search)
     doubtful = not found or bool(fringes.size) or in_doubt(problem, search, min(found, key=lambda each: each.norm))
     if not (doubtful and _is_sample(search)):  # a sample's runners-up are slow to finish, and pooling will rank them

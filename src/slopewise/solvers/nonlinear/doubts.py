@@ -46,6 +46,12 @@ def simpler_fits(model: Separable, rows: Block, theta: Array, box: Box | None) -
     return limits[:, model.costs(rows, limits, box) < r @ r * (1 - SAME)]
 
 
+def leaves_pattern(search: Search, best: Candidate) -> bool:
+    rows = search.judged
+    r = rows.weigh(rows.y - search.model.curve.values(rows.x, best.theta, rows.n))
+    return bool(patterned(r, rounding(rows)))
+
+
 def in_doubt(problem: Problem, search: Search, best: Candidate) -> bool:
     """An improper answer always is. One that many independent descents reached is not, unless it may miss a wave or a
     part that its sample hid. One that few reached is, at any sign of trouble.
@@ -69,7 +75,7 @@ def in_doubt(problem: Problem, search: Search, best: Candidate) -> bool:
     if exchangeable(model) and rows.n < _AMPLE * len(model.names) / (1 if contested else 2):
         return True
     unlike_parts = waves and exchangeable(model)
-    return contested and bool(unlike_parts or patterned(r, rounding(rows)) or worse_than_line(rows, r @ r))
+    return contested and bool(unlike_parts or leaves_pattern(search, best) or worse_than_line(rows, r @ r))
 
 
 def _weakest_part(problem: Problem, search: Search, solution: Solution) -> float:

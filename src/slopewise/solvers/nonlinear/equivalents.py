@@ -68,6 +68,12 @@ def tidy(model: Separable, rows: Block, theta: Array, start: Mapping[str, float]
     return theta
 
 
+def relabelled(model: Separable, theta: Array) -> list[Array]:
+    """The values with each two like parts exchanged."""
+    pairs = [np.array(pair) for family in _structure(model)[1] for pair in itertools.combinations(family, 2)]
+    return [_with(theta, pair, theta[pair[::-1]]) for pair in pairs]
+
+
 def _with(theta: Array, index: Any, values: Array) -> Array:
     changed = theta.copy()
     changed[index] = values

@@ -28,6 +28,7 @@ _SMALL_BATCH = 200  # rows: on fewer, more descents at once cost little more tim
 _MANY_ROWS = 2 * JUDGED_ROWS  # only a fast, faint wave needs more, and its periodogram has all but found it
 _STEPS = 16
 _LEADERS = 8
+_MOST_EQUALS = 16
 SAME = 1e-4  # costs this close are one minimum
 _AMPLE = 15  # rows for each parameter
 _KEPT = 5  # times the least cost: beyond the 95% limit even on one degree of freedom
@@ -78,6 +79,8 @@ class Search:
         self.open = np.flatnonzero(np.isnan(self.given[model.stepped])) + model.stepped.start
         self.scene = Scene(block, _off_baseline(model, block), self.total)
         self.without_poles = False
+        self.equals = np.zeros((len(model.names), 0))
+        """Values that descents ended on with the least cost, which may differ though their curves do not."""
         self.agreement = 0.0
         """The share of the first round's descents that ended at the best minimum."""
         counts = (min(_ROWS_PER_PARAMETER * len(model.names), 600), JUDGED_ROWS)
@@ -144,7 +147,8 @@ class Search:
         leaders = Minima(np.zeros((len(model.names), 0)), np.zeros(0), np.zeros(0, bool))
         waiting = leaders.theta if seeds is None else seeds
         breadth = min(max(_SMALL_BATCH // rows.n, 1), 4) if thorough else 1
-        first = None
+        first: Array | None = None
+        ends: Minima | None = None
         best, quiet, work, explored = math.inf, 0, 0.0, math.inf
         for turn in range(_MOST_ROUNDS):
             parents = seeds if not (turn or patient) else leaders.theta
@@ -161,6 +165,8 @@ class Search:
                 continue
             waiting, cost = leaders.theta[:, ~leaders.settled], leaders.cost[0]
             quiet, best = quiet + 1 if cost > best * (1 - 10 * SAME) else 0, cost
+            ends = found if ends is None else ends.take(ends.cost <= cost * (1 + SAME)).join(found)
+            self.equals = ends.theta[:, ends.settled & (ends.cost <= cost * (1 + SAME))][:, :_MOST_EQUALS]
             first = found.cost if first is None else first
             self.agreement = float(np.mean(first <= cost * (1 + SAME)))
             agreed = np.count_nonzero(found.cost <= cost * (1 + SAME)) >= max(3, starts.shape[1] / 2)

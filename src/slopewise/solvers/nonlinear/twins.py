@@ -5,6 +5,7 @@ tell the two apart. Values that are equal up to relabelling, sign or whole perio
 """
 
 import itertools
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -16,36 +17,40 @@ from slopewise.models.tape import Tape
 from slopewise.problem import Problem, Rival, Solution
 from slopewise.solvers.factor import lengths
 from slopewise.solvers.nonlinear.draws import Scene, draw
+from slopewise.solvers.nonlinear.equivalents import relabelled
 from slopewise.solvers.nonlinear.marquardt import minimise
+from slopewise.solvers.nonlinear.moves import exchanged
 from slopewise.solvers.nonlinear.pooling import in_order
 from slopewise.solvers.nonlinear.separable import Separable, separable_of
-from slopewise.solvers.nonlinear.waves import waves_in
+from slopewise.solvers.nonlinear.waves import WAVES
 from slopewise.solvers.stacked import box_of
 from slopewise.table import Array
 
 _ROWS = 100
 _DRAWS = 200
-_DESCENTS = 12
-_STEPS = 40
+_DESCENTS = 24
+_STEPS = 60
 _MOST_STEPPED = 6  # beyond this the parts are sums of like terms, which only relabel
 _SAME_CURVE = 1e-20  # of its sum of squares
 _SAME_VALUE = 1e-4
+_ROUGHLY = 1e-2  # likewise, for values at which a search stopped
 _MOST_TWINS = 2
 
 
 @np.errstate(all="ignore")
-def with_twins(problem: Problem, solution: Solution) -> Solution:
+def with_twins(problem: Problem, solution: Solution, equals: Array | None = None) -> Solution:
+    """`equals` are values at which a search found the same cost. Twins are sought if those hint at one."""
     model = separable_of(problem.free.expr, problem.free.params)
     if solution.undetermined or solution.at_bound or not may_have_twins(model):
         return solution
-    theta, sample = np.array([solution.values[name] for name in model.names]), problem.data.sample
-    rows = in_order(sample.take(spread_over(sample.n, _ROWS)))
-    fitted = model.curve.values(rows.x, theta, rows.n)
-    rows = Block(rows.x, fitted, range(rows.n), w=np.full(rows.n, 1 / (lengths(fitted) or 1.0)))
+    theta = np.array([solution.values[name] for name in model.names])
+    hints = [each for each in ([] if equals is None else equals.T) if not _relabels(model, each, theta, _ROUGHLY)]
+    if equals is not None and not (hints or _has_like_parts(model)):
+        return solution
     errors = dict(zip(solution.values, lengths(solution.param_root) * solution.norm, strict=True))
     apart = 2 * np.array([errors[name] for name in model.names]) / np.sqrt(max(problem.data.census.n - len(theta), 1))
     known = [theta]
-    for other in _same_curves(problem, model, rows, theta).T:
+    for other in same_curves(problem, model, problem.data.sample, theta, hints).T:
         if (np.abs(other - theta) > apart).any() and not any(_relabels(model, other, each) for each in known):
             known.append(other)
     twins = [dict(zip(model.names, each.tolist(), strict=True)) for each in known[1 : 1 + _MOST_TWINS]]
@@ -55,35 +60,45 @@ def with_twins(problem: Problem, solution: Solution) -> Solution:
 
 @lru_cache(maxsize=256)
 def may_have_twins(model: Separable) -> bool:
-    """It takes two parts of one kind, and a parameter that does more than shape one of them."""
-    stepped, nodes = model.names[model.stepped], list(e.walk(model.expr))
-    uses = [node.value for node in nodes if node.op == "param" and node.value in stepped]
-    parts = {node for node in nodes if node.has_data and node.params and node.op not in ("add", "neg", "mul")}
-    alike = any(a.op == b.op and a not in e.walk(b) and b not in e.walk(a) for a, b in itertools.combinations(parts, 2))
-    plain = not waves_in(model.expr) and "call" not in model.curve.operations
-    return plain and alike and 1 < len(stepped) <= _MOST_STEPPED and len(uses) > len(stepped)
+    """It takes a parameter that does more than one thing, and no wave, whose periods would pass for twins."""
+    stepped = model.names[model.stepped]
+    uses = [node.value for node in e.walk(model.expr) if node.op == "param" and node.value in stepped]
+    plain = model.curve.operations.isdisjoint([*WAVES, "call"])
+    return plain and 1 < len(stepped) <= _MOST_STEPPED and len(uses) > len(stepped)
 
 
-def _same_curves(problem: Problem, model: Separable, rows: Block, theta: Array) -> Array:
-    """Descend to the fitted curve itself, from its values with two of them swapped, and from fresh draws."""
+@lru_cache(maxsize=256)
+def _has_like_parts(model: Separable) -> bool:
+    parts = {n for n in e.walk(model.expr) if n.has_data and n.params and n.op not in ("add", "neg", "mul")}
+    return any(a.op == b.op and a not in e.walk(b) and b not in e.walk(a) for a, b in itertools.combinations(parts, 2))
+
+
+def same_curves(problem: Problem, model: Separable, rows: Block, theta: Array, hints: Sequence[Array] = ()) -> Array:
+    """Descend to the curve of `theta` itself: from the hints, with values or parts swapped, and from fresh draws."""
+    rows = in_order(rows.take(spread_over(rows.n, _ROWS)))
+    fitted = model.curve.values(rows.x, theta, rows.n)
+    rows = Block(rows.x, fitted, range(rows.n), w=np.full(rows.n, 1 / (lengths(fitted) or 1.0)))
     box, swaps = box_of(problem.bounds, model.names), []
     for pair in map(list, itertools.combinations(range(len(theta))[model.stepped], 2)):
         swaps.append(theta.copy())
         swaps[-1][pair] = theta[pair[::-1]]
+    rng = np.random.default_rng(0)
     blank = np.full((len(theta), _DRAWS), np.nan)
-    draws = draw(model, Scene(rows, rows.y - np.median(rows.y)), np.random.default_rng(0), blank, problem.bounds)
-    starts = np.column_stack([*swaps, draws[:, model.costs(rows, draws, box).argsort()[:_DESCENTS]]])
+    draws = draw(model, Scene(rows, rows.y - np.median(rows.y)), rng, blank, problem.bounds)
+    best = draws[:, model.costs(rows, draws, box).argsort()[: 2 * _DESCENTS : 2]]
+    exchanges = exchanged(model, rows, theta, problem.bounds, rng)
+    starts = np.column_stack([*hints, *swaps, *relabelled(model, theta), exchanges, best])
     found = minimise(model, rows, starts if box is None else np.clip(starts.T, *box).T, box, _STEPS, 1e-6)
     return found.theta[:, found.cost < _SAME_CURVE]
 
 
-def _relabels(model: Separable, new: Array, old: Array) -> bool:
+def _relabels(model: Separable, new: Array, old: Array, tolerance: float = _SAME_VALUE) -> bool:
     """Whether a sign has turned, or each new value was there before: as a parameter, or as a part such as 1 - f."""
-    if np.isclose(new, -old, rtol=_SAME_VALUE, atol=0)[model.stepped].any():
+    if np.isclose(new, -old, rtol=tolerance, atol=0)[model.stepped].any():
         return True
     before = np.abs(stack(_constants(model)((), list(old)), ()))
     before = np.concatenate([before, 1 / before])
-    return bool(np.isclose(np.abs(new)[:, None], before, rtol=_SAME_VALUE, atol=0).any(axis=1).all())
+    return bool(np.isclose(np.abs(new)[:, None], before, rtol=tolerance, atol=0).any(axis=1).all())
 
 
 @lru_cache(maxsize=256)
