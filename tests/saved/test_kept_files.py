@@ -22,3 +22,10 @@ def test_it_predicts_what_it_did_when_it_was_saved(name):
         np.testing.assert_allclose(result.predict(at), expected["predict"], rtol=1e-10)
         np.testing.assert_allclose(result.band(at, "prediction"), expected["band"], rtol=1e-10)
     assert result.chart().panels[0].marks
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_it_opens_whole_and_survives_being_saved_again(name, tmp_path):
+    result, report = sw.load(HERE / "files" / f"{name}.json"), (HERE / "files" / f"{name}.txt").read_text("utf-8")
+    result.save(tmp_path / "again.json")
+    assert f"{result}\n" == f"{sw.load(tmp_path / 'again.json')}\n" == report
