@@ -58,7 +58,7 @@ def single(seed, most_rows=grammar.MOST_ROWS):
             fit = sw.fit(problem.columns, problem.formula, **options)
         except (sw.FitError, sw.InputError) as error:
             return Outcome(seed, REFUSED, time.perf_counter() - began, str(error))
-    seconds, codes = time.perf_counter() - began, " ".join(note.code for note in fit.cautions)
+    seconds, codes = time.perf_counter() - began, " ".join(note.code for note in fit.warnings)
     rss, least = _rss(problem, fit.params), planted.reference_rss(problem, **options)
     if _reaches(fit, rss, least) and _within(fit.params, options):
         return Outcome(seed, FLAGGED if codes else RIGHT, seconds, codes)

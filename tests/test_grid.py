@@ -15,8 +15,9 @@ from scipy.optimize import least_squares
 from scipy.stats import norm
 
 import slopewise as sw
-from slopewise.data import census, tables
-from slopewise.files import text
+from slopewise.data import summary as summary
+from slopewise.data import tables
+from slopewise.files.formats import text
 
 pytestmark = pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
 
@@ -97,7 +98,7 @@ def store(tmp_path, monkeypatch):
         if storage == "stream":
             monkeypatch.setattr(tables, "LOAD_BYTES", 100)
             monkeypatch.setattr(text, "WHOLE_BYTES", 100)
-            monkeypatch.setattr(census, "sample_size", lambda block: ROWS // 2)  # or one pass would keep every row
+            monkeypatch.setattr(summary, "sample_size", lambda block: ROWS // 2)  # or one pass would keep every row
         frame.write_csv(tmp_path / "rows.csv")
         lines = {"exclude": [row + 2 for row in options["exclude"]]} if "exclude" in options else {}
         return tmp_path / "rows.csv", options | lines

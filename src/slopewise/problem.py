@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from slopewise.columns import Array
 from slopewise.data.block import Block
-from slopewise.data.dataset import Dataset
+from slopewise.data.rows import Rows
 from slopewise.models.curve import Shape
 from slopewise.models.model import Model
-from slopewise.table import Array
-from slopewise.weighting import Weighting
+from slopewise.noise.weights import Weighting
 
 
 @dataclass(frozen=True)
 class Problem:
     model: Model
-    data: Dataset
+    data: Rows
     weighting: Weighting | None = None
     loss: str = "squares"
     start: Mapping[str, float] = field(default_factory=dict)
@@ -47,9 +47,9 @@ class Problem:
         return bool(shifting) and not any(name in (*self.start, *self.fixed, *self.bounds) for name in shifting)
 
     @property
-    def follows_fit(self) -> bool:
+    def mean_dependent(self) -> bool:
         """Whether the weights depend on the fitted values."""
-        return self.weighting is not None and self.weighting.follows_fit
+        return self.weighting is not None and self.weighting.mean_dependent
 
     @property
     def errors_in_x(self) -> bool:
@@ -61,7 +61,7 @@ class Rival(NamedTuple):
     norm: float
 
 
-class Step(NamedTuple):
+class ChangePoint(NamedTuple):
     """What a scan found of a step's position."""
 
     lows: tuple[tuple[float, float], ...]
@@ -86,7 +86,7 @@ def step_limit(level: float, dof: float = math.inf) -> float:
     return known if dof == math.inf else dof * math.expm1(known / dof)
 
 
-class Solution(NamedTuple):
+class Estimates(NamedTuple):
     """A minimum. A root L of a covariance is for unit scatter: the covariance is scatter² L L'."""
 
     shape: Shape
@@ -98,7 +98,7 @@ class Solution(NamedTuple):
     param_root: Array
     norm: float
     """The root of the weighted residual sum of squares."""
-    data: Dataset
+    data: Rows
     """The rows, with the weights that the fit ended on."""
     null: Array | None = None
     """Columns: the directions in which the parameters can move without changing the fit."""
@@ -115,7 +115,7 @@ class Solution(NamedTuple):
     """Those of the `undetermined` that were still improving the fit on their way to infinity."""
     shape_null: Array | None = None
     """`null` in the shape's working parameters, where those are not the model's own."""
-    steps: Mapping[str, Step] = {}
+    steps: Mapping[str, ChangePoint] = {}
     """For each parameter that places a step. The shape holds it as a constant."""
     model: Model | None = None
     """The model, if solving found out more about its function."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.classification.verb import classify
+from slopewise.columns import Array
 from slopewise.errors import InputError
 from slopewise.results.saved.fit import fit_from
-from slopewise.table import Array
-from slopewise.verbs.classify import classify
 from slopewise.verbs.fit import fit
 
 try:

@@ -181,7 +181,7 @@ def test_a_slow_search_that_finds_nothing_says_so():
 
 def test_a_slow_fit_reports_each_call_as_progress(falling, monkeypatch):
     done = []
-    monkeypatch.setattr("slopewise.solvers.functions.solve.progress", lambda label, total: nullcontext(done.append))
+    monkeypatch.setattr("slopewise.solve.functions.solver.progress", lambda label, total: nullcontext(done.append))
     sw.fit(falling, from_first)
     assert not done
     sw.fit(falling, integrated)

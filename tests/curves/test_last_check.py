@@ -141,7 +141,7 @@ def test_a_start_or_a_bound_chooses_between_twins(choice):
 )
 def test_relabelled_values_are_no_rivals(formula):
     x = np.linspace(0, 10, 60)
-    assert not sw.fit(model=formula, x=x, y=np.exp(-3 * x) + 2 * np.exp(-0.3 * x) + noise(0, 0.002, 60)).cautions
+    assert not sw.fit(model=formula, x=x, y=np.exp(-3 * x) + 2 * np.exp(-0.3 * x) + noise(0, 0.002, 60)).warnings
 
 
 def test_a_pole_gives_way_within_the_limit_or_is_said():

@@ -9,8 +9,8 @@ from pytest import approx
 
 import slopewise as sw
 from slopewise.data.tables import Table, from_columns
-from slopewise.solvers import compiled
-from slopewise.solvers.descent import sweep
+from slopewise.descent import epoch as sweep
+from slopewise.solve.algebra import compiled
 
 
 class Stream(Table):
@@ -115,7 +115,7 @@ def test_the_compiled_pass_equals_numpy_in_any_layout(matrix, size, monkeypatch)
     monkeypatch.setattr(compiled, "_WORTH_LOADING", np.inf)
     plain = sw.descend(**options).path
     monkeypatch.setattr(compiled, "_WORTH_LOADING", -1)
-    monkeypatch.setattr("slopewise.solvers.moments._NARROW", 0)
+    monkeypatch.setattr("slopewise.solve.linear.moments._NARROW", 0)
     for x in matrix["x"], np.asfortranarray(matrix["x"]):
         assert sw.descend(**options | {"x": x}).path == approx(plain, rel=1e-9)
 

@@ -10,7 +10,7 @@ from PIL import Image
 from pytest import approx
 
 import slopewise as sw
-from slopewise.solvers.descent.rules import Batch
+from slopewise.descent.rules import Batch
 
 
 def worked(descent, label):

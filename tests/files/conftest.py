@@ -3,7 +3,7 @@ import io
 import pytest
 import xlsxwriter
 
-from slopewise.files import lines, text, workbook
+from slopewise.files.formats import lines, text, workbook
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ def test_a_table_may_hold_only_text():
 def test_a_summary_under_labelled_rows_is_left_out_and_reported(footer):
     found = table(BODY + footer)
     assert found.read()["x"].to_list() == [1, 2, 3, 4]
-    assert "Left out: line" in found.summary
+    assert "Left out: line" in found.description
 
 
 def test_arithmetic_finds_a_mean_in_any_language_and_above_the_rows():
@@ -74,7 +74,7 @@ def test_arithmetic_finds_a_mean_in_any_language_and_above_the_rows():
 def test_an_unmarked_row_that_equals_the_total_is_kept_and_pointed_out():
     found = table("x,y\n1,2\n2,4\n3,6\n6,12\n")
     assert found.read().height == 4
-    assert "--exclude 5" in found.summary
+    assert "--exclude 5" in found.description
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_the_names_are_found_above_the_numbers(header, names):
 def test_a_footer_is_left_out_and_reported(footer):
     table = open_bytes(f"x,y\n{BODY}{footer}".encode(), "data.csv")
     assert table.read().rows() == ROWS
-    assert "Left out: line" in table.summary
+    assert "Left out: line" in table.description
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_a_block_of_results_does_not_answer_to_the_names_above_it():
 def test_a_first_line_that_counts_the_rows_is_left_out():
     table = open_bytes(f"4\n{BODY.replace(',', ' ')}".encode(), "data.txt")
     assert table.read().rows() == ROWS
-    assert "Left out: line 1" in table.summary
+    assert "Left out: line 1" in table.description
     with pytest.raises(InputError, match="line 1"):
         read(f"7\n{BODY.replace(',', ' ')}")
 

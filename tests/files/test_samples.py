@@ -58,7 +58,7 @@ def test_two_tables_are_both_offered():
 
 
 def test_the_summary_says_what_was_read_and_what_was_not():
-    assert open_table(SAMPLES / "offset_table.xlsx").summary == (
+    assert open_table(SAMPLES / "offset_table.xlsx").description == (
         "offset_table.xlsx, sheet 'Data': rows 5 to 12, columns 'F (N)' and 's (cm)'. Left out: row 2 ('Spring 1'), "
         "row 14 ('ruler reads 1 mm high') and the cells beside it in column F."
     )

@@ -13,7 +13,8 @@ import pytest
 
 import slopewise as sw
 from slopewise.errors import InputError
-from slopewise.files import extent, open_bytes, open_table, source, table
+from slopewise.files import open_bytes, open_table, table
+from slopewise.files.formats import extent, source
 
 SAMPLES = Path(__file__).parent / "samples"
 CSV = "x,y\n1,2\n2,4\n3,6\n"
@@ -30,7 +31,7 @@ def test_a_glob_reads_every_file_and_tells_them_apart(tmp_path, monkeypatch, kep
     assert files.read().rows() == [(1, 2), (2, 4), (3, 6), (4, 8), (5, None)]
     assert [chunk.file for chunk in files.chunks(["x"])] == list(files.places)
     assert len(set(files.places)) == 3
-    assert "Mean" in files.summary
+    assert "Mean" in files.description
 
 
 def test_files_with_other_columns_are_refused(tmp_path):
@@ -84,7 +85,7 @@ def saved(**cells):
 
 
 def test_a_formula_that_was_never_calculated_is_reported():
-    assert "B3 have no saved result" in open_bytes(saved(B3="=A3*2"), "book").summary
+    assert "B3 have no saved result" in open_bytes(saved(B3="=A3*2"), "book").description
 
 
 @pytest.mark.parametrize("cell", ["XFD1048576", "P1000000"])
@@ -103,7 +104,7 @@ def test_a_cell_merged_down_a_column_counts_on_each_row():
     sheet = open_bytes(content.getvalue(), "book")
     assert sheet.read().columns == ["g", "x (s)", "y (m)"]
     assert sheet.read()["g"].to_list() == list("AABB")
-    assert "merged" in sheet.summary
+    assert "merged" in sheet.description
 
 
 def test_zeros_after_the_last_line_are_padding():

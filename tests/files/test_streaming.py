@@ -43,7 +43,7 @@ def test_a_deep_point_among_decimal_commas_is_read_as_in_a_small_file():
 def test_deep_asides_are_left_out_and_reported():
     table = open_bytes(text_with({300: "x,y,tag", 400: "# paused", 899: "Average,3,"}).encode(), "data.csv")
     assert pairs(table.chunks(["x"])) == [(n, n) for n in range(2, 899) if n not in (300, 400)]
-    assert all(f"line {n}" in table.summary for n in (300, 400, 899))
+    assert all(f"line {n}" in table.description for n in (300, 400, 899))
 
 
 def test_quoted_line_breaks_keep_the_numbering_across_blocks():
@@ -52,7 +52,7 @@ def test_quoted_line_breaks_keep_the_numbering_across_blocks():
 
 
 def test_a_deep_label_in_another_encoding_is_not_garbled_in_silence(monkeypatch):
-    monkeypatch.setattr("slopewise.files.lines.ENCODING_SAMPLE", 100)
+    monkeypatch.setattr("slopewise.files.formats.lines.ENCODING_SAMPLE", 100)
     content = text_with({500: "500,1,grün"}).encode("cp1252")
     with pytest.raises(InputError, match=r"line 500.*--encoding"):
         open_bytes(content, "data.csv").read()
@@ -86,8 +86,8 @@ def test_threads_can_share_a_table_and_abandon_it():
 
 
 def test_parquet_comes_in_slices_numbered_from_zero(tmp_path, monkeypatch):
-    monkeypatch.setattr("slopewise.files.parquet.CHUNK_BYTES", 80)
-    monkeypatch.setattr("slopewise.files.parquet.PART_BYTES", 240)
+    monkeypatch.setattr("slopewise.files.formats.parquet.CHUNK_BYTES", 80)
+    monkeypatch.setattr("slopewise.files.formats.parquet.PART_BYTES", 240)
     pl.DataFrame({"x": range(95), "^y.*$": 1.5}).write_parquet(tmp_path / "data[1].parquet")
     table = open_table(tmp_path / "data[1].parquet")
     parts = pickle.loads(pickle.dumps(table.parts(["x"])))
@@ -100,7 +100,7 @@ def test_parquet_comes_in_slices_numbered_from_zero(tmp_path, monkeypatch):
     ["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M:%S %p", "%Y-%m-%d %H:%M:%S+00:00", "%Y-%m-%dT%H:%M:%SZ", "%d %b %Y %H:%M"],
 )
 def test_dates_are_settled_by_rows_past_the_sample(form, monkeypatch):
-    monkeypatch.setattr("slopewise.files.text._GLANCE_BYTES", 500)
+    monkeypatch.setattr("slopewise.files.formats.text._GLANCE_BYTES", 500)
     dates = [dt.datetime(2024, 1, 2) + dt.timedelta(minutes=30 * i) for i in range(900)]
     text = "when,y\n" + "".join(f"{date:{form}},1\n" for date in dates)
     assert open_bytes(text.encode(), "data.csv").read()["when"].to_list() == dates
@@ -125,7 +125,7 @@ def check():
     for rows in (10_000, 60_000):
         content = b"day,y\\n" + b"2024-03-01,2.5\\n" * rows
         table = open_bytes(content + b"Total,1\\n", "data.csv")
-        assert table.read().height == rows and "Total" in table.summary
+        assert table.read().height == rows and "Total" in table.description
     try:
         open_bytes(content + b"2024-03-01,oops\\n", "data.csv").read()
     except InputError as error:

@@ -102,7 +102,7 @@ def test_durations_are_read_in_their_usual_forms(cell):
 def test_two_part_times_follow_the_header_and_the_summary_says_how():
     assert column(["1:30"]) == [dt.timedelta(minutes=90)]
     assert column(["1:30"], "t (mm:ss)") == [dt.timedelta(seconds=90)]
-    assert "hours:minutes" in table_of(["1:30"]).summary
+    assert "hours:minutes" in table_of(["1:30"]).description
 
 
 def test_times_that_pass_midnight_are_refused_but_runs_that_start_again_are_not():

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from slopewise.data import groups, tables
-from slopewise.files import lines, text
+from slopewise.files.formats import lines, text
 
 
 @pytest.fixture

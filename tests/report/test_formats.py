@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 import slopewise as sw
 from slopewise.report.document import Document, Text
 from slopewise.report.latex import as_latex
-from slopewise.results import exports
+from slopewise.results import formats as exports
 
 
 class Parsed(HTMLParser):

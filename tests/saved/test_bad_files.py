@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import slopewise as sw
+from slopewise import loading as load
 from slopewise.results.saved.state import SEALED, checksum
-from slopewise.verbs import load
 
 
 @pytest.fixture(scope="module")

@@ -13,11 +13,11 @@ from typing import Any, TextIO
 
 import click
 
+from slopewise.columns import typed_end
 from slopewise.errors import InputError
 from slopewise.report import json_text
 from slopewise.report.output import check_target
 from slopewise.results.result import Result
-from slopewise.table import typed_end
 
 Decorator = Callable[[Any], Any]
 

@@ -10,8 +10,8 @@ import click
 import slopewise as sw
 from slopewise.cli import common as c
 from slopewise.cli.fit_options import fixed
-from slopewise.results.descent import Interrupted
-from slopewise.table import number_or_text
+from slopewise.columns import number_or_text
+from slopewise.descent.result import Interrupted
 
 _INTERRUPTED = 130  # what shells report for Ctrl-C
 

@@ -10,7 +10,7 @@ import click
 import slopewise as sw
 from slopewise.cli import common as c
 from slopewise.cli.fit_options import bounds, fixed, sigma_x_and_loss
-from slopewise.table import typed_x
+from slopewise.columns import typed_x
 
 _RUN = re.compile(r".*[^.]\.\.[^.].*")
 _QUESTIONS = ("predict", "invert", "derive", "profile")

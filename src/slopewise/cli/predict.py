@@ -9,17 +9,17 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
+from slopewise.columns import number_or_text
 from slopewise.data.tables import as_table
 from slopewise.report.json_text import as_json as json_text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import PREFIX, printable
 from slopewise.results.fit import FORMAT
 from slopewise.results.frames import for_csv
-from slopewise.results.result import SERIOUS, strict
-from slopewise.table import number_or_text
+from slopewise.results.result import WARNING_CODES, strict
 
 if TYPE_CHECKING:
-    from slopewise.results.exports.predictions import Predictions
+    from slopewise.cli.predictions import Predictions
 
 
 @click.command
@@ -37,7 +37,7 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
 
     SAVED.json is a fit or classifier, saved with -o or --json.
     """
-    from slopewise.results.exports.predictions import Predictions
+    from slopewise.cli.predictions import Predictions
 
     result, x, keep = sw.load(saved), options.pop("x"), options.pop("keep")
     new = c.given({"sigma": options.pop("new_sigma"), "weight": options.pop("new_weight")})
@@ -60,7 +60,7 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
 
 
 def _notes(predictions: "Predictions") -> list[sw.Note]:
-    return [*(note for note in predictions.result.notes if note.code in SERIOUS), *predictions.notes]
+    return [*(note for note in predictions.result.notes if note.code in WARNING_CODES), *predictions.notes]
 
 
 def _to_file(path: Path, predictions: "Predictions", write: Callable[["Predictions", TextIO], None]) -> None:

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 import click
 
 from slopewise.cli import common as c
+from slopewise.columns import listed
 from slopewise.errors import InputError
-from slopewise.table import listed
 
 
 @click.command("app")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.table import Array, Columns, listed
+from slopewise.columns import Array, Columns, listed
 
 PLACE_SHIFT = 40
 """A row's number holds its file or partition in the bits from here up."""

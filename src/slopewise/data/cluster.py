@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from slopewise.columns import Column
 from slopewise.data.block import PLACE_SHIFT, row_numbers
 from slopewise.data.groups import deal
 from slopewise.data.layout import matrix_names
@@ -24,7 +25,6 @@ from slopewise.data.tables import Files, Piece, Table, as_table, join_pieces, pi
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_values
 from slopewise.errors import InputError
-from slopewise.table import Column
 
 try:
     import dask
@@ -33,7 +33,7 @@ except ImportError:
     raise InputError('A scheduler needs Dask. Install Slopewise with its extra: pip install ".[dask]".') from None
 
 if TYPE_CHECKING:
-    from slopewise.files.fields import Changes, Field
+    from slopewise.files.find.fields import Changes, Field
 
 T = TypeVar("T")
 Parts = Callable[[Sequence[str]], list[Any]]
@@ -124,7 +124,7 @@ class ClusterFiles(Cluster):
 
     def __init__(self, file: Files) -> None:
         super().__init__(partial(_file_parts, file), file.columns, file.places)
-        self.file, self.paths, self.summary, self.untyped = file, file.paths, file.summary, file.untyped
+        self.file, self.paths, self.description, self.untyped = file, file.paths, file.description, file.untyped
 
     @property
     def fields(self) -> Mapping[str, Field]:  # type: ignore[override]
@@ -155,7 +155,7 @@ def _present(name: str, part: Callable[[], Iterable[Piece]]) -> Any:
 
 
 def _date_orders(piece: Piece) -> list[str]:
-    from slopewise.files.column import date_order
+    from slopewise.files.formats.column import date_order
 
     return list(filter(None, map(date_order, piece.values.values())))
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.data.block import Block, join
-from slopewise.data.census import Census
-from slopewise.data.dataset import Dataset, Source
 from slopewise.data.labels import labels_of
+from slopewise.data.rows import Rows, Source
+from slopewise.data.summary import RowSummary
 from slopewise.data.tables import Files, Piece, join_pieces
 from slopewise.errors import InputError
-from slopewise.table import Array
 
 if TYPE_CHECKING:
     import polars as pl
@@ -108,39 +108,39 @@ class Grouped:
         """Whether these are the caller's own arrays, which may be written to later."""
         self.raw = raw if self.borrowed else raw.take(order) if isinstance(order, np.ndarray) else deepcopy(raw)
 
-    def dataset(self, index: int) -> Dataset:
+    def dataset(self, index: int) -> Rows:
         return self.like.holding(self._run(index, index + 1))
 
-    def cleaned(self) -> tuple[Block, Array, Census]:
+    def cleaned(self) -> tuple[Block, Array, RowSummary]:
         """The rows to use, end to end, and the count in each group. A group with a faulty row has none."""
         if not len(self.sizes):
-            return self.raw, self.sizes, Census(0, 0)
+            return self.raw, self.sizes, RowSummary(0, 0)
         runs = list(self._clean(0, len(self.sizes)))
         if len(runs) == 1:
             return runs[0]
-        blocks, sizes, censuses = zip(*runs, strict=True)
-        return join(blocks), np.concatenate(sizes), reduce(Census.merge, censuses)
+        blocks, sizes, summaries = zip(*runs, strict=True)
+        return join(blocks), np.concatenate(sizes), reduce(RowSummary.merge, summaries)
 
     def _run(self, first: int, stop: int) -> Block:
         return self.raw.take(slice(self.ends[first] - self.sizes[first], self.ends[stop - 1]))
 
-    def _clean(self, first: int, stop: int) -> Iterator[tuple[Block, Array, Census]]:
+    def _clean(self, first: int, stop: int) -> Iterator[tuple[Block, Array, RowSummary]]:
         """Halve the groups until those that are refused stand alone."""
         rules, raw, sizes = self.like.rules, self._run(first, stop), self.sizes[first:stop]
         try:
-            block, census = rules.apply(raw)
+            block, summary = rules.apply(raw)
         except InputError:
             if stop - first > 1:
                 yield from self._clean(first, middle := (first + stop) // 2)
                 yield from self._clean(middle, stop)
             else:
-                yield rules.apply(raw.take(slice(0)))[0], 0 * sizes, Census(0, 0)
+                yield rules.apply(raw.take(slice(0)))[0], 0 * sizes, RowSummary(0, 0)
             return
         if block.n < raw.n:
             marked = raw._replace(extra=[*raw.extra, np.arange(len(sizes)).repeat(sizes)])
             owners = rules._replace(names=[*rules.names, "group"]).apply(marked)[0].extra[-1]
             sizes = np.bincount(owners.astype(np.intp), minlength=len(sizes))
-        yield block, sizes, census
+        yield block, sizes, summary
 
 
 def deal(piece: Piece, keys: Sequence[str], count: int) -> Iterator[tuple[int, Piece]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.table import Array
+from slopewise.columns import Array
 
 _DENSE = 4  # whole numbers are counted, not sorted, if their range is within this many times their count
 

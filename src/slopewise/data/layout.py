@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import Array, Column, Columns, Kind, find, listed
 from slopewise.data.block import Block
 from slopewise.data.tables import Piece, Table, as_table, from_columns
 from slopewise.data.values import MAX_LEVELS, Coding, as_matrix, as_values, coding_of, is_text, to_numbers
 from slopewise.data.written import Style
 from slopewise.errors import InputError
-from slopewise.table import Array, Column, Columns, Kind, find, listed
 
 
 class Layout(NamedTuple):
@@ -130,7 +130,7 @@ class Layout(NamedTuple):
         """The table, with the text of these columns read as that of x was."""
         if not (fields := table.fields):
             return table
-        from slopewise.files.fields import Field
+        from slopewise.files.find.fields import Field
 
         changes: dict[str, Callable[[Field], Field]] = {}
         for column, name in zip(self.x, names, strict=True):

@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from slopewise.columns import Array, Column, listed
 from slopewise.data.block import PLACE_SHIFT, row_numbers
 from slopewise.data.pairing import RowIndex, check_pairing
 from slopewise.data.progress import progress
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_values
 from slopewise.errors import InputError
-from slopewise.table import Array, Column, listed
 
 if TYPE_CHECKING:
     from slopewise.files import Chunk, FileTable
-    from slopewise.files.fields import Changes, Field
+    from slopewise.files.find.fields import Changes, Field
 
 T = TypeVar("T")
 LOAD_BYTES = 128 << 20
@@ -52,7 +52,7 @@ class Table:
 
     paths: tuple[Path, ...] = ()
     places: Sequence[str] = ()
-    summary = ""
+    description = ""
     streams_as = ""
     """What to call this table in a refusal, if it may be too large to load."""
     untyped = False
@@ -116,7 +116,7 @@ class Table:
     def holding(self, piece: Piece, columns: Sequence[Column] | None = None) -> Table:
         """A table in memory that remembers where this one came from."""
         table = Table(piece, self.columns if columns is None else columns)
-        table.paths, table.places, table.summary = self.paths, self.places, self.summary
+        table.paths, table.places, table.description = self.paths, self.places, self.description
         table.fields, table.conventions = self.fields, self.conventions
         return table
 
@@ -136,8 +136,8 @@ class Files(Table):
         return Files(self.file.with_fields(changes))
 
     @property
-    def summary(self) -> str:  # type: ignore[override]
-        return self.file.summary
+    def description(self) -> str:  # type: ignore[override]
+        return self.file.description
 
     def load(self, names: Sequence[str], most_bytes: int | None = None) -> Piece | None:
         if self.file.estimated_rows * len(names) * 8 > (most_bytes or LOAD_BYTES):
@@ -266,7 +266,7 @@ def without_index(names: Iterable[Any], wanted: Sequence[str] = ()) -> list[Any]
 def _is_stored_index(name: str) -> bool:
     if not name.startswith("__"):  # which spares most fits the import
         return False
-    from slopewise.files.words import STORED_INDEX
+    from slopewise.files.find.words import STORED_INDEX
 
     return bool(STORED_INDEX.fullmatch(name))
 

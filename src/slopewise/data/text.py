@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from slopewise.columns import Array, Kind
 from slopewise.data.values import as_values, is_text, kind_of
 from slopewise.errors import InputError
-from slopewise.table import Array, Kind
 
 if TYPE_CHECKING:
-    from slopewise.files.fields import Field
+    from slopewise.files.find.fields import Field
 
 _OPTIONS = ("decimal", "dates", "missing")
 
@@ -35,8 +35,8 @@ class Conventions(NamedTuple):
         texts = {name: sample for name, sample in samples.items() if is_text(sample)}
         if not (texts or self.reading):
             return kinds, {}
-        from slopewise.files.column import date_order, learn_texts
-        from slopewise.files.fields import typed_field
+        from slopewise.files.find.fields import typed_field
+        from slopewise.files.formats.column import date_order, learn_texts
         from slopewise.files.options import checked
 
         options = checked(self.reading, (), ())  # type: ignore[arg-type]
@@ -48,11 +48,11 @@ class Conventions(NamedTuple):
         return kinds, fields
 
     def read(self, values: Any, field: Field, rows: Sequence[int] | Array) -> Any:
-        from slopewise.files.column import read_column
+        from slopewise.files.formats.column import read_column
 
         read = read_column(values, field, rows, self.exclude)
         if field.kind == "duration" and is_text(values):
-            from slopewise.files.midnight import check_one_day
+            from slopewise.files.formats.midnight import check_one_day
 
             check_one_day(read, rows)
         return read
@@ -64,7 +64,7 @@ def _sample(column: Any, name: str) -> Any:
         return column
     if column.dtype.name == "category":
         return None
-    from slopewise.files.column import sample_positions
+    from slopewise.files.formats.column import sample_positions
 
     present = column.dropna()
     try:

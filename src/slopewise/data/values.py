@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import Array, Kind, listed, split_unit
 from slopewise.data.labels import Labels, labels_of
 from slopewise.errors import InputError
-from slopewise.table import Array, Kind, listed, split_unit
 
 MAX_LEVELS = 1000
 _EXACT_WHOLE = 2**53  # a float holds every whole number below this
@@ -207,8 +207,8 @@ def to_numbers(values: Any, name: str, coding: Coding | None, rows: Sequence[int
         raise InputError(f"Column {name!r} holds {values.dtype} values. Choose a column of numbers.")
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.cast(pl.Float64).to_numpy()
-    from slopewise.files.column import read_column
-    from slopewise.files.fields import Field
+    from slopewise.files.find.fields import Field
+    from slopewise.files.formats.column import read_column
 
     field = Field(name, 0, "number", unit=split_unit(name)[1])
     return read_column(values.cast(pl.String), field, rows, ignore).to_numpy()

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import Array, number_or_text, split_unit
 from slopewise.data.tables import Piece, Table
-from slopewise.table import Array, number_or_text, split_unit
 
 if TYPE_CHECKING:
-    from slopewise.files.fields import Field
+    from slopewise.files.find.fields import Field
 
 
 class Style(NamedTuple):
@@ -52,7 +52,7 @@ def with_labels(table: Table, names: Sequence[str]) -> Table:
     numeric = [name for name, field in fields.items() if field.kind == "number"]
     if not (numeric if table.untyped else fields):
         return table
-    from slopewise.files.fields import Field
+    from slopewise.files.find.fields import Field
 
     if not table.untyped:
         return table.with_fields(dict.fromkeys(fields, Field.as_text))

@@ -9,9 +9,9 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Unpack
 
+from slopewise.files.formats.reader import Chunk
+from slopewise.files.formats.source import Source, sources_at
 from slopewise.files.options import Reading, checked
-from slopewise.files.reader import Chunk
-from slopewise.files.source import Source, sources_at
 from slopewise.files.table import FileTable
 
 __all__ = ["Chunk", "FileTable", "Reading", "open_bytes", "open_table"]

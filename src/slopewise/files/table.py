@@ -8,14 +8,14 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from slopewise.columns import Kind, listed
 from slopewise.errors import InputError
-from slopewise.files.fields import Changes, Field
-from slopewise.files.midnight import watched
+from slopewise.files.find.fields import Changes, Field
+from slopewise.files.formats.midnight import watched
+from slopewise.files.formats.reader import OLE, ZIP, Chunk, Part, Reader
+from slopewise.files.formats.source import Source
+from slopewise.files.formats.text import TextReader
 from slopewise.files.options import Options
-from slopewise.files.reader import OLE, ZIP, Chunk, Part, Reader
-from slopewise.files.source import Source
-from slopewise.files.text import TextReader
-from slopewise.table import Kind, listed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,11 +33,11 @@ def _open(source: Source, options: Options) -> Reader:
     if start in _PACKED:
         raise InputError(f"{source.name} is a binary file ({_PACKED[start]}). Give text, gzip, a workbook or Parquet.")
     if start == b"PAR1":
-        from slopewise.files.parquet import ParquetReader
+        from slopewise.files.formats.parquet import ParquetReader
 
         return ParquetReader(source, options)
     if start in (ZIP, OLE):
-        from slopewise.files.workbook import WorkbookReader
+        from slopewise.files.formats.workbook import WorkbookReader
 
         return WorkbookReader(source, options)
     return TextReader(source, options)
@@ -65,7 +65,7 @@ class FileTable:
             kinds = {column.name: column.kind for column in reader.columns}
             self.columns = tuple(c._replace(kind=kinds[c.name]) if c.kind == "text" else c for c in self.columns)
             self.estimated_rows += reader.estimated_rows
-            self._summaries[i] = reader.summary
+            self._summaries[i] = reader.description
 
     def _readers(self) -> Iterator[Reader]:
         yield from self._kept
@@ -91,9 +91,9 @@ class FileTable:
         return twin
 
     @property
-    def summary(self) -> str:
+    def description(self) -> str:
         """What was read and what was left out. It is complete once the rows have been read."""
-        first, *others = [reader.summary for reader in self._kept] + self._summaries[KEPT_OPEN:]
+        first, *others = [reader.description for reader in self._kept] + self._summaries[KEPT_OPEN:]
         if not others:
             return first
         notable = [
@@ -114,7 +114,7 @@ class FileTable:
             for name in clocks:
                 chunks = watched(chunks, name, self._sources[i].name)
             yield from chunks
-            self._summaries[i] = reader.summary
+            self._summaries[i] = reader.description
 
     def parts(self, names: Sequence[str]) -> list[Part]:
         """The same rows as pieces of work that can be pickled, for processes that see the same paths."""

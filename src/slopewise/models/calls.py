@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.models.signature import Function
-from slopewise.table import Array
 
 _SOLVERS = frozenset(["solve_ivp", "odeint", "solve_bvp", "integrate", "quad", "quad_vec", "fsolve", "root"])
 _SETTING_UP = frozenset(["_find_and_load", "_compile_for_args"])  # an import, and Numba's compiler: never cut short

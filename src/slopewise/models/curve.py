@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from slopewise.columns import Array, Columns
 from slopewise.models.calculus import derivative
 from slopewise.models.expression import Node, data, param, walk
 from slopewise.models.tape import Tape
-from slopewise.table import Array, Columns
 
 
 class Shape(Protocol):

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.columns import Array, Columns
 from slopewise.models import expression as e
 from slopewise.models.curve import stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
-from slopewise.table import Array, Columns
 
 _FRAME_ROWS = 127  # enough to find the middle and the size of a column
 _SAFE_EXPONENT = 200  # terms within 2^±200 can be squared and weighted without scaling

@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.errors import InputError
-from slopewise.table import Array
 
 _SAME_X = 1e-12  # of the span: an integrator cannot take a step so short
 _WITNESSES = np.array([0.0, 0.3, 0.6])  # where among the rows a further x goes, to expose a function that counts rows

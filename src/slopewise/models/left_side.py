@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.models import expression as e
 from slopewise.models.calculus import derivative
 from slopewise.models.curve import stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
-from slopewise.table import Array
 
 _MOST_STEPS = 200  # enough for damped steps to cross twenty powers of ten under a logarithm
 _SETTLED = 1e-14  # a relative step that is only rounding

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.errors import InputError
 from slopewise.models.calls import CallError, Memory, call
 from slopewise.models.frame import Frame, Frames
 from slopewise.models.model import Traits
 from slopewise.models.signature import Function
-from slopewise.table import Array
 
 _ANCHOR_BITS = 14  # a slow function's derivatives are taken at parameters rounded to this many bits, and so reused
 _ANCHOR_SHIFT = 3e-4  # of its range: unless the rounding moves the curve more than this

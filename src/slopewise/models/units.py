@@ -11,9 +11,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
-from slopewise.table import Array
 
 _MOST_UNKNOWNS = 300
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")

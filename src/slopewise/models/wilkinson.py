@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NoReturn
 
+from slopewise.columns import Column, find, listed, matches
 from slopewise.errors import InputError
 from slopewise.models.calculus import ALIASES, FUNCTIONS
 from slopewise.models.parser import MAX_DEPTH, TILDE_NAME, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended
-from slopewise.table import Column, find, listed, matches
 
 Term = tuple[str, ...]
 """The factors of a product, each as a formula spells it. The intercept has none."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from slopewise.columns import Array
 from slopewise.models.expression import Node
 from slopewise.report.document import Chart, Panel
-from slopewise.table import Array
 
 _MOST_PLOTS = 12
 
 
-class Field(NamedTuple):
+class SheetColumn(NamedTuple):
     """A column of a sheet."""
 
     header: str
@@ -30,7 +30,7 @@ class Field(NamedTuple):
 
 class Sheet(NamedTuple):
     name: str
-    fields: Sequence[Field]
+    fields: Sequence[SheetColumn]
 
 
 class Series(NamedTuple):
@@ -62,7 +62,7 @@ class Book(NamedTuple):
 
 def book_of(chart: Chart) -> Book:
     """A chart's numbers, with no formulas."""
-    fields: list[Field] = []
+    fields: list[SheetColumn] = []
     plots = []
     for panel in chart.panels[:_MOST_PLOTS]:
         series = []
@@ -70,7 +70,7 @@ def book_of(chart: Chart) -> Book:
             if marks.kind == "bars":
                 continue
             x, label = len(fields), marks.label or panel.y_label
-            fields.append(Field(panel.x_label, marks.x))
+            fields.append(SheetColumn(panel.x_label, marks.x))
             for y in (marks.y, marks.high):
                 if y is not None:
                     series.append(
@@ -78,12 +78,12 @@ def book_of(chart: Chart) -> Book:
                             marks.kind, "Chart data", x, len(fields), marks.colour, marks.label if y is marks.y else ""
                         )
                     )
-                    fields.append(Field(label, y))
+                    fields.append(SheetColumn(label, y))
         plots.append(Plot(series, panel))
     return Book([Sheet("Chart data", fields)], plots)
 
 
 def with_table(book: Book, frame: Any) -> Book:
     """With a Polars frame as its first sheet of columns."""
-    table = Sheet("Table", [Field(column.name, column.to_list()) for column in frame])
+    table = Sheet("Table", [SheetColumn(column.name, column.to_list()) for column in frame])
     return book._replace(sheets=[table, *book.sheets])

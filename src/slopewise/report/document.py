@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from slopewise.table import Array
+from slopewise.columns import Array
 
 
 class Text(NamedTuple):

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from slopewise.columns import listed
 from slopewise.errors import InputError
-from slopewise.table import listed
 
 _STDIN = Path("/dev/stdin")  # a file that the shell redirected is an input too
 

@@ -16,7 +16,7 @@ from xlsxwriter.utility import xl_col_to_name
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.tape import Tape
-from slopewise.report.book import Book, Field, Plot, Series, Sheet
+from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn
 from slopewise.report.cell_formula import LONGEST, ROW, CellNotation
 from slopewise.report.document import PALETTE, Document, Grid
 from slopewise.report.text import PREFIX
@@ -69,7 +69,10 @@ class _Writer:
         for i, plot in enumerate(plot for plot in self.book.plots if plot.series):
             at = (2 if beside else row + 1) + i * _CHART_ROWS
             front.insert_chart(at, _PAGE_COLUMNS + 1 if beside else 0, self._chart(plot))
-        labels = [Field("chart labels", self.chart_texts), *(Field("categories", each) for each in self.categories)]
+        labels = [
+            SheetColumn("chart labels", self.chart_texts),
+            *(SheetColumn("categories", each) for each in self.categories),
+        ]
         self._sheet(Sheet("Labels", labels))
 
     def _page(self, name: str, title: str) -> Any:
@@ -210,12 +213,12 @@ def _label(level: Any) -> str | None:
     return None if level is None else str(level)
 
 
-def _cells(field: Field) -> list[Any]:
+def _cells(field: SheetColumn) -> list[Any]:
     values = field.values.tolist() if isinstance(field.values, np.ndarray) else list(field.values)
     return [_label(field.levels[int(v)]) if v == v else None for v in values] if field.levels else values
 
 
-def _in_parts(field: Field, fields: list[Field]) -> e.Node:
+def _in_parts(field: SheetColumn, fields: list[SheetColumn]) -> e.Node:
     """A sum too long for one cell, as the sum of further fields."""
     assert field.formula is not None
     terms = [term if sign > 0 else e.neg(term) for sign, term in e.summands(field.formula)]
@@ -223,5 +226,5 @@ def _in_parts(field: Field, fields: list[Field]) -> e.Node:
         raise InputError("The formula is too long for a spreadsheet's cell. Save the fit as JSON or HTML.")
     first, step = len(fields), min(_TERMS_A_CELL, -(-len(terms) // 2))
     for i in range(0, len(terms), step):
-        fields.append(Field(f"{field.header}, part {i // step + 1}", formula=e.add(*terms[i : i + step])))
+        fields.append(SheetColumn(f"{field.header}, part {i // step + 1}", formula=e.add(*terms[i : i + step])))
     return e.add(*map(e.data, range(first, len(fields))))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import listed
 from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
 from slopewise.report.numbers import general, share
@@ -17,7 +18,6 @@ from slopewise.results import fit_chart
 from slopewise.results.fit import FORMAT, Fit
 from slopewise.results.frames import frame_writers
 from slopewise.results.result import Note, Result, Writer, data_lines, data_notes, strict
-from slopewise.table import listed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -73,7 +73,13 @@ class Comparison(Result):
             "or measure where their curves differ."
         )
         undecided = [Note("cannot_choose", message)] * (len(close) > 1)
-        return (*self.best.cautions, *self.doubts, *undecided, *data_notes(self.best.data), *self.best.verdict.notes)
+        return (
+            *self.best.warnings,
+            *self.doubts,
+            *undecided,
+            *data_notes(self.best.data),
+            *self.best.diagnostics.notes,
+        )
 
     @property
     def inputs(self) -> Sequence[Path]:
@@ -165,7 +171,7 @@ class Comparison(Result):
                     colour=colour,
                 )
             )
-            misses.insert(1, Marks("points", block.x[0], fit.solution.residuals(block), colour=colour))
+            misses.insert(1, Marks("points", block.x[0], fit.estimates.residuals(block), colour=colour))
         return Chart(
             [Panel(curves, top.x_label, top.y_label, log_x=top.log_x), below._replace(marks=misses)], "residuals"
         )

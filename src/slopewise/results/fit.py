@@ -11,19 +11,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from slopewise.data.dataset import Dataset
+from slopewise.columns import Array, Columns
 from slopewise.data.layout import Layout
 from slopewise.data.pairing import check_pairing
+from slopewise.data.rows import Rows
 from slopewise.errors import InputError
-from slopewise.problem import Problem, Solution, step_limit
+from slopewise.inference import alternatives, calibration, equation
+from slopewise.inference import diagnostics as diagnostics
+from slopewise.inference import prediction as evaluation
+from slopewise.inference import warnings as warnings
+from slopewise.inference.distributions import NewReading, quantile, two_sided_p
+from slopewise.inference.profile import profile_intervals
+from slopewise.problem import Estimates, Problem, step_limit
 from slopewise.report.document import Chart, Document
-from slopewise.results import alternatives, calibration, cautions, equation, evaluation, fit_chart, fit_report, verdict
-from slopewise.results.inference import Reading, quantile, two_sided_p
+from slopewise.results import fit_chart, fit_report
 from slopewise.results.result import Estimate, Note, Result, data_notes, frozen, input_files
-from slopewise.solvers.factor import lengths
-from slopewise.solvers.objective import refuse_if_changed, response_totals
-from slopewise.solvers.profile import profile_intervals
-from slopewise.table import Array, Columns
+from slopewise.solve.algebra.factor import lengths
+from slopewise.solve.residuals import refuse_if_changed, response_totals
 
 if TYPE_CHECKING:
     from slopewise.report.book import Book
@@ -50,23 +54,23 @@ class Fit(Result):
     """A model's parameters with their uncertainties. Print it for the report."""
 
     problem: Problem
-    solution: Solution
+    estimates: Estimates
     answers: Answers = Answers()  # noqa: RUF009
     witness: Array | None = None
 
     @classmethod
-    def of(cls, problem: Problem, solution: Solution) -> Fit:
+    def of(cls, problem: Problem, estimates: Estimates) -> Fit:
         """The result of a solve. What needs every row is worked out now, unless the fit keeps every row."""
-        if solution.model is not None:
-            problem = replace(problem, model=solution.model)
+        if estimates.model is not None:
+            problem = replace(problem, model=estimates.model)
         elif not problem.model.traits.row_wise:  # one curve of a shared fit
-            from slopewise.solvers.functions.traits import of_one_group
+            from slopewise.solve.functions.traits import of_one_group
 
             problem = of_one_group(problem)
-            solution = solution._replace(shape=problem.free.curve)
-        if solution.totals is None and solution.data.whole is None:
-            solution = solution._replace(totals=response_totals(solution.data))
-        return cls(problem, solution, witness=evaluation.witness(problem, solution))
+            estimates = estimates._replace(shape=problem.free.curve)
+        if estimates.totals is None and estimates.data.whole is None:
+            estimates = estimates._replace(totals=response_totals(estimates.data))
+        return cls(problem, estimates, witness=evaluation.witness(problem, estimates))
 
     @property
     def model(self) -> str:
@@ -79,28 +83,28 @@ class Fit(Result):
 
     @property
     def params(self) -> dict[str, float]:
-        known = {**self.problem.fixed, **self.solution.at_bound, **self.solution.values}
+        known = {**self.problem.fixed, **self.estimates.at_bound, **self.estimates.values}
         return {name: known[name] for name in self.problem.model.params}
 
     @property
     def stderr(self) -> dict[str, float]:
         """0 for a fixed parameter, infinity for an undetermined one, NaN where there is no estimate."""
-        solution = self.solution
-        errors = dict.fromkeys(self.problem.model.params, 0.0) | dict.fromkeys(solution.at_bound, math.nan)
-        errors.update(zip(solution.values, (lengths(solution.param_root) * self.error_scale).tolist(), strict=True))
-        return errors | dict.fromkeys(solution.undetermined, math.inf)
+        estimates = self.estimates
+        errors = dict.fromkeys(self.problem.model.params, 0.0) | dict.fromkeys(estimates.at_bound, math.nan)
+        errors.update(zip(estimates.values, (lengths(estimates.param_root) * self.error_scale).tolist(), strict=True))
+        return errors | dict.fromkeys(estimates.undetermined, math.inf)
 
     @cached_property
     def cov(self) -> Array:
         """The covariance matrix, in the order of `params`."""
         place = {name: i for i, name in enumerate(self.problem.model.params)}
-        root = np.zeros((len(place), self.solution.rank))
-        root[[place[name] for name in self.solution.values]] = self.solution.param_root * self.error_scale
+        root = np.zeros((len(place), self.estimates.rank))
+        root[[place[name] for name in self.estimates.values]] = self.estimates.param_root * self.error_scale
         with np.errstate(over="ignore"):  # the variance of a parameter above 1e154 has no float
             cov = root @ root.T
-        for name in (*self.solution.undetermined, *self.solution.at_bound):
+        for name in (*self.estimates.undetermined, *self.estimates.at_bound):
             cov[place[name]] = cov[:, place[name]] = math.nan
-            cov[place[name], place[name]] = math.inf if name in self.solution.undetermined else math.nan
+            cov[place[name], place[name]] = math.inf if name in self.estimates.undetermined else math.nan
         return frozen(cov)
 
     @property
@@ -121,21 +125,21 @@ class Fit(Result):
 
     @property
     def n(self) -> int:
-        return self.data.census.n
+        return self.data.summary.n
 
     @property
     def dof(self) -> int:
-        return self.n - self.solution.rank
+        return self.n - self.estimates.rank
 
     @property
     def rss(self) -> float:
         """The weighted residual sum of squares: chi-square under `sigma`."""
-        return self.solution.norm * self.solution.norm
+        return self.estimates.norm * self.estimates.norm
 
     @property
     def scatter(self) -> float:
         """The residual standard deviation, for a row of weight 1."""
-        return self.solution.norm / math.sqrt(self.dof) if self.dof > 0 else math.nan
+        return self.estimates.norm / math.sqrt(self.dof) if self.dof > 0 else math.nan
 
     @property
     def r_squared(self) -> float:
@@ -151,8 +155,8 @@ class Fit(Result):
     def residuals(self) -> Array:
         """Measured minus fitted, for each row used. Of many rows this reads the source again."""
         evaluation.refuse_if_rewritten(self)
-        refuse_if_changed(self.solution)
-        return frozen(np.concatenate([self.solution.residuals(block) for block in self.data.blocks()]))
+        refuse_if_changed(self.estimates)
+        return frozen(np.concatenate([self.estimates.residuals(block) for block in self.data.blocks()]))
 
     @property
     def alternatives(self) -> dict[str, dict[str, float]]:
@@ -160,13 +164,13 @@ class Fit(Result):
         return {name: dict(values) for name, values in self._alternatives.items()}
 
     @property
-    def cautions(self) -> tuple[Note, ...]:
+    def warnings(self) -> tuple[Note, ...]:
         """The notes that make part of the answer meaningless."""
-        return cautions.of(self)
+        return warnings.of(self)
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        return (*self.cautions, *data_notes(self.data), *self.verdict.notes, *self.answers.notes)
+        return (*self.warnings, *data_notes(self.data), *self.diagnostics.notes, *self.answers.notes)
 
     def predict(self, x: Any) -> Any:
         """The fitted value at one x or many: numbers, dates, rows of several inputs, or a table."""
@@ -188,7 +192,7 @@ class Fit(Result):
             raise InputError("sigma and weight describe a new reading. Give them with kind='prediction'.")
         check_pairing({"x": x, "sigma": sigma, "weight": weight})
         columns, n, one = evaluation.inputs(self, x)
-        values, errors = self.errors_at(columns, n, Reading(sigma, weight) if kind == "prediction" else None)
+        values, errors = self.errors_at(columns, n, NewReading(sigma, weight) if kind == "prediction" else None)
         reach = evaluation.half_width(level, self.error_dof, errors)
         low, high = values - reach, values + reach
         return (float(low[0]), float(high[0])) if one else (low, high)
@@ -209,15 +213,15 @@ class Fit(Result):
             else (params[name],) * 2
             for name, s in self.stderr.items()
         }
-        for name, step in self.solution.steps.items():
+        for name, step in self.estimates.steps.items():
             wald[name] = step.interval(step_limit(level, max(self.error_dof, 1)))
         if method == "wald":
             return wald
-        return wald | profile_intervals(self.problem, self.solution, q * self.error_scale)
+        return wald | profile_intervals(self.problem, self.estimates, q * self.error_scale)
 
     def invert(self, y: float, level: float = 0.95, *, sigma: Any = None, weight: Any = None) -> Estimate:
         """The x at which the curve gives `y`. The interval is where the prediction band crosses y."""
-        return calibration.invert(self, y, level, Reading(sigma, weight))
+        return calibration.invert(self, y, level, NewReading(sigma, weight))
 
     def derive(self, expression: str, level: float = 0.95) -> Estimate:
         """A function of the parameters, such as `log(2)/k`, with their covariance carried through."""
@@ -238,7 +242,7 @@ class Fit(Result):
         if len(self.layout.x) > 1 and len(points) == len(self.layout.x) and all(map(_is_one, points)):
             points = points if isinstance(points[0], Mapping) else [predict]  # one value for each input
         answers = Answers(
-            [(x, calibration.prediction(self, x, Reading(sigma, weight))) for x in points],
+            [(x, calibration.prediction(self, x, NewReading(sigma, weight))) for x in points],
             [(y, self.invert(y, sigma=sigma, weight=weight)) for y in _several(invert)],
             [(text, self.derive(text)) for text in _several(derive)],
             self.intervals(method="profile")
@@ -260,7 +264,7 @@ class Fit(Result):
         return with_rows(self)
 
     def book(self) -> Book:
-        from slopewise.results.exports.fit_book import book
+        from slopewise.results.fit_book import book
 
         return book(self)
 
@@ -275,8 +279,8 @@ class Fit(Result):
         return input_files(self.data)
 
     @property
-    def data(self) -> Dataset:
-        return self.solution.data
+    def data(self) -> Rows:
+        return self.estimates.data
 
     @property
     def has_rows(self) -> bool:
@@ -292,23 +296,23 @@ class Fit(Result):
         """The scatter that standard errors assume."""
         if self.problem.absolute:
             return 1.0
-        return self.solution.scatter[0] if self.solution.scatter else self.scatter
+        return self.estimates.scatter[0] if self.estimates.scatter else self.scatter
 
     @property
     def error_dof(self) -> float:
         """The degrees of freedom of that scatter: infinite when it is stated."""
-        return math.inf if self.problem.absolute else self.solution.scatter[1] if self.solution.scatter else self.dof
+        return math.inf if self.problem.absolute else self.estimates.scatter[1] if self.estimates.scatter else self.dof
 
     @cached_property
-    def verdict(self) -> verdict.Verdict:
+    def diagnostics(self) -> diagnostics.Diagnostics:
         evaluation.refuse_if_rewritten(self)
-        return verdict.judge(self)
+        return diagnostics.diagnose(self)
 
     def values_at(self, x: Columns, n: int) -> Array:
         """The curve to draw or tabulate."""
         return evaluation.drawn_values(self, x, n)
 
-    def errors_at(self, x: Columns, n: int, reading: Reading | None = None) -> tuple[Array, Array]:
+    def errors_at(self, x: Columns, n: int, reading: NewReading | None = None) -> tuple[Array, Array]:
         """Fitted values, and the standard error of each or of a new reading there."""
         values = evaluation.values(self, x, n)
         errors = evaluation.errors(self, x, values)
@@ -316,7 +320,7 @@ class Fit(Result):
 
     @cached_property
     def shape_null(self) -> Array | None:
-        return evaluation.shape_null(self.solution)
+        return evaluation.shape_null(self.estimates)
 
     @cached_property
     def _units(self) -> dict[str, str]:
@@ -329,11 +333,11 @@ class Fit(Result):
     @cached_property
     def totals(self) -> tuple[float, float]:
         """The weighted norms of the response about its mean and about zero."""
-        return self.solution.totals or response_totals(self.data)
+        return self.estimates.totals or response_totals(self.data)
 
     def _explained(self, about: int) -> float:
         total = self.totals[about]
-        return 1 - (self.solution.norm / total) ** 2 if total > 0 else math.nan
+        return 1 - (self.estimates.norm / total) ** 2 if total > 0 else math.nan
 
 
 def _is_one(asked: Any) -> bool:

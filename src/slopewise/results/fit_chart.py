@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.data.block import Block, row_numbers, spread_over
+from slopewise.inference import prediction as evaluation
+from slopewise.inference.distributions import quantile
+from slopewise.inference.equation import notation_for
 from slopewise.report.document import Chart, Marks, Panel
-from slopewise.results import evaluation
-from slopewise.results.equation import notation_for
-from slopewise.results.inference import quantile
-from slopewise.table import Array
 
 if TYPE_CHECKING:
     from slopewise.results.fit import Fit
@@ -25,7 +25,7 @@ _LONGEST_TITLE = 70
 
 
 def chart(fit: Fit) -> Chart:
-    block, left_out = drawn(fit), fit.data.census.left_out
+    block, left_out = drawn(fit), fit.data.summary.left_out
     one_x = fit.layout.one_x
     y_label = response_label(fit)
     x_label = fit.layout.label(fit.layout.x[0]) if one_x else f"fitted {y_label}"
@@ -33,7 +33,7 @@ def chart(fit: Fit) -> Chart:
     below: list[Marks] = []
     for rows, kind, label in ((block, "points", "measured"), (left_out, "hollow", "left out")):
         if rows is not None:
-            fitted = _fitted(fit, rows, fit.data.outline if rows is block else rows)
+            fitted = _fitted(fit, rows, fit.data.sample_and_extremes if rows is block else rows)
             label = f"a sample of {rows.n:,} of {fit.n:,} rows" if rows is block and rows.n < fit.n else label
             points = Marks(kind, rows.x[0] if one_x else fitted, rows.y, None, label, 0, row_numbers(rows.rows))  # type: ignore[arg-type]
             main.append(points)
@@ -66,7 +66,7 @@ def curve_alone(fit: Fit) -> Chart:
     layout = fit.layout
     if not fit.layout.one_x:
         return Chart([Panel([], y_label=response_label(fit), title="This fit was saved without its rows.")])
-    marks = curve_marks(fit, grid_over(fit.data.outline.x[0], False))
+    marks = curve_marks(fit, grid_over(fit.data.sample_and_extremes.x[0], False))
     return Chart([Panel(marks, layout.label(layout.x[0]), response_label(fit), _title(fit))])
 
 
@@ -76,10 +76,10 @@ def _title(fit: Fit) -> str:
 
 def drawn(fit: Fit, most: int = DRAWN_POINTS) -> Block:
     """The rows to draw: thinned when they are many, with the farthest from the curve kept."""
-    block = fit.data.outline
+    block = fit.data.sample_and_extremes
     if block.n <= most:
         return block
-    farthest = np.argsort(np.abs(fit.solution.residuals(block)))[-most // 100 :]
+    farthest = np.argsort(np.abs(fit.estimates.residuals(block)))[-most // 100 :]
     return block.take(np.union1d(spread_over(block.n, most - len(farthest)), farthest))
 
 
@@ -100,7 +100,7 @@ def grid_over(x: Array, log_x: bool) -> Array:
 
 @np.errstate(all="ignore")
 def curve_marks(fit: Fit, grid: Array) -> list[Marks]:
-    shape, theta = fit.solution.shape, fit.solution.theta
+    shape, theta = fit.estimates.shape, fit.estimates.theta
     values = shape.values([grid], theta, len(grid))
     if not fit.problem.model.traits.row_wise and np.isnan(values).mean() > _MOSTLY:  # no curve between the rows
         grid = fit.data.sample.x[0]

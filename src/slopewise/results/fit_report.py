@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from slopewise.columns import listed
 from slopewise.data.block import name_rows
 from slopewise.errors import FitError
+from slopewise.inference import alternatives
+from slopewise.inference.equation import left_side, notation_for
+from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.numbers import general, interval, p_value, plus_minus, share, to_error
-from slopewise.results import alternatives
-from slopewise.results.cautions import typos
-from slopewise.results.equation import left_side, notation_for
-from slopewise.results.result import SERIOUS, Estimate, data_lines
-from slopewise.table import listed
+from slopewise.results.result import WARNING_CODES, Estimate, data_lines
 
 if TYPE_CHECKING:
     from slopewise.results.fit import Fit
@@ -25,10 +25,10 @@ _TELLING = 0.15  # of the half-width: an end that moves this far changes what a 
 
 def document(fit: Fit) -> Document:
     notes = fit.notes
-    parts: list[Text | Grid] = [note.text() for note in notes if note.code in SERIOUS]
+    parts: list[Text | Grid] = [note.text() for note in notes if note.code in WARNING_CODES]
     parts += [Text(fit.equation, "equation"), _parameters(fit), Text(_quality(fit))]
     parts += [*_answers(fit), *alternatives.explained(fit)]
-    parts += [note.text() for note in notes if note.code not in SERIOUS]
+    parts += [note.text() for note in notes if note.code not in WARNING_CODES]
     parts += [
         *data_lines(fit.data),
         *(Text(line, "detail") for line in (_sampled(fit), _names(fit), _assumptions(fit)) if line),
@@ -58,8 +58,8 @@ def summary(fit: Fit) -> dict[str, Any]:
         row |= {"p_value": p_values[name]} | ({"unit": fit.units[name]} if fit.units.get(name) else {})
         if answers.profile:
             row |= dict(zip(("profile_low", "profile_high"), answers.profile[name], strict=True))
-        if name in fit.verdict.hc3:
-            row["stderr_hc3"] = fit.verdict.hc3[name]
+        if name in fit.diagnostics.hc3:
+            row["stderr_hc3"] = fit.diagnostics.hc3[name]
     return {
         "model": fit.model,
         "equation": fit.equation,
@@ -75,8 +75,8 @@ def summary(fit: Fit) -> dict[str, Any]:
         "parameters": parameters,
         "alternatives": fit.alternatives,
         "notes": fit.notes,
-        "excluded": fit.data.census.left_out.rows if fit.data.census.left_out else [],
-        **({"discounted": fit.verdict.discounted} if fit.problem.loss == "huber" else {}),
+        "excluded": fit.data.summary.left_out.rows if fit.data.summary.left_out else [],
+        **({"discounted": fit.diagnostics.discounted} if fit.problem.loss == "huber" else {}),
         "predictions": [{"x": x, **estimate.to_dict()} for x, estimate in answers.predictions],
         "inversions": [{"y": y, **estimate.to_dict()} for y, estimate in answers.inversions],
         "derived": [{"expression": text, **estimate.to_dict()} for text, estimate in answers.derived],
@@ -89,7 +89,7 @@ def telling_profile(fit: Fit) -> dict[str, tuple[float, float]] | None:
     if fit.problem.model.traits.slow:
         return None
     slow = fit.problem.errors_in_x or fit.problem.model.opaque is not None
-    if block is None or block.n * len(fit.params) ** 2 * (1 + 500 * slow) > _QUICK_PROFILE or fit.solution.scatter:
+    if block is None or block.n * len(fit.params) ** 2 * (1 + 500 * slow) > _QUICK_PROFILE or fit.estimates.scatter:
         return None
     try:
         wald, profile = fit.intervals(), fit.intervals(method="profile")
@@ -102,11 +102,16 @@ def telling_profile(fit: Fit) -> dict[str, tuple[float, float]] | None:
 
 
 def _parameters(fit: Fit) -> Grid:
-    stderr, limits, p_values, hc3 = fit.stderr, fit.answers.profile or fit.intervals(), fit.p_values, fit.verdict.hc3
+    stderr, limits, p_values, hc3 = (
+        fit.stderr,
+        fit.answers.profile or fit.intervals(),
+        fit.p_values,
+        fit.diagnostics.hc3,
+    )
     rows = []
     for name, value in fit.params.items():
         error = stderr[name]
-        state = "fixed" if name in fit.problem.fixed else "at bound" if name in fit.solution.at_bound else ""
+        state = "fixed" if name in fit.problem.fixed else "at bound" if name in fit.estimates.at_bound else ""
         state = "undetermined" if error == math.inf else state
         rows.append(
             (
@@ -133,11 +138,11 @@ def _quality(fit: Fit) -> str:
         unit = fit.layout.unit(fit.layout.y) if fit.problem.model.left is None else ""
         where = " at weight 1" if fit.problem.weighting else f" {unit}".rstrip()
         parts.append(f"Residual scatter {general(fit.scatter)}{where} on {freedom}")
-    if fit.solution.huber_scale is not None:
-        rows = fit.verdict.discounted
+    if fit.estimates.huber_scale is not None:
+        rows = fit.diagnostics.discounted
         sampled = "" if fit.data.whole else ", in a sample"
         which = name_rows(rows, fit.data.sample.places) if rows else "no row"
-        parts.append(f"The Huber loss, with scale {general(fit.solution.huber_scale)}, discounted {which}{sampled}")
+        parts.append(f"The Huber loss, with scale {general(fit.estimates.huber_scale)}, discounted {which}{sampled}")
     return ". ".join(parts) + "."
 
 
@@ -205,6 +210,7 @@ def _assumptions(fit: Fit) -> str:
         )
     exact = "" if problem.errors_in_x else ", no error in x"
     scanned = "".join(
-        f" The interval of {name} spans every gap between rows where the step could lie." for name in fit.solution.steps
+        f" The interval of {name} spans every gap between rows where the step could lie."
+        for name in fit.estimates.steps
     )
     return f"The uncertainties assume the right model, independent rows{exact}, and {scatter}.{scanned}"

@@ -11,15 +11,15 @@ from functools import partial
 
 import numpy as np
 
+from slopewise.columns import Array, listed
 from slopewise.data.block import Block
 from slopewise.errors import InputError
 from slopewise.models.curve import Shape
+from slopewise.noise.working import HUBER
 from slopewise.report.numbers import general
 from slopewise.results.comparison import Comparison, Entry
 from slopewise.results.fit import Fit
 from slopewise.results.result import Note
-from slopewise.solvers.fitted import HUBER
-from slopewise.table import Array, listed
 
 _EXACT = (1e-10, 1e-14)  # of the response's norms about its mean and about zero: residuals below this tie
 _DECISIVE = 0.001  # a p-value; several rivals are tested, and a false refusal costs the whole answer
@@ -35,7 +35,7 @@ def rows_needed(parameters: int, absolute: bool) -> int:
 def ranked(fits: Mapping[str, Fit], short: Sequence[str], not_applied: Mapping[str, str]) -> Comparison:
     """`short` names the models that have too few rows to be ranked. Those that could be fitted are among `fits`."""
     able = {name: fit for name, fit in fits.items() if name not in short}
-    scale = min((_huber_scale(fit) for fit in able.values() if fit.solution.huber_scale is not None), default=None)
+    scale = min((_huber_scale(fit) for fit in able.values() if fit.estimates.huber_scale is not None), default=None)
     result = Comparison.of([Entry(name, fit, _aicc(fit, scale)) for name, fit in able.items()], not_applied)
     winner, best, _ = result.entries[0]
     remedy = "Add rows, or fit the model that theory supports."
@@ -45,7 +45,7 @@ def ranked(fits: Mapping[str, Fit], short: Sequence[str], not_applied: Mapping[s
             f"{listed(short, quote=False)}. {remedy}"
         )
     # Under the Huber loss, or weights of each model's own, sums of squares are too rough a guide to second-guess AICc.
-    rough = best.problem.loss == "huber" or best.problem.follows_fit
+    rough = best.problem.loss == "huber" or best.problem.mean_dependent
     p_values = {name: _p_value(best, fit) for name, fit in fits.items() if name in short or not rough}
     if decisive := [name for name in short if p_values.get(name, 1.0) < _DECISIVE]:
         raise InputError(
@@ -69,19 +69,19 @@ def _estimated(parameters: int, absolute: bool) -> int:
 
 def _aicc(fit: Fit, huber_scale: float | None) -> float:
     n, k = fit.n, _estimated(len(fit.problem.free.params), fit.problem.absolute)
-    scanned = _PER_STEP * len(fit.solution.steps)
+    scanned = _PER_STEP * len(fit.estimates.steps)
     return _deviance(fit, huber_scale) + 2 * (k + scanned) + 2 * k * (k + 1) / (n - k - 1)
 
 
 def _deviance(fit: Fit, huber_scale: float | None) -> float:
     """-2 log-likelihood, apart from a constant that all the models share."""
     if huber_scale is not None:
-        deviance = fit.data.reduce(partial(_huber_loss, fit.solution.shape, fit.solution.theta, huber_scale))
+        deviance = fit.data.reduce(partial(_huber_loss, fit.estimates.shape, fit.estimates.theta, huber_scale))
     elif fit.problem.absolute:
         deviance = fit.rss
     else:
         deviance = fit.n * (2 * math.log(_norm(fit)) - math.log(fit.n))
-    if fit.problem.follows_fit:  # each model then has weights of its own
+    if fit.problem.mean_dependent:  # each model then has weights of its own
         deviance -= 2 * fit.data.reduce(_log_weights)
     return deviance
 
@@ -91,7 +91,7 @@ def _rounding(fit: Fit) -> float:
 
 
 def _norm(fit: Fit) -> float:
-    return max(fit.solution.norm, _rounding(fit))
+    return max(fit.estimates.norm, _rounding(fit))
 
 
 def _huber_scale(fit: Fit) -> float:
@@ -99,8 +99,8 @@ def _huber_scale(fit: Fit) -> float:
 
     Residuals are smaller than the errors by what the parameters absorb, which is allowed for.
     """
-    assert fit.solution.huber_scale is not None
-    return max(fit.solution.huber_scale * fit.n / fit.dof, _rounding(fit) / math.sqrt(fit.n))
+    assert fit.estimates.huber_scale is not None
+    return max(fit.estimates.huber_scale * fit.n / fit.dof, _rounding(fit) / math.sqrt(fit.n))
 
 
 def _huber_loss(shape: Shape, theta: Array, scale: float, block: Block) -> float:

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import Array, listed
 from slopewise.data.block import name_rows
-from slopewise.data.dataset import Dataset
 from slopewise.data.layout import Layout
+from slopewise.data.rows import Rows
 from slopewise.errors import FitWarning, InputError
 from slopewise.report.document import Chart, Document, Text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import as_text
-from slopewise.results.exports import EXPORTS
-from slopewise.table import Array, listed
+from slopewise.results.formats import EXPORTS
 
 if TYPE_CHECKING:
     from slopewise.report.book import Book
 
 Writer = Callable[[Path], object]
-SERIOUS = ("undetermined", "at_bound", "pole", "separation", "rival_solution")
+WARNING_CODES = ("undetermined", "at_bound", "pole", "separation", "rival_solution")
 """The notes that make part of an answer meaningless. They are warned of, and reported first."""
 
 
@@ -36,7 +36,7 @@ class Note(NamedTuple):
     message: str
 
     def text(self) -> Text:
-        return Text(self.message, "warning" if self.code in SERIOUS else "note")
+        return Text(self.message, "warning" if self.code in WARNING_CODES else "note")
 
 
 def warn_of(notes: Iterable[Note]) -> None:
@@ -144,16 +144,16 @@ def frozen(array: Array) -> Array:
     return array
 
 
-def input_files(data: Dataset) -> Sequence[Path]:
+def input_files(data: Rows) -> Sequence[Path]:
     return data.source.table.paths if data.source.table else ()
 
 
-def data_notes(data: Dataset) -> list[Note]:
+def data_notes(data: Rows) -> list[Note]:
     """What was skipped or passed over."""
-    census, notes = data.census, []
-    if census.skipped:
-        rows = name_rows(census.skipped_rows, data.sample.places, census.skipped)
-        them = "it" if census.skipped == 1 else "them"
+    summary, notes = data.summary, []
+    if summary.skipped:
+        rows = name_rows(summary.skipped_rows, data.sample.places, summary.skipped)
+        them = "it" if summary.skipped == 1 else "them"
         notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {them}."))
     if data.layout.passed_over:
         names = listed(data.layout.passed_over)
@@ -163,15 +163,15 @@ def data_notes(data: Dataset) -> list[Note]:
     return notes
 
 
-def data_lines(data: Dataset) -> list[Text]:
+def data_lines(data: Rows) -> list[Text]:
     """What was read, and which rows were used."""
-    census, layout, table = data.census, data.layout, data.source.table
-    lines = [table.summary] if table and table.summary else []
-    counts = [f"{census.n:,} used"] + [f"{census.skipped:,} skipped"] * (census.skipped > 0)
-    if census.left_out is not None:
-        rows = name_rows(census.left_out.rows, census.left_out.places, census.excluded)
-        counts.append(f"{census.excluded:,} left out as asked ({rows})")
-    if weightless := census.total - census.n - census.skipped - census.excluded:
+    summary, layout, table = data.summary, data.layout, data.source.table
+    lines = [table.description] if table and table.description else []
+    counts = [f"{summary.n:,} used"] + [f"{summary.skipped:,} skipped"] * (summary.skipped > 0)
+    if summary.left_out is not None:
+        rows = name_rows(summary.left_out.rows, summary.left_out.places, summary.excluded)
+        counts.append(f"{summary.excluded:,} left out as asked ({rows})")
+    if weightless := summary.total - summary.n - summary.skipped - summary.excluded:
         counts.append(f"{weightless:,} of weight 0")
     lines.append(f"Rows: {', '.join(counts)}.")
     return [Text(" ".join(line if line.endswith(".") else line + "." for line in lines + time_lines(layout)), "detail")]

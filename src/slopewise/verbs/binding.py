@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from slopewise.columns import Column, closest, find, listed, matches
 from slopewise.data.layout import matrix_names
 from slopewise.errors import InputError
 from slopewise.models import expression as e
@@ -15,7 +16,6 @@ from slopewise.models.model import Model
 from slopewise.models.parser import NAME, Formula, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended
-from slopewise.table import Column, closest, find, listed, matches
 from slopewise.verbs.roles import Given, Roles, choose
 
 MAX_PARAMETERS = 100

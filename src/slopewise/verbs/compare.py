@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.columns import listed
 from slopewise.errors import FitError, InputError
+from slopewise.inference.equation import left_side
 from slopewise.models.catalogue import CATALOGUE, lookup
 from slopewise.models.model import named_model
 from slopewise.models.printing import Notation
 from slopewise.problem import Problem
 from slopewise.results import ranking
 from slopewise.results.comparison import Comparison
-from slopewise.results.equation import left_side
 from slopewise.results.fit import Fit
 from slopewise.results.result import warn_of
-from slopewise.table import listed
 from slopewise.verbs import options
+from slopewise.verbs.build import ModelLike, build_problem, mentioned
 from slopewise.verbs.fit import fitted
-from slopewise.verbs.pose import ModelLike, mentioned, pose
 from slopewise.verbs.roles import names_in, opened
 
 MAX_MODELS = 100
@@ -76,14 +76,14 @@ def compare(
             skipped[name] = error
         free = len(set(problem.model.params) - constraints.get("fixed", {}).keys())
         needed = ranking.rows_needed(free, problem.absolute)
-        if _response(problem) == response and 0 < (n := problem.data.census.n) < needed:
+        if _response(problem) == response and 0 < (n := problem.data.summary.n) < needed:
             short.append(name)
             skipped[name] = InputError(f"It needs at least {needed} rows to be ranked, and there are {n}.")
     if not fits.keys() - skipped.keys():
         name, reason = next(iter(skipped.items()))
         raise type(reason)(f"None of the models applies. For {name}: {reason}")
     result = ranking.ranked(fits, short, {name: str(error) for name, error in skipped.items()})
-    warn_of(result.best.cautions)
+    warn_of(result.best.warnings)
     return result
 
 
@@ -131,7 +131,9 @@ def _on_the_same_rows(
             if plain and name in CATALOGUE:
                 problem = replace(plain, model=named_model(name))
             else:
-                problem = pose(table, model, verb="compare", bounds=insisting(model, insisted), **shared, **more)
+                problem = build_problem(
+                    table, model, verb="compare", bounds=insisting(model, insisted), **shared, **more
+                )
                 plain = problem if name in CATALOGUE else plain
             label = problem.model.name
             while label in problems and problem.model.is_function:
@@ -151,15 +153,15 @@ def _response(problem: Problem) -> str:
 def _fit(problem: Problem, asked: bool) -> Fit:
     """A model that nobody asked for competes only with a fit that is sound."""
     fit = fitted(problem)
-    if not asked and fit.solution.undetermined:
-        raise FitError(f"The data cannot determine {listed(fit.solution.undetermined, quote=False)}.")
+    if not asked and fit.estimates.undetermined:
+        raise FitError(f"The data cannot determine {listed(fit.estimates.undetermined, quote=False)}.")
     if not asked and problem.model.design is None and not _monotonic(fit):
         raise FitError("Its best fit has a pole inside the data.")
     return fit
 
 
 def _monotonic(fit: Fit) -> bool:
-    x = np.unique(fit.data.outline.x[0])
+    x = np.unique(fit.data.sample_and_extremes.x[0])
     values = fit.values_at([x], len(x))
     steps, slack = np.diff(values), 1e-9 * np.ptp(values)
     return bool((steps >= -slack).all() or (steps <= slack).all())

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from slopewise.data.dataset import Dataset
+from slopewise.columns import Array
+from slopewise.data.rows import Rows
 from slopewise.models.model import round_origin
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.result import warn_of
-from slopewise.solvers.solve import solve
-from slopewise.table import Array
-from slopewise.verbs.pose import ModelLike, pose
+from slopewise.solve.driver import solve
+from slopewise.verbs.build import ModelLike, build_problem
 
 
 def fit(
@@ -51,7 +51,7 @@ def fit(
         InputError: The file, a column, the formula or an option cannot be used.
         FitError: No converged answer was found.
     """
-    problem = pose(
+    problem = build_problem(
         data,
         model,
         x=x,
@@ -68,7 +68,7 @@ def fit(
         **reading,
     )
     result = fitted(problem)
-    warn_of(result.cautions)
+    warn_of(result.warnings)
     return result
 
 
@@ -77,12 +77,12 @@ def fitted(problem: Problem) -> Fit:
     return Fit.of(problem, solve(problem))
 
 
-def _surveyed(data: Dataset) -> Array:
-    data.survey()
-    return data.outline.x[0]
+def _scanned(data: Rows) -> Array:
+    data.scan()
+    return data.sample_and_extremes.x[0]
 
 
-def about_origin(problem: Problem, extremes: Callable[[Dataset], Array] = _surveyed) -> Problem:
+def about_origin(problem: Problem, extremes: Callable[[Rows], Array] = _scanned) -> Problem:
     """Move an exponential's origin to the data, unless the caller has said something about its amplitude.
 
     `extremes` gives values of x that include the lowest and the highest.

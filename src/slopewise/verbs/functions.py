@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.data.dataset import Dataset
 from slopewise.data.layout import matrix_names
+from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.problem import Problem
 
@@ -28,7 +28,7 @@ def as_columns(x: Any, y: Any, for_function: bool) -> dict[str, Any] | None:
 
 def tried(problem: Problem, keys: Sequence[str]) -> Problem:
     """The problem with its function's trace checked or, if it can only be called, with its traits."""
-    from slopewise.solvers.functions.traits import examined, with_checked_trace
+    from slopewise.solve.functions.traits import examined, with_checked_trace
 
     data = problem.data
     problem = with_checked_trace(problem, _first_rows(data) if keys else data.sample)
@@ -36,16 +36,16 @@ def tried(problem: Problem, keys: Sequence[str]) -> Problem:
         return problem
     if keys:
         return _tried_on_groups(problem, keys)
-    return examined(problem, data, _raw(data) if data.whole and data.census.n < data.census.total else None)
+    return examined(problem, data, _raw(data) if data.whole and data.summary.n < data.summary.total else None)
 
 
-def _raw(data: Dataset) -> Block | None:
+def _raw(data: Rows) -> Block | None:
     source = data.source
     piece = source.stream().load(source.layout.names)
     return None if piece is None else source.layout.block(piece, source.places, source.rules.exclude)
 
 
-def _first_rows(data: Dataset) -> Block:
+def _first_rows(data: Rows) -> Block:
     """Of a table of groups, whose rows are still unchecked."""
     source = data.source
     rows = source.layout.block(source.stream().head(source.layout.names), source.places, range(1 << 62))
@@ -57,14 +57,14 @@ def _tried_on_groups(problem: Problem, keys: Sequence[str]) -> Problem:
     """Tried on the longest group that it can take. Groups that are streamed each try it for themselves."""
     from slopewise.data.groups import Grouped
     from slopewise.models.frame import Frame, Frames
-    from slopewise.solvers.functions.traits import examined, frame_of, with_frame
+    from slopewise.solve.functions.traits import examined, frame_of, with_frame
 
     table = problem.data.source.stream()
     if table.streams_as:
         return problem
     grouped = Grouped(problem.data.source, keys, table.piece)
 
-    def group(index: int) -> tuple[Dataset, Block]:
+    def group(index: int) -> tuple[Rows, Block]:
         end = grouped.ends[index]
         return grouped.dataset(index), grouped.raw.take(slice(end - grouped.sizes[index], end))
 

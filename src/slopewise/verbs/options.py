@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.columns import listed
 from slopewise.data.layout import Layout
 from slopewise.errors import InputError
-from slopewise.table import listed
 
 LOSSES = ("squares", "huber")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from slopewise.table import find
+from slopewise.columns import find
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,7 +26,7 @@ def read(
     The columns named in `labels` stay as written, so that 1.1 and 1.10 remain two.
     """
     from slopewise.files import open_table
-    from slopewise.files.fields import Field
+    from slopewise.files.find.fields import Field
 
     table = open_table(path, sheet=sheet, cells=cells, decimal=decimal, encoding=encoding, **reading)
     names = [find(table.columns, name).name for name in ([labels] if isinstance(labels, str) else labels)]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.columns import Column, find, listed, matches
 from slopewise.data.labels import labels_of
 from slopewise.data.layout import matrix_names
 from slopewise.data.pairing import check_pairing
@@ -14,7 +15,6 @@ from slopewise.data.tables import Table, as_table, check_reading, columns_of, fr
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_matrix, to_numbers
 from slopewise.errors import InputError
-from slopewise.table import Column, find, listed, matches
 
 _COUNTER = (
     r"(?:.* )?(?:id|#)|index|idx|i|no|nr|№|n[°º]|num|number|counter|unnamed: 0|level 0|lfd nr|s(?:l|r)? no"

@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from slopewise.columns import listed
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
 from slopewise.report.document import Chart, Document, Grid, Text
 from slopewise.results.result import strict
-from slopewise.table import listed
 from slopewise.web import views
 from slopewise.web.choices import Choices
 from slopewise.web.descent import descend

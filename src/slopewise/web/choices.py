@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
+from slopewise.columns import number_or_text, typed_end
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
 from slopewise.models.catalogue import lookup
 from slopewise.models.parser import parse
-from slopewise.table import number_or_text, typed_end
 from slopewise.verbs.binding import names_of
 from slopewise.verbs.roles import Given, choose
 from slopewise.web import limits

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import slopewise as sw
+from slopewise.columns import Array, number_or_text
 from slopewise.data.tables import Table
+from slopewise.descent.chart import Scene, best_params, window
+from slopewise.descent.report import stability
 from slopewise.report.document import Chart, Marks
-from slopewise.results.descent_chart import Scene, best_params, window
-from slopewise.results.descent_report import stability
-from slopewise.table import Array, number_or_text
 from slopewise.web import limits
 from slopewise.web.choices import Choices, Span, given, numbers_by_name
 from slopewise.web.views import Page, Shown, posed
 
 if TYPE_CHECKING:
-    from slopewise.results.descent import Descent
+    from slopewise.descent.result import Descent
 
 _EVERY_STEP = 100  # the steps up to here all have a frame, and as many again are spread over the rest
 _CURVE_POINTS = 160
@@ -50,7 +50,7 @@ def _still(scene: Scene) -> Chart:
     x, y, *_ = np.r_[descent.start[scene.pair], descent.costs[0]][:, None]
     marks.append(Marks("hollow", x, y, label="start", colour=1))
     if descent.exact:
-        x, y, *_ = np.r_[best_params(descent)[scene.pair], descent.landscape.lowest][:, None]
+        x, y, *_ = np.r_[best_params(descent)[scene.pair], descent.objective.lowest][:, None]
         marks.append(Marks("points", x, y, label="exact fit", colour=2))
     return Chart([curve, ground._replace(marks=marks), history])
 
@@ -100,10 +100,10 @@ def _window(descent: Descent, pair: list[int], before: Sequence[Span] | None) ->
     if before and ((np.transpose(before)[0] <= path) & (path <= np.transpose(before)[1])).all():
         return before
     ends, exact = np.array(window(descent, pair)), descent.exact
-    if exact and descent.problem.free.design and not exact.solution.undetermined:
+    if exact and descent.problem.free.design and not exact.estimates.undetermined:
         # Room for the whole contour through the start, so that the bowl looks like one.
         rise = np.sqrt(max(2 * exact.n * descent.costs[0] - exact.rss, 0.0))
-        reach = _ROOM * rise * np.linalg.norm(exact.solution.param_root[pair], axis=1)
+        reach = _ROOM * rise * np.linalg.norm(exact.estimates.param_root[pair], axis=1)
         best = best_params(descent)[pair]
         ends = np.transpose([np.minimum(ends[:, 0], best - reach), np.maximum(ends[:, 1], best + reach)])
     return [(low, high) for low, high in ends.tolist()]

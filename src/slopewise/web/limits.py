@@ -36,15 +36,15 @@ def work_of(problem: Problem, profile: bool = False) -> float:
     p, linear = len(model.params), model.design is not None and not problem.bounds and not problem.errors_in_x
     if p > (most := COEFFICIENTS if linear else NONLINEAR_PARAMETERS):
         raise InputError(f"The model has {p:,} parameters, and the page's limit for its kind is {most}. {ELSEWHERE}")
-    size, n = sum(1 for _ in walk(model.expr)), problem.data.census.n
-    reweighted = problem.loss == "huber" or problem.errors_in_x or bool(weighting and weighting.follows_fit)
+    size, n = sum(1 for _ in walk(model.expr)), problem.data.summary.n
+    reweighted = problem.loss == "huber" or problem.errors_in_x or bool(weighting and weighting.mean_dependent)
     once = n * (size + p * p) if linear else (n * (1 + 4 * p * profile) + _SEARCHED_ROWS) * size * p * _PASSES
     return once * ((_PASSES if linear else 4) if reweighted else 1)
 
 
 def descent_work(problem: Problem, method: str, steps: int) -> float:
     """A full step of a linear model costs nothing that grows with the rows. `sgd` makes an update for each row."""
-    model, n = problem.model, problem.data.census.n
+    model, n = problem.model, problem.data.summary.n
     size = sum(1 for _ in walk(model.expr)) * len(model.params)
     return steps * (n * size * _UPDATE if method == "sgd" else 0 if model.design else n * size)
 

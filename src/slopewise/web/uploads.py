@@ -54,7 +54,7 @@ class Upload:
 
     @classmethod
     def named(cls, path: str) -> Upload:
-        from slopewise.files.source import sources_at
+        from slopewise.files.formats.source import sources_at
 
         sources, paths = sources_at(path)
         if paths:

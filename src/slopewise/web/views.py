@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import slopewise as sw
+from slopewise.columns import number_or_text, typed_x
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
 from slopewise.models.catalogue import CATALOGUE
@@ -13,9 +14,8 @@ from slopewise.problem import Problem
 from slopewise.report.document import Chart
 from slopewise.results.fit import Fit
 from slopewise.results.result import Result
-from slopewise.table import number_or_text, typed_x
+from slopewise.verbs.build import build_problem
 from slopewise.verbs.compare import insisting
-from slopewise.verbs.pose import pose
 from slopewise.web import limits
 from slopewise.web.choices import Choices, given
 
@@ -40,7 +40,7 @@ def posed(table: Table, model: str, options: dict[str, Any], page: Page) -> Prob
     """The problem, to be weighed before it is solved. The page learns its parameters' names."""
     bounds = insisting(model, [*options.get("start", ()), *options.get("fixed", ())]) | options.get("bounds", {})
     rest = {name: value for name, value in options.items() if name not in ("start", "fixed", "bounds")}
-    problem = pose(table, model, bounds=bounds, **rest)
+    problem = build_problem(table, model, bounds=bounds, **rest)
     page["parameters"] = problem.model.params[: limits.NONLINEAR_PARAMETERS * 2]
     page["columns_used"] = {"x": [c.name for c in problem.data.layout.x], "y": problem.data.layout.y.name}
     page["columns_chosen"] = [role for role in "xy" if role in options]
@@ -87,7 +87,7 @@ def compare(table: Table, choices: Choices, page: Page) -> Shown:
     models = [] if sorted(choices.models) == sorted(usual) else choices.models
     options: dict[str, Any] = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
     insisted = [name for values in choices.constraints().values() for name in values]
-    problems = [pose(table, model, bounds=insisting(model, insisted), **options) for model in models or usual]
+    problems = [build_problem(table, model, bounds=insisting(model, insisted), **options) for model in models or usual]
     limits.check_work(sum(map(limits.work_of, problems)))
     page["parameters_of"] = {problem.model.name: problem.model.params for problem in problems}
     options |= choices.constraints({name for problem in problems for name in problem.model.params})

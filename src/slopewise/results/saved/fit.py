@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.data.dataset import Dataset
+from slopewise.columns import Array
+from slopewise.data.rows import Rows
 from slopewise.errors import InputError
+from slopewise.inference.diagnostics import Diagnostics
 from slopewise.models.design import Basis
 from slopewise.models.model import MAX_COEFFICIENTS, Model
-from slopewise.problem import Problem, Solution
+from slopewise.noise.weights import Weighting
+from slopewise.problem import Estimates, Problem
 from slopewise.report.document import Chart
 from slopewise.results import fit_chart
 from slopewise.results.fit import Fit
-from slopewise.results.result import SERIOUS, Note
+from slopewise.results.result import WARNING_CODES, Note
 from slopewise.results.saved.expression import node_from, shape_from
 from slopewise.results.saved.layout import layout_from
 from slopewise.results.saved.rows import SavedRows, rows_from
 from slopewise.results.saved.state import SEALED, checksum
 from slopewise.results.saved.values import count, named_numbers, number, numbers, require, texts, typed
-from slopewise.results.verdict import Verdict
-from slopewise.table import Array
-from slopewise.weighting import Weighting
 
 
 class Findings(NamedTuple):
@@ -34,7 +34,7 @@ class Findings(NamedTuple):
     equation: str = ""
     notes: tuple[Note, ...] = ()
     alternatives: dict[str, dict[str, float]] = {}  # noqa: RUF012
-    verdict: Verdict = Verdict()
+    diagnostics: Diagnostics = Diagnostics()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,24 +43,24 @@ class SavedFit(Fit):
 
     @property
     def data(self) -> SavedRows:
-        assert isinstance(self.solution.data, SavedRows)
-        return self.solution.data
+        assert isinstance(self.estimates.data, SavedRows)
+        return self.estimates.data
 
     @property
     def equation(self) -> str:
         return self.findings.equation
 
     @property
-    def verdict(self) -> Verdict:
-        return self.findings.verdict
+    def diagnostics(self) -> Diagnostics:
+        return self.findings.diagnostics
 
     @property
     def alternatives(self) -> dict[str, dict[str, float]]:
         return {name: dict(values) for name, values in self.findings.alternatives.items()}
 
     @property
-    def cautions(self) -> tuple[Note, ...]:
-        return tuple(note for note in self.findings.notes if note.code in SERIOUS)
+    def warnings(self) -> tuple[Note, ...]:
+        return tuple(note for note in self.findings.notes if note.code in WARNING_CODES)
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -72,7 +72,7 @@ class SavedFit(Fit):
 
     @property
     def shape_null(self) -> Array | None:
-        return self.solution.shape_null
+        return self.estimates.shape_null
 
     def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[float, float]]:
         problem = self.problem
@@ -98,17 +98,19 @@ def fit_from(saved: dict[str, Any], paths: tuple[Path, ...] = ()) -> SavedFit:
     names = texts(state["names"])
     require(0 < len(set(names)) == len(names) <= MAX_COEFFICIENTS, "its parameters are not all distinct")
     values = {name: number(saved["parameters"][name]["value"]) for name in names}
-    problem, solution = _problem(saved, data, values), _solution(state, data, values)
-    require(sorted([*problem.fixed, *solution.at_bound, *solution.values]) == sorted(names), "a parameter has no role")
-    solution = solution._replace(shape_null=_shape_null(state, problem, solution))
-    fit = SavedFit(problem, solution, findings=_findings(saved))
+    problem, estimates = _problem(saved, data, values), _solution(state, data, values)
+    require(
+        sorted([*problem.fixed, *estimates.at_bound, *estimates.values]) == sorted(names), "a parameter has no role"
+    )
+    estimates = estimates._replace(shape_null=_shape_null(state, problem, estimates))
+    fit = SavedFit(problem, estimates, findings=_findings(saved))
     with np.errstate(all="ignore"):  # whatever is still amiss shows now, not at some later call
         fit.errors_at(data.sample.take(slice(2)).x, min(data.sample.n, 2))
         fit.report()
     return fit
 
 
-def _problem(saved: Any, data: Dataset, values: dict[str, float]) -> Problem:
+def _problem(saved: Any, data: Rows, values: dict[str, float]) -> Problem:
     state, layout = saved["state"], data.layout
     inputs, columns, names = len(layout.x), len(layout.columns), tuple(values)
     left = state["left"] and node_from(state["left"], columns)
@@ -130,13 +132,13 @@ def _problem(saved: Any, data: Dataset, values: dict[str, float]) -> Problem:
     return Problem(model, data, weighting, typed(state["loss"], str), {}, fixed, bounds)
 
 
-def _solution(state: Any, data: Dataset, values: dict[str, float]) -> Solution:
+def _solution(state: Any, data: Rows, values: dict[str, float]) -> Estimates:
     shape = shape_from(state["shape"], len(data.layout.x))
     free, at_bound = ({name: values[name] for name in texts(state[key])} for key in ("free", "at_bound"))
     theta, root = numbers(state["theta"], (len(shape.names),)), numbers(state["root"], (len(shape.names), -1))
     param_root = numbers(state["root" if state["param_root"] is None else "param_root"], (len(free), root.shape[1]))
     totals, scatter = (state[key] and tuple(numbers(state[key], (2,)).tolist()) for key in ("totals", "scatter"))
-    return Solution(
+    return Estimates(
         shape,
         theta,
         root,
@@ -153,25 +155,28 @@ def _solution(state: Any, data: Dataset, values: dict[str, float]) -> Solution:
     )
 
 
-def _shape_null(state: Any, problem: Problem, solution: Solution) -> Array | None:
+def _shape_null(state: Any, problem: Problem, estimates: Estimates) -> Array | None:
     """Older files hold the null space only in the model's own parameters."""
-    shape = solution.shape
+    shape = estimates.shape
     if state.get("shape_null") is not None:
         return numbers(state["shape_null"], (len(shape.names), -1))
-    design = problem.model.holding({**problem.fixed, **solution.at_bound}).design
-    if solution.null is None or not isinstance(shape, Basis) or design is None:
-        return solution.null
+    design = problem.model.holding({**problem.fixed, **estimates.at_bound}).design
+    if estimates.null is None or not isinstance(shape, Basis) or design is None:
+        return estimates.null
     active = np.eye(len(shape.names))[:, design.active]
-    return active @ np.linalg.solve(Basis(design, shape.centre, shape.scale).to_params(active), solution.null)
+    return active @ np.linalg.solve(Basis(design, shape.centre, shape.scale).to_params(active), estimates.null)
 
 
 def _findings(saved: Any) -> Findings:
-    verdict, notes = saved["state"]["verdict"], saved["notes"][: count(saved["state"]["own_notes"])]
+    diagnostics, notes = saved["state"]["verdict"], saved["notes"][: count(saved["state"]["own_notes"])]
     return Findings(
         typed(saved["equation"], str),
         tuple(Note(typed(note["code"], str), typed(note["message"], str)) for note in notes),
         {name: named_numbers(values) for name, values in saved["alternatives"].items()},
-        Verdict(
-            (), named_numbers(verdict["hc3"]), list(map(count, verdict["discounted"])), texts(verdict["ratio_advice"])
+        Diagnostics(
+            (),
+            named_numbers(diagnostics["hc3"]),
+            list(map(count, diagnostics["discounted"])),
+            texts(diagnostics["ratio_advice"]),
         ),
     )

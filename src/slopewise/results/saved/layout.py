@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, get_args
 
+from slopewise.columns import Column, Kind
 from slopewise.data.layout import Layout
 from slopewise.data.values import Coding
 from slopewise.data.written import Style
 from slopewise.results.result import strict
 from slopewise.results.saved.values import require, texts, typed, undamaged
-from slopewise.table import Column, Kind
 
 
 def layout_state(layout: Layout) -> dict[str, Any]:

@@ -8,18 +8,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.data.block import Block
-from slopewise.data.census import Census, Rules
-from slopewise.data.dataset import Dataset, Source
 from slopewise.data.layout import Layout
+from slopewise.data.rows import Rows, Source
+from slopewise.data.summary import RowSummary, Rules
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
 from slopewise.results.saved.state import checksum
 from slopewise.results.saved.values import count, numbers, require, texts, typed
-from slopewise.table import Array
 
 
-class SavedRows(Dataset):
+class SavedRows(Rows):
     """Unless it `has_rows`, its sample is two stand-ins at the ends of each x, which only mark the range."""
 
     def __init__(self, source: Source, has_rows: bool, sampled: bool) -> None:
@@ -30,7 +30,7 @@ class SavedRows(Dataset):
     def whole(self) -> Block | None:
         return None if self._sampled else self.sample
 
-    def survey(self) -> None:
+    def scan(self) -> None:
         pass
 
     def blocks(self) -> Iterator[Block]:
@@ -59,14 +59,14 @@ def rows_from(saved: Any, layout: Layout, paths: tuple[Path, ...]) -> SavedRows:
         extremes, left_out = None, Block([], np.zeros(len(excluded)), excluded) if len(excluded) else None
     else:
         require(checksum(rows) == saved["rows_checksum"], "its rows do not match their checksum")
-        table.summary, places = typed(rows["read"], str), texts(rows["places"])
+        table.description, places = typed(rows["read"], str), texts(rows["places"])
         used = _block(rows["used"], layout, places)
         extremes, left_out = (rows[key] and _block(rows[key], layout, places) for key in ("extremes", "left_out"))
         require(np.isfinite(used.columns).all(), "a fitted row has no value")
         require(used.n > 0 and (sampled or used.n == n), "rows are missing")
         source.whole = None if sampled else used
     source.sample = used
-    source.census = Census(n, left_out=left_out, landmarks=extremes, **counts)  # type: ignore[arg-type]
+    source.summary = RowSummary(n, left_out=left_out, extremes=extremes, **counts)  # type: ignore[arg-type]
     return SavedRows(source, rows is not None, sampled)
 
 

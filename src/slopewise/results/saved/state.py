@@ -36,11 +36,11 @@ def with_rows(fit: Fit) -> dict[str, Any]:
     data, table = fit.data, fit.data.source.table
     rows = strict(
         {
-            "read": table.summary if table else "",
+            "read": table.description if table else "",
             "places": data.sample.places,
             "used": _block(data.sample),
-            "extremes": None if data.whole else _block(data.census.landmarks),
-            "left_out": _block(data.census.left_out),
+            "extremes": None if data.whole else _block(data.summary.extremes),
+            "left_out": _block(data.summary.left_out),
         }
     )
     return fit.to_dict() | {"rows": rows, "rows_checksum": checksum(rows)}
@@ -53,14 +53,19 @@ def checksum(value: Any) -> str:
 
 
 def _state(fit: Fit) -> dict[str, Any]:
-    problem, solution, census, outline = fit.problem, fit.solution, fit.data.census, fit.data.outline
-    weighting, verdict = problem.weighting, fit.verdict
+    problem, estimates, summary, sample_and_extremes = (
+        fit.problem,
+        fit.estimates,
+        fit.data.summary,
+        fit.data.sample_and_extremes,
+    )
+    weighting, diagnostics = problem.weighting, fit.diagnostics
     carried = problem.model.left and weighting and weighting.kind == "sigma" and not weighting.of_left_side
     return {
         "columns": layout_state(fit.layout),
-        "ranges": [(column.min(), column.max()) for column in outline.x],
+        "ranges": [(column.min(), column.max()) for column in sample_and_extremes.x],
         "sampled": fit.data.whole is None,
-        "counts": {"total": census.total, "skipped": census.skipped, "excluded": census.excluded},
+        "counts": {"total": summary.total, "skipped": summary.skipped, "excluded": summary.excluded},
         "names": problem.model.params,
         "right": tree(problem.model.expr),
         "left": tree(problem.model.left),
@@ -69,21 +74,25 @@ def _state(fit: Fit) -> dict[str, Any]:
         "loss": problem.loss,
         "fixed": list(problem.fixed),
         "bounds": problem.bounds,
-        "free": list(solution.values),
-        "at_bound": list(solution.at_bound),
-        "undetermined": solution.undetermined,
-        "shape": shape_state(solution.shape),
-        "theta": solution.theta,
-        "root": solution.root,
-        "param_root": None if np.array_equal(solution.param_root, solution.root) else solution.param_root,
-        "null": solution.null,
+        "free": list(estimates.values),
+        "at_bound": list(estimates.at_bound),
+        "undetermined": estimates.undetermined,
+        "shape": shape_state(estimates.shape),
+        "theta": estimates.theta,
+        "root": estimates.root,
+        "param_root": None if np.array_equal(estimates.param_root, estimates.root) else estimates.param_root,
+        "null": estimates.null,
         **({} if fit.shape_null is None else {"shape_null": fit.shape_null}),
-        "norm": solution.norm,
+        "norm": estimates.norm,
         "totals": fit.totals,
-        "scatter": solution.scatter and list(map(float, solution.scatter)),
-        "huber_scale": solution.huber_scale,
+        "scatter": estimates.scatter and list(map(float, estimates.scatter)),
+        "huber_scale": estimates.huber_scale,
         "own_notes": len(fit.notes) - len(fit.answers.notes),
-        "verdict": {"hc3": verdict.hc3, "discounted": verdict.discounted, "ratio_advice": verdict.ratio_advice},
+        "verdict": {
+            "hc3": diagnostics.hc3,
+            "discounted": diagnostics.discounted,
+            "ratio_advice": diagnostics.ratio_advice,
+        },
     }
 
 

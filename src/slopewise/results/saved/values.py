@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from slopewise.columns import Array
 from slopewise.errors import InputError
-from slopewise.table import Array
 
 T = TypeVar("T")
 

@@ -1,0 +1,58 @@
+"""The likelihood as a landscape for the gradient methods."""
+
+import math
+
+import numpy as np
+
+from slopewise.classification.likelihood import Likelihood
+from slopewise.classification.newton import Peak, inverse_root
+from slopewise.columns import Array
+from slopewise.data.block import Block
+from slopewise.descent.driver import run
+from slopewise.descent.objective import ByRows, Point
+from slopewise.descent.rules import RULES
+from slopewise.errors import FitError
+
+_BATCHES = 64  # a pass of `sgd` makes this many updates
+_COST_ROUNDING = 1e-10
+
+
+class Surprise(ByRows):
+    """Minus the mean log-likelihood. The gap is measured against Newton's answer, in its standard errors over √n."""
+
+    rounding = 1e-13
+
+    def __init__(self, likelihood: Likelihood, peak: Peak) -> None:
+        self.likelihood, self.data, self.best = likelihood, likelihood.data, peak
+        self.n = self.data.summary.n
+        self.standard_error = 1 / math.sqrt(self.n)
+        self._metric = np.linalg.inv(peak.root) * self.standard_error
+
+    def at(self, theta: Array) -> Point:
+        sums, apart = self.likelihood.at(theta, curvature=False), self._metric @ (theta - self.best.theta)
+        # Far from a flat peak the standard errors understate the distance, and the cost does not.
+        above = 2 * ((sums.loss - self.best.loss) / self.n - _COST_ROUNDING)
+        return Point(theta, sums.loss / self.n, sums.pull / self.n, math.sqrt(max(apart @ apart, above)))
+
+    def curvature(self, theta: Array) -> Array:
+        return np.linalg.inv(inverse_root(self.likelihood.at(theta))[0]) * self.standard_error
+
+    def pull(self, block: Block, theta: Array) -> Array:
+        pull, penalty = self.likelihood.logit.sums(theta, False, block).pull, self.likelihood.penalty
+        return pull if penalty is None else pull - penalty @ theta * (block.n / self.n)
+
+
+def descend_to(likelihood: Likelihood, peak: Peak, method: str) -> tuple[Peak, int, float]:
+    """Descend from zero. Returns where that ended, its steps, and its distance from `peak` in standard errors."""
+    land, size = Surprise(likelihood, peak), len(peak.theta)
+    rule = RULES[method](None, size, np.random.default_rng(0), -(-land.n // _BATCHES))
+    taken = run(land, rule, land.at(np.zeros(size)), None)
+    steps, distance = len(taken.costs) - 1, taken.gap / land.standard_error
+    if taken.stop == "interrupted":
+        raise KeyboardInterrupt
+    if taken.stop != "converged":
+        raise FitError(
+            f"After {steps:,} steps, {method!r} is still {distance:.2g} standard errors from the maximum; converged "
+            f"means within {rule.tolerance}. Use method='newton'."
+        )
+    return Peak(taken.thetas[-1], taken.costs[-1] * land.n, peak.root), steps, distance

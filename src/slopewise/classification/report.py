@@ -1,0 +1,104 @@
+"""What a classifier says."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from slopewise.classification.solver import Classified
+from slopewise.classification.validation import FOLDS
+from slopewise.columns import listed
+from slopewise.descent.rules import RULES
+from slopewise.inference.distributions import quantile
+from slopewise.report.document import Document, Grid, Text
+from slopewise.report.numbers import general, interval, p_value, plus_minus
+from slopewise.results.result import WARNING_CODES, Note
+
+if TYPE_CHECKING:
+    from slopewise.classification.result import Classifier
+
+_WIDEST_CONFUSION = 12
+
+
+def warnings(found: Classified) -> Iterator[Note]:
+    if separation := found.separation:
+        names = listed(separation.names, quote=False)
+        how = f"completely separated by {names}" if separation.complete else f"partly separated by {names}"
+        rows = "every row" if separation.complete else "some rows"
+        yield Note(
+            "separation",
+            f"The classes are {how}: {rows} can be predicted with certainty, so the likelihood has no maximum. A ridge "
+            f"of {general(found.ridge)} on the standardised columns keeps the coefficients finite; the predicted "
+            "classes hold, but the sizes depend on that ridge and have no p-values. Add rows where the classes meet, "
+            "or set ridge yourself.",
+        )
+    if found.undetermined:
+        yield Note(
+            "undetermined",
+            f"The data cannot determine {listed(found.undetermined, quote=False)}: other values fit equally well, "
+            "though the probabilities hold; leave out a column that is constant or follows from the others.",
+        )
+
+
+def route(found: Classified, method: str) -> Iterator[str]:
+    if found.descent:
+        (steps, distance), rule = found.descent, RULES[method]
+        yield (
+            f"{rule.title} converged after {steps:,} steps: {general(distance, 2)} standard errors from the answer of "
+            f"Newton's method; converged means within {rule.tolerance}."
+        )
+
+
+def document(model: Classifier) -> Document:
+    layout, two = model.layout, len(model.labels) == 2
+    parts: list[Text | Grid] = [note.text() for note in model.warnings]
+    parts += [_coefficients(model), Text(_quality(model)), _confusion(model)]
+    parts += [note.text() for note in model.notes if note.code not in WARNING_CODES]
+    parts += [Text(line, "detail") for line in model.details]
+    inputs = listed(map(layout.label, layout.x), 6, quote=False)
+    return Document(f"{'Logistic' if two else 'Softmax'} regression: {layout.y.name} from {inputs}", parts)
+
+
+def _coefficients(model: Classifier) -> Grid:
+    stderr, p_values, reach, rows = model.stderr, model.p_values, quantile(0.95, math.inf), []
+    for label, params in model.params.items():
+        for i, (name, value) in enumerate(params.items()):
+            error = stderr[label][name]
+            known = math.isfinite(error)
+            rows.append(
+                (
+                    "" if i else str(label),
+                    name,
+                    plus_minus(value, error) if known else f"{general(value, 6)} (undetermined)",
+                    interval(value - reach * error, value + reach * error, error) if known and not model.ridge else "",
+                    p_value(p_values[label][name]),
+                )
+            )
+    caption = f"The log-odds of each class against {model.labels[0]!s}, for one unit of each column:"
+    return Grid(("class", "coefficient", "value ± standard error", "95% interval", "p"), rows, caption)
+
+
+def _percent(share: float) -> str:
+    """Never rounded up to a perfect score."""
+    return f"{min(share, 0.999):.1%}" if share < 1 else "100%"
+
+
+def _quality(model: Classifier) -> str:
+    held_out, commonest = model.cross_validated_accuracy, model.confusion.sum(axis=1).max() / model.n
+    text = f"Accuracy on the fitted rows: {_percent(model.accuracy)} ({model.confusion.trace():,} of {model.n:,}). "
+    if held_out is not None:
+        text += f"Cross-validated accuracy, on rows held out in {FOLDS} folds: {_percent(held_out)}, "
+        text += "the better guide to new rows. "
+    text += f"Always guessing the commonest class gets {_percent(commonest)}. "
+    text += f"Log-likelihood: {general(model.log_likelihood, 7)}"
+    return text + (f", with a ridge of {general(model.ridge)} on the standardised columns." if model.ridge else ".")
+
+
+def _confusion(model: Classifier) -> Grid:
+    labels, counts = list(map(str, model.labels)), model.confusion
+    if len(labels) > _WIDEST_CONFUSION:
+        rows = [(label, f"{counts[i].sum():,}", f"{counts[i, i]:,}") for i, label in enumerate(labels)]
+        return Grid(("class", "rows", "predicted right"), rows, "The fitted rows:")
+    cells = [(label, *(f"{count:,}" for count in row)) for label, row in zip(labels, counts, strict=True)]
+    return Grid(("true class", *labels), cells, "The fitted rows, by true class (down) and predicted class (across):")

@@ -1,0 +1,146 @@
+"""Which rows are used, and what one pass over them learns besides its answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.data.block import Block, join, row_numbers, scatter, spread_over
+from slopewise.errors import InputError
+
+SAMPLE_ROWS = 4096
+_SAMPLE_CELLS = 1 << 18
+_SKIPPED_KEPT = 10
+_WITH_ENDS = 16  # inputs whose lowest and highest rows are kept
+_EXTREMES = 16  # highest and lowest responses kept, so that a narrow peak is not lost in sampling
+
+
+class RowSummary(NamedTuple):
+    n: int
+    """Rows used."""
+    total: int
+    skipped: int = 0
+    """Rows with a missing value."""
+    skipped_rows: Sequence[int] = ()
+    """The first of them."""
+    excluded: int = 0
+    """Rows left out by `exclude` and `x_range`."""
+    left_out: Block | None = None
+    """Those rows, or the first of them."""
+    sample: Block | None = None
+    keys: Array | None = None
+    """Random ranks of the sampled rows: keeping the lowest keeps a fair sample of the union."""
+    extremes: Block | None = None
+    """The rows at the ends of the first inputs and of the response."""
+
+    def merge(self, other: RowSummary) -> RowSummary:
+        left_out, sample, extremes = (
+            join([a, b]) if a and b else a or b
+            for a, b in (
+                (self.left_out, other.left_out),
+                (self.sample, other.sample),
+                (self.extremes, other.extremes),
+            )
+        )
+        keys = None
+        if sample is not None:
+            keys = np.concatenate([k for k in (self.keys, other.keys) if k is not None])
+            kept = np.sort(np.argpartition(keys, min(sample_size(sample), len(keys)) - 1)[: sample_size(sample)])
+            sample, keys = sample.take(kept), keys[kept]
+        return RowSummary(
+            self.n + other.n,
+            self.total + other.total,
+            self.skipped + other.skipped,
+            [*self.skipped_rows, *other.skipped_rows][:_SKIPPED_KEPT],
+            self.excluded + other.excluded,
+            left_out and left_out.take(np.arange(min(left_out.n, SAMPLE_ROWS))),
+            sample,
+            keys,
+            extremes and _extreme_rows(extremes, np.argsort(extremes.y)),
+        )
+
+    def sampled(self, block: Block) -> RowSummary:
+        """With a sample of this census's rows."""
+        if not block.n:
+            return self
+        picked = spread_over(block.n, sample_size(block))
+        keys = scatter(len(picked) + 1)[:0:-1] * (len(picked) / block.n)
+        runs = block.y[: block.n - block.n % _EXTREMES].reshape(_EXTREMES, -1)
+        if block.n > len(picked):
+            starts = np.arange(_EXTREMES) * runs.shape[1]
+            order = np.concatenate([starts + runs.argmin(axis=1), starts + runs.argmax(axis=1)])
+        else:
+            order = np.argsort(block.y)
+        return self._replace(sample=block.take(picked), keys=keys, extremes=_extreme_rows(block, order))
+
+
+def sample_size(block: Block) -> int:
+    return max(256, min(SAMPLE_ROWS, _SAMPLE_CELLS // (len(block.x) + 1)))
+
+
+def _extreme_rows(block: Block, by_height: Array) -> Block:
+    ends = [end for x in block.x[:_WITH_ENDS] for end in (x.argmin(), x.argmax())]
+    return block.take(np.array(sorted({*ends, *by_height[:_EXTREMES], *by_height[-_EXTREMES:]})))
+
+
+class Rules(NamedTuple):
+    """How raw rows become the rows of a fit."""
+
+    names: Sequence[str]
+    """Of `Block.columns`, for messages."""
+    exclude: Sequence[int] = ()
+    x_range: tuple[float, float] | None = None
+    finish: Callable[[Block, bool], Block] | None = None
+    """Works out the response and the weights. If its flag is set it refuses rows that it cannot work out."""
+
+    @property
+    def plain(self) -> bool:
+        return not (self.exclude or self.x_range or self.finish)
+
+    def apply(self, raw: Block, finite: bool = False) -> tuple[Block, RowSummary]:
+        """The rows to use. `finite` says that no value is missing or infinite, and saves the look."""
+        block, left_out, skipped = as_float(raw), None, raw.rows[:0]
+        if self.exclude or self.x_range:
+            out = np.isin(row_numbers(block.rows), self.exclude)
+            if self.x_range:
+                out |= (block.x[0] < self.x_range[0]) | (block.x[0] > self.x_range[1])
+            if out.any():
+                left_out, block = block.take(np.flatnonzero(out)[:SAMPLE_ROWS]), block.take(~out)
+        excluded = raw.n - block.n
+        if not finite and (good := _finite_rows(block)) is not None:
+            bad = block.take(~good)
+            self._refuse_infinity(bad)
+            skipped, block = bad.rows, block.take(good)
+        if self.finish:
+            block, left_out = self.finish(block, True), left_out and self.finish(left_out, False)
+        return block, RowSummary(block.n, raw.n, len(skipped), list(skipped[:_SKIPPED_KEPT]), excluded, left_out)
+
+    def _refuse_infinity(self, block: Block) -> None:
+        for name, column in zip(self.names, block.columns, strict=True):
+            if (infinite := np.isinf(column)).any():
+                raise InputError(
+                    f"Column {name!r} is infinite in {block.row_name(int(infinite.argmax()))}. "
+                    "Correct the value, blank it, or exclude the row."
+                )
+
+
+def as_float(block: Block) -> Block:
+    x = np.asarray(block.x, float) if isinstance(block.x, np.ndarray) else [np.asarray(c, float) for c in block.x]
+    return Block(x, np.asarray(block.y, float), block.rows, [np.asarray(c, float) for c in block.extra], *block[4:])
+
+
+def _finite_rows(block: Block) -> Array | None:
+    """A mask of the rows in which every value is finite, or None if all are."""
+    good = np.isfinite(block.y)
+    if isinstance(block.x, np.ndarray):
+        if not (cells := np.isfinite(block.x)).all():
+            good &= cells.all(axis=0)
+    else:
+        for column in block.x:
+            good &= np.isfinite(column)
+    for column in block.extra:
+        good &= np.isfinite(column)
+    return None if good.all() else good

@@ -1,0 +1,155 @@
+"""The least-squares cost, J = sum(weight * (y - prediction)^2) / 2n, and its landscape for any model."""
+
+import math
+from abc import abstractmethod
+from functools import partial
+
+import numpy as np
+
+from slopewise.columns import Array, Columns
+from slopewise.data.block import Block, spread_over
+from slopewise.data.rows import Rows
+from slopewise.descent.objective import ByRows, Objective, Point
+from slopewise.errors import InputError
+from slopewise.models.curve import Curve, Shape, settle
+from slopewise.problem import Estimates
+from slopewise.solve.algebra import factor as f
+from slopewise.solve.residuals import curve_rows, pieces, response_totals
+
+_SQUARABLE = 1e130  # a response further than this from 1 has a cost that float64 cannot follow to its minimum
+_PIECE_ROWS = 1 << 14
+_MAP_ROWS = 1000
+_MAP_CELLS = 1 << 17
+
+
+class Squares(Objective):
+    """A landscape whose coordinates may be better conditioned than the model's own parameters.
+
+    With `absolute`, the weights are 1/sigma² and state the scatter.
+    """
+
+    def __init__(self, data: Rows, best: Estimates | None, absolute: bool) -> None:
+        self.data, self.best = data, best
+        about_mean, about_zero = (best and best.totals) or response_totals(data)
+        n = data.summary.n
+        if about_zero and not 1 / _SQUARABLE < about_zero < _SQUARABLE:
+            raise InputError(
+                f"The values of {data.layout.y.name!r} are too {'large' if about_zero > 1 else 'small'} for their "
+                "squared errors to be held. Express them in other units."
+            )
+        self.rounding = (1e-13 * about_mean + 4 * f.EPS * about_zero) / math.sqrt(n)
+        self.standard_error = best.norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
+        if best and absolute:
+            self.standard_error = 1 / math.sqrt(n)
+        self.lowest = best.norm**2 / (2 * n) if best else 0.0
+
+    def from_params(self, params: Array) -> Array:
+        return params
+
+    def to_params(self, thetas: Array) -> Array:
+        """One row a point."""
+        return thetas
+
+    def gradient(self, point: Point) -> Array:
+        """Of the cost, along the model's own parameters."""
+        return -point.downhill
+
+    @abstractmethod
+    def values(self, x: Columns, theta: Array, n: int) -> Array: ...
+
+    @abstractmethod
+    def costs(self, params: Array) -> Array:
+        """The cost for each row of parameter values, closely enough to draw."""
+
+    @abstractmethod
+    def bowl(self, start: Array) -> Array:
+        """`curvature` in the model's own parameters, at the minimum or, if there is none, at `start`."""
+
+
+class Curved(Squares, ByRows):
+    """Each point takes a pass over the rows."""
+
+    def __init__(self, curve: Curve, data: Rows, best: Estimates | None, absolute: bool) -> None:
+        super().__init__(data, best, absolute)
+        self.curve = curve
+        self._left = data.whole.weigh(best.residuals(data.whole)) if best and data.whole else None
+
+    @np.errstate(all="ignore")
+    def at(self, theta: Array) -> Point:
+        whole, best = self.data.whole, self.best
+        if whole:
+            sums = _sums(self.curve, theta, whole, self._left)
+        else:
+            sums = self.data.reduce(partial(_block_sums, self.curve, theta, best and (best.shape, best.theta)))
+        means = sums / self.data.summary.n
+        return Point(theta, means.item(-2) / 2, means[:-2], math.sqrt(means.item(-1)))
+
+    def curvature(self, theta: Array) -> Array:
+        r = self.data.reduce(partial(_triangle, self.curve, theta), f.merge_triangles)
+        return r / math.sqrt(self.data.summary.n)
+
+    def pull(self, block: Block, theta: Array) -> Array:
+        return _sums(self.curve, theta, block, None)[:-2]
+
+    def values(self, x: Columns, theta: Array, n: int) -> Array:
+        return self.curve.values(x, theta, n)
+
+    @np.errstate(all="ignore")
+    def costs(self, params: Array) -> Array:
+        rows = self.data.sample
+        rows = rows.take(spread_over(rows.n, _MAP_ROWS))
+        target = rows.y
+        if self.best and rows.n < self.data.summary.n:  # a sample's own noise would move the minimum
+            target = target - self.best.residuals(rows)
+        groups = np.array_split(params, len(params) * rows.n // _MAP_CELLS + 1)
+        misses = (rows.weigh(target - self.curve.values(rows.x, group, rows.n)) for group in groups)
+        costs = np.concatenate([np.vecdot(miss, miss) for miss in misses]) / (2 * rows.n)
+        return costs if target is rows.y else costs + self.lowest
+
+    def bowl(self, start: Array) -> Array:
+        return self.curvature(np.array([self.best.values[name] for name in self.curve.names]) if self.best else start)
+
+
+def stable_rate(bowl: Array) -> float:
+    """2 over the top eigenvalue of the curvature. Above it, each batch step overshoots by more than it mends."""
+    top = float(np.linalg.norm(bowl, 2)) if bowl.size else 0.0
+    return 2 / top / top if top else math.inf
+
+
+@np.errstate(all="ignore")
+def stable_rate_by_rows(full_rate: float, curve: Curve, params: Array, data: Rows, batch_size: int) -> float:
+    """`stable_rate` for batches drawn without replacement, given that of all the rows at once.
+
+    One row curves the cost by its squared gradient, and the steepest row can be far steeper than their mean. A batch
+    lies between the two, by the "expected smoothness" of Gower and others (2019). Of many rows, the steepest is sought
+    among a sample and the extremes.
+    """
+    rows, n = data.sample_and_extremes, data.summary.n
+    if batch_size >= n:
+        return full_rate
+    steepest = float(np.square(rows.weigh(curve.gradient(rows.x, params, rows.n))).sum(axis=0).max())
+    share = (n - batch_size) / (batch_size * (n - 1))
+    curvature = share * steepest + (1 - share) * (2 / full_rate if full_rate else math.inf)
+    return 2 / curvature if curvature else math.inf
+
+
+def _sums(curve: Curve, theta: Array, block: Block, left: Array | None) -> Array:
+    """The pull on each parameter, the squared errors, and the squared distance from the best fit's errors, `left`."""
+    z = curve_rows(curve, block, list(theta), (block.n,))
+    settle(z[:-1])
+    apart = z[-1] if left is None else z[-1] - left
+    return np.append(z.dot(z[-1]), apart.dot(apart))
+
+
+@np.errstate(all="ignore")
+def _block_sums(curve: Curve, theta: Array, best: tuple[Shape, Array] | None, block: Block) -> Array:
+    total = np.zeros(len(theta) + 2)
+    for piece in pieces(curve, block, _PIECE_ROWS):
+        left = piece.weigh(piece.y - best[0].values(piece.x, best[1], piece.n)) if best else None
+        total += _sums(curve, theta, piece, left)
+    return total
+
+
+def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
+    parts = pieces(curve, block, _PIECE_ROWS)
+    return f.triangle(piece.weigh(curve.gradient(piece.x, theta, piece.n)) for piece in parts)

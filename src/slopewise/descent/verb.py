@@ -1,0 +1,260 @@
+"""Fit by going downhill, one recorded step at a time."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slopewise.columns import listed
+from slopewise.data.tables import check_reading
+from slopewise.descent.driver import run
+from slopewise.descent.quadratic import Quadratic
+from slopewise.descent.result import Descent, Interrupted
+from slopewise.descent.rules import RULES, Rule
+from slopewise.descent.squares import Curved, Squares, stable_rate, stable_rate_by_rows
+from slopewise.errors import FitError, InputError
+from slopewise.problem import Problem
+from slopewise.results.fit import Fit
+from slopewise.results.result import warn_of
+from slopewise.solve.domain import check_rows
+from slopewise.solve.driver import check_determined, solve
+from slopewise.solve.linear.solver import solve_linear
+from slopewise.verbs.build import ModelLike, build_problem
+from slopewise.verbs.fit import about_origin
+from slopewise.verbs.options import values_by_name
+
+_SAME_MINIMUM = 1e-7  # two residual norms this close, relatively, belong to equally good fits
+_DRAWS_THE_DATA = 0.5  # of the variance: a start that leaves less unexplained is no accident
+_NO_FIXED_COST = {
+    "sigma_x": "with errors in x, each row's weight would change at every step",
+    "loss": "the Huber loss takes its scale afresh from the fit, so the cost itself would change at every step",
+    "bounds": "its methods step freely, as in the textbook",
+}
+
+
+def descend(
+    data: Any = None,
+    model: ModelLike = "line",
+    *,
+    x: Any = None,
+    y: Any = None,
+    sigma: Any = None,
+    weights: Any = None,
+    fixed: Mapping[str, float] | None = None,
+    exclude: Iterable[int] = (),
+    x_range: tuple[Any, Any] | None = None,
+    method: str = "batch",
+    rate: float | Mapping[str, float] | None = None,
+    start: Mapping[str, float] | None = None,
+    steps: int | None = None,
+    batch_size: int = 1,
+    seed: int = 0,
+    **reading: Any,
+) -> Descent:
+    """Lower the cost J = sum((y - prediction)^2) / 2n step by step, and keep the whole path.
+
+    `fit` gives the same answer faster and with uncertainties. Use this to see how descent gets there.
+
+    Args:
+        data, model, x, y, fixed, exclude, x_range: As for `fit`.
+        sigma, weights: As for `fit`: each squared error is multiplied by its weight, or by 1/sigma^2. They may not
+            follow the fitted value.
+        method: `batch`, `sgd`, `momentum` or `adam`, which follow the gradient; or `step` or `adaptive`, which try one
+            parameter at a time.
+        rate: With one, the method runs exactly as in the textbook, in the data's own units. Without, the problem is
+            scaled and the rate chosen. For `step` and `adaptive` it is the stride, and may be `{name: stride}`.
+        start: By parameter name. The rest start at zero or, in a nonlinear model, at a rough guess. The
+            amplitude of an exponential far from zero is that at its origin.
+        steps: The most steps to take. A step of `sgd` is one pass over the rows.
+        batch_size: The rows in each update of `sgd`.
+        seed: For the shuffle of `sgd` and the coin of `step` and `adaptive`.
+        **reading: For a file, as for `fit`.
+
+    Raises:
+        InputError: The file, a column, the formula or an option cannot be used.
+        KeyboardInterrupt: On Ctrl-C. Its `descent` holds the steps taken so far.
+    """
+    _check_options(method, steps, batch_size, seed)
+    reading = _reading_only(reading)
+    rows = {"x": x, "y": y, "sigma": sigma, "weights": weights, "exclude": exclude, "x_range": x_range}
+    problem = build_problem(data, model, start=start, fixed=fixed, verb="descend", **rows, **reading)
+    _check_weighting(problem)
+    problem = _about_origin(problem)
+    kind, names = RULES[method], problem.free.params
+    if kind.noisy:
+        refuse_cluster(problem.data.source.table)
+    checked = _checked_rate(rate, kind, names)
+
+    def new_rule() -> Rule:
+        return kind(checked, len(names), np.random.default_rng(seed), int(batch_size))
+
+    go = partial(_descent, problem, method, new_rule, steps)
+    result = _of_linear(problem, go, scaled=rate is None) if problem.free.design else _of_curve(problem, go)
+    if result.run.stop == "interrupted":
+        raise Interrupted(result)
+    warn_of(result.warnings)
+    return result
+
+
+def _about_origin(problem: Problem) -> Problem:
+    """Write an exponential about an origin near the data, start and all: from zero, its amplitude is out of reach.
+
+    A start that draws the data only when it is read at zero, as `fit` reads it, was meant so.
+    """
+    moved = replace(about_origin(replace(problem, start={})), start=problem.start)
+    if problem.movable or not moved.model.origin:
+        return moved
+    at_zero = _misfit_of_start(problem)
+    return problem if at_zero < min(_DRAWS_THE_DATA, _misfit_of_start(moved)) else moved
+
+
+@np.errstate(all="ignore")
+def _misfit_of_start(problem: Problem) -> float:
+    """The start's residual sum of squares, as a share of the response's own about its mean."""
+    try:
+        start = _start_of(problem)
+    except (FitError, InputError):
+        return math.inf
+    rows, model = problem.data.sample, problem.free
+    values = model.curve.values(rows.x, np.array([start[name] for name in model.params]), rows.n)
+    share = np.square(rows.y - values).mean() / rows.y.var()
+    return float(share) if np.isfinite(share) else math.inf
+
+
+def _start_of(problem: Problem) -> Mapping[str, float]:
+    """The given starts, with zero for the rest of a linear model and a rough guess for those of any other."""
+    names = problem.free.params
+    if problem.free.design or len(problem.start) == len(names):
+        return {name: problem.start.get(name, 0.0) for name in names}
+    from slopewise.solve.nonlinear.solver import rough_guess
+
+    guess = rough_guess(problem)
+    if all(map(math.isfinite, guess.values())):
+        return guess
+    return {name: problem.start.get(name, 1.0) for name in names}  # a single x suggests no scale
+
+
+def _descent(
+    problem: Problem,
+    method: str,
+    new_rule: Callable[[], Rule],
+    steps: int | None,
+    objective: Squares,
+    start: Mapping[str, float],
+    exact: Fit | None,
+) -> Descent:
+    first = np.array([start[name] for name in problem.free.params])
+    with np.errstate(all="ignore"):
+        point = objective.at(objective.from_params(first))
+    if not math.isfinite(point.cost):
+        where = listed((f"{name} = {value:g}" for name, value in start.items()), quote=False)
+        raise InputError(f"The cost has no finite value at the start, {where}. Give another start, or none.")
+    rule, bowl = new_rule(), objective.bowl(first)
+    limit = stable_rate(bowl) * (rule.stability or math.nan)
+    if rule.noisy:
+        near = np.array([exact.params[name] for name in problem.free.params]) if exact else first
+        limit = stable_rate_by_rows(limit, problem.free.curve, near, problem.data, rule.batch_size)
+    taken = run(objective, rule, point, steps, limit)
+    return Descent(problem, method, rule.given, objective, first, taken, bowl, limit, exact)
+
+
+def _of_linear(problem: Problem, go: Callable[..., Descent], scaled: bool) -> Descent:
+    design = problem.free.design
+    assert design
+    best, exact = solve_linear(design, problem.data), None
+    with suppress(InputError):
+        check_determined(problem, best)
+        exact = Fit.of(problem, best)
+    return go(Quadratic(best, scaled, problem.absolute), _start_of(problem), exact)
+
+
+def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
+    def towards(exact: Fit | None) -> Descent:
+        best = exact.estimates if exact else None
+        return go(Curved(problem.free.curve, problem.data, best, problem.absolute), start, exact)
+
+    check_rows([problem.free.expr], problem.data, limits=True)
+    start = _start_of(problem)
+    exact = _fit_from(problem, {}) or _fit_from(problem, start)
+    result = towards(exact)
+    if exact is None or result.run.stop in ("diverged", "interrupted") or not result.steps or result.on_exact:
+        return result
+    # The descent may be in another valley than the search found: a worse one, an equal twin, or a better one.
+    near = _fit_from(problem, {name: result.params[name] for name in problem.free.params})
+    if near is None:
+        return result
+    behind = near.estimates.norm - exact.estimates.norm
+    if abs(behind) <= _SAME_MINIMUM * exact.estimates.norm + 100 * result.objective.rounding * math.sqrt(exact.n):
+        return replace(result, exact=near) if result.status == "converged" else result
+    return towards(near) if behind < 0 else replace(result, valley=near)
+
+
+def _fit_from(problem: Problem, start: Mapping[str, float]) -> Fit | None:
+    """The exact fit about the descent's own origin."""
+    problem = replace(problem, start=start)
+    try:
+        return Fit.of(problem, solve(problem))
+    except (FitError, InputError):
+        return None
+
+
+def refuse_cluster(table: Any) -> None:
+    if table is not None and table.streams_as == "on a cluster":
+        raise InputError(
+            "method='sgd' cannot run on a cluster: it takes the rows one after another. "
+            "Choose 'batch', 'momentum' or 'adam', or give a path with no scheduler."
+        )
+
+
+def _reading_only(reading: dict[str, Any]) -> dict[str, Any]:
+    """`build_problem` would take every option of `fit`, and some leave no one smooth cost to go down."""
+    for option, reason in _NO_FIXED_COST.items():
+        value = reading.get(option)
+        if value is not None and not (isinstance(value, str) and value == "squares" and option == "loss"):
+            raise InputError(f"descend cannot take {option}: {reason}. Leave it out, or use fit.")
+    rest = {option: value for option, value in reading.items() if option not in _NO_FIXED_COST}
+    check_reading(rest)
+    return rest
+
+
+def _check_weighting(problem: Problem) -> None:
+    if problem.weighting and problem.mean_dependent:
+        raise InputError(
+            f"descend cannot take {problem.weighting.kind} as an expression of the fitted value: the cost itself would "
+            "change at every step. Give a column or an expression of x, or use fit."
+        )
+
+
+def _check_options(method: Any, steps: Any, batch_size: Any, seed: Any) -> None:
+    if not isinstance(method, str) or method not in RULES:
+        raise InputError(f"There is no method {method!r}. Choose from {listed(RULES)}.")
+    for option, value, least in (
+        ("steps", 0 if steps is None else steps, 0),
+        ("batch_size", batch_size, 1),
+        ("seed", seed, 0),
+    ):
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+            raise InputError(f"{option} is {value!r}. Give a whole number, {least} or more.")
+    if batch_size != 1 and not RULES[method].noisy:
+        raise InputError(f"batch_size is for method='sgd'; {method!r} uses every row in each step. Leave it out.")
+
+
+def _checked_rate(rate: Any, kind: type[Rule], names: Sequence[str]) -> Any:
+    """None, a number, or one stride for each parameter."""
+    if rate is None:
+        return None
+    if not isinstance(rate, Mapping):
+        if isinstance(rate, bool) or not isinstance(rate, numbers.Real) or not 0 < float(rate) < math.inf:
+            raise InputError(f"rate is {rate!r}. Give a finite number above zero, or none to have one chosen.")
+        return float(rate)
+    if not kind.probes:
+        raise InputError("Only 'step' and 'adaptive' take a rate for each parameter. Give one number.")
+    strides = values_by_name("rate", rate, names)
+    if lacking := [name for name in names if not strides.get(name, 0) > 0]:
+        raise InputError(f"rate gives {listed(lacking)} no stride above zero. Give one to every parameter.")
+    return np.array([strides[name] for name in names])

@@ -1,0 +1,1 @@
+"""Read text, workbooks and Parquet."""

@@ -1,0 +1,165 @@
+"""Fit the groups that lie in memory: most side by side, the doubtful ones alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.data.block import Block, spread_over
+from slopewise.data.groups import Grouped
+from slopewise.data.progress import progress
+from slopewise.data.rows import Rows
+from slopewise.errors import FitError, InputError
+from slopewise.groups.estimates import GroupEstimates
+from slopewise.models.model import round_origin
+from slopewise.problem import Problem
+from slopewise.results.fit import Fit
+from slopewise.results.result import Note
+from slopewise.solve.algebra.factor import lengths
+from slopewise.solve.driver import solve, too_few
+
+if TYPE_CHECKING:
+    from slopewise.groups.joint import Joint
+
+FitOf = Callable[[int], Fit]
+_ASKED = 4
+_TWINS = Note("rival_solution", "Other values draw the very same curve; its own report names them.")
+_FAR = 25  # in spans of a group's x: over this many, a decay that ends within one span passes 1e200
+
+
+def alone(problem: Problem, data: Rows, tally: GroupEstimates, index: int) -> Fit:
+    """One group's fit, from its values in the tally unless those are NaN."""
+    problem, start = _own(problem, data, tally, index), tally.values[:, index]
+    starts = problem.start if np.isnan(start).any() else dict(zip(problem.free.params, start.tolist(), strict=True))
+    estimates = solve(replace(problem, start=starts))
+    if starts != problem.start and _may_have_twins(problem):
+        from slopewise.solve.nonlinear.twins import with_twins
+
+        estimates = with_twins(problem, estimates)
+    return Fit.of(problem, estimates)
+
+
+def _may_have_twins(problem: Problem) -> bool:
+    if problem.start or problem.free.design:
+        return False
+    from slopewise.solve.local.separable import separable_of
+    from slopewise.solve.nonlinear.twins import may_have_twins
+
+    return may_have_twins(separable_of(problem.free.expr, problem.free.params))
+
+
+def _note_twins(tally: GroupEstimates, fit_of: FitOf, members: Array) -> None:
+    """Twins come from the formula, so a few curves speak for all, unless bounds part them."""
+    asked = members[spread_over(len(members), _ASKED)].tolist()
+    twinned = [bool(fit_of(index).estimates.rivals) for index in asked]
+    if all(twinned) and len(members) > len(asked):
+        tally.warnings.update(dict.fromkeys(members.tolist(), (_TWINS,)))
+    elif any(twinned):
+        asked = members.tolist()
+    for index in asked if any(twinned) else ():
+        tally.enter(index, fit_of(index))
+
+
+def _own(problem: Problem, data: Rows, tally: GroupEstimates, index: int) -> Problem:
+    return replace(problem, data=data, model=problem.model.about(float(tally.origins[index])))
+
+
+def _origins(problem: Problem, block: Block, sizes: Array, may_move: bool) -> tuple[Array, Block]:
+    """Each group's origin, and the rows moved so that the shared one serves for all.
+
+    A group has its own only when it is so far from the shared one that its amplitude could overflow.
+    """
+    common, some = problem.model.origin, np.flatnonzero(sizes)
+    origins = np.full(len(sizes), common)
+    if not (may_move and block.n):
+        return origins, block
+    low, high = (end.reduceat(block.x[0], (np.cumsum(sizes) - sizes)[some]) for end in (np.minimum, np.maximum))
+    far = np.flatnonzero((np.maximum(low - common, common - high) > _FAR * (high - low)) & (low < high))
+    origins[some[far]] = [round_origin(*ends) for ends in zip(low[far].tolist(), high[far].tolist(), strict=True)]
+    return origins, block._replace(x=[block.x[0] - (origins - common).repeat(sizes)]) if len(far) else block
+
+
+def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitOf]:
+    from slopewise.groups.separate import solve_each
+
+    block, sizes, summary = grouped.cleaned()
+    origins, moved = _origins(problem, block, sizes, problem.movable)
+    values, reach, norms, done = solve_each(problem, moved, sizes)
+    dof = sizes - len(values)
+    scatter = 1.0 if problem.absolute else norms / np.sqrt(np.where(dof > 0, dof, np.nan))
+    tally = GroupEstimates(
+        grouped.keys, values, reach * scatter, norms, sizes, origins, {}, {}, summary, grouped.unlabelled
+    )
+    fits: dict[int, Fit] = {}
+    with progress("Fitting", len(done) - done.sum()) as advance:
+        for index in np.flatnonzero(~done).tolist():
+            try:
+                fits[index] = alone(problem, grouped.dataset(index), tally, index)
+                tally.enter(index, fits[index])
+            except (InputError, FitError) as error:
+                tally.fail(index, error)
+            advance(1)
+    fit_of = partial(_separate_fit, problem, grouped, tally, fits)
+    if _may_have_twins(problem):
+        _note_twins(tally, fit_of, np.flatnonzero(done))
+    return tally, fit_of
+
+
+def _separate_fit(problem: Problem, grouped: Grouped, tally: GroupEstimates, fits: dict[int, Fit], index: int) -> Fit:
+    if index in fits:
+        return fits[index]
+    fit = alone(problem, grouped.dataset(index), tally, index)
+    values = np.array(list(fit.estimates.values.values()))
+    slack = 1e-3 * np.nan_to_num(tally.errors[:, index]) + 1e-7 * np.abs(values).max()
+    if grouped.borrowed and not (np.abs(values - tally.values[:, index]) <= slack).all():
+        raise InputError("The data has changed since it was fitted. Fit it again.")
+    return fit
+
+
+def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[GroupEstimates, FitOf]:
+    from slopewise.groups.shared import solve_shared
+    from slopewise.solve.domain import check_rows, faulty_rows
+
+    free, (block, sizes, summary) = problem.free, grouped.cleaned()
+    own = len(free.params) - len(shared)
+    named = problem.model.named
+    origins, moved = _origins(
+        problem, block, sizes, problem.movable and not (named and set(named.shifting) & set(shared))
+    )
+    tally = GroupEstimates.blank(grouped.keys, problem)
+    tally = tally._replace(counts=sizes, origins=origins, summary=summary, unlabelled=grouped.unlabelled)
+    usable = sizes >= max(own, 1)
+    usable[np.arange(len(sizes)).repeat(sizes)[faulty_rows(free.expr, block, free.design is None)]] = False
+    for index in np.flatnonzero(~usable).tolist():
+        try:
+            data = grouped.dataset(index)
+            data.reduce(len)
+            check_rows([free.expr], data)
+            raise InputError(f"Too few rows: {too_few(sizes[index], own)} of the group's own. Add rows.")
+        except InputError as error:
+            tally.fail(index, error)
+    if not usable.any():
+        raise InputError(f"No group can be fitted. In the first: {tally.failures[0]}")
+    kept = usable.repeat(sizes)
+    joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
+    scale = 1.0 if problem.absolute else joint.scatter[0]
+    tally.values[:, usable], tally.norms[usable] = joint.values, joint.norms
+    tally.errors[:, usable] = lengths(joint.param_roots.swapaxes(1, 2)) * scale
+    fit_of = partial(_joint_fit, problem, grouped, tally, joint, np.cumsum(usable) - 1)
+    for index in np.flatnonzero(usable)[
+        (joint.undetermined | joint.at_bound).any(axis=0) | joint.may_have_pole
+    ].tolist():
+        tally.enter(index, fit_of(index))
+    return tally, fit_of
+
+
+def _joint_fit(
+    problem: Problem, grouped: Grouped, tally: GroupEstimates, joint: "Joint", places: Array, index: int
+) -> Fit:
+    data = Rows.of(joint.rows(places[index]), problem.data.layout)
+    data.source.table, data.source.summary = problem.data.source.table, grouped.dataset(index).summary
+    problem = _own(problem, data, tally, index)
+    return Fit.of(problem, joint.estimates(problem, places[index]))

@@ -1,0 +1,67 @@
+"""The answer of a fit with shared parameters."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.data.block import Block
+from slopewise.models.design import Basis
+from slopewise.problem import Estimates, Problem
+
+
+class Joint(NamedTuple):
+    """As `Estimates`, with the group as a last axis. A group's root covers its own and the shared parameters."""
+
+    theta: Array
+    roots: Array
+    values: Array
+    param_roots: Array
+    norms: Array
+    undetermined: Array
+    at_bound: Array
+    runaway: Array
+    may_have_pole: Array
+    scatter: tuple[float, int]
+    block: Block
+    edges: Array
+    """Of the groups in the block."""
+    basis: Basis | None = None
+
+    def from_basis(self, basis: Basis) -> "Joint":
+        undetermined = np.broadcast_to(self.undetermined.any(axis=0), self.undetermined.shape)
+        values, roots = basis.to_params(self.theta), basis.to_params(self.roots)
+        return self._replace(values=values, param_roots=roots, undetermined=undetermined, basis=basis)
+
+    def rows(self, i: int) -> Block:
+        return self.block.take(slice(self.edges[i], self.edges[i + 1]))
+
+    def estimates(self, problem: Problem, i: int) -> Estimates:
+        """For the problem of group i."""
+        names, values, held = np.array(problem.free.params), self.values[:, i], self.at_bound[:, i]
+        used = self.roots[:, :, i].any(axis=0)
+        return Estimates(
+            self.basis or problem.free.curve,
+            self.theta[:, i],
+            self.roots[:, used, i],
+            dict(zip(names[~held].tolist(), values[~held].tolist(), strict=True)),
+            self.param_roots[:, used, i][~held],
+            float(self.norms[i]),
+            problem.data,
+            undetermined=tuple(names[self.undetermined[:, i]].tolist()),
+            at_bound=dict(zip(names[held].tolist(), values[held].tolist(), strict=True)),
+            scatter=self.scatter,
+            runaway=tuple(names[self.runaway[:, i]].tolist()),
+        )
+
+
+def shifted_basis(problem: Problem, shared: Sequence[str], block: Block) -> Basis | None:
+    """A centred basis for a linear model, unless a shift would mix a group's own parameters into the shared ones."""
+    design = problem.free.design
+    if design is None or not design.intercept or problem.bounds:
+        return None
+    rows = {row for name, row in zip(design.names, design.rows, strict=True) if name in shared}
+    mixes = any(a in rows and b not in rows for chain in design.chains[:-1] for a, b in pairwise((0, *chain)))
+    return None if mixes else design.basis_for(block.x, block.y)

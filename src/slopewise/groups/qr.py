@@ -1,0 +1,83 @@
+"""QR for many small systems at once. The batch is the last axis of every matrix."""
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.data.block import Block
+from slopewise.models.curve import Curve, settle
+from slopewise.solve.algebra import factor as f
+from slopewise.solve.algebra.batched import pick, runs
+from slopewise.solve.residuals import curve_rows
+
+_LOST = 1e-10  # of a column's length: what is left below this is rounding
+
+
+def triangles(curve: Curve, block: Block, theta: Array, frozen: Array | None = None) -> Array:
+    """For each group, R of its Jacobian with the residuals as a last column, by modified Gram-Schmidt.
+
+    A parameter that is `frozen`, or that those before it make redundant, gets a row of zeros.
+    """
+    p, count = theta.shape
+    r, free = np.zeros((p + 1, p + 1, count)), np.ones(theta.shape, bool) if frozen is None else ~frozen
+    for run in runs(count, (p + 1) * block.y.shape[1]):
+        rows = pick(block, run)
+        z = curve_rows(curve, rows, list(theta[:, run, None]), rows.y.shape)
+        if not np.isfinite(z[:-1]).all():
+            settle(z[:-1])
+        _orthogonalise(z, free[:, run], r[..., run])
+    return r
+
+
+def _orthogonalise(z: Array, free: Array, r: Array) -> None:
+    for i, row in enumerate(z[:-1]):
+        products = np.einsum("bn,kbn->kb", row, z[i:])
+        kept = free[i] & (products[0] > _LOST**2 * (r[:i, i] ** 2).sum(axis=0))
+        squares = np.where(kept, products[0], np.inf)
+        r[i, i:] = products / np.sqrt(squares)
+        z[i + 1 :] -= np.einsum("kb,bn->kbn", products[1:] / squares, row)
+    r[-1, -1] = np.sqrt(np.einsum("bn,bn->b", z[-1], z[-1]))
+
+
+def inverted(r: Array) -> Array:
+    """The inverse of each upper triangle: a root of the covariance. A row of zeros stays one."""
+    root = np.zeros(r.shape)
+    for i in reversed(range(len(r))):
+        root[i, i] = 1
+        root[i] -= np.einsum("kb,kjb->jb", r[i, i + 1 :], root[i + 1 :])
+        root[i] /= np.where(r[i, i] > 0, r[i, i], np.inf)
+    return root
+
+
+def row_lengths(matrices: Array) -> Array:
+    return np.sqrt(np.einsum("ijb,ijb->ib", matrices, matrices))
+
+
+def unabsorbed(r: Array, own: int) -> Array:
+    """What each group's first `own` parameters leave of the other columns. One row a column, groups end to end."""
+    return r[own:, own:].swapaxes(0, 1).reshape(len(r) - own, -1)
+
+
+def arrow(r: Array, own: int, held: Array) -> tuple[Array, Array, Array]:
+    """Solve groups whose later parameters are shared, without those that are `held`.
+
+    For each group: a root of its covariance, the Gauss-Newton step, and which parameters are undetermined.
+    """
+    p, norms = len(held), row_lengths(r.swapaxes(0, 1))[:-1]
+    pooled, whole = f.triangle([unabsorbed(r, own)]), f.lengths(norms[own:])
+    pooled[:, :-1] *= ~held[own:, 0] & (f.lengths(pooled[:, :-1].T) > _LOST * whole)
+    factor = f.by_svd(pooled[:, :-1], _LOST, _LOST * whole)
+    assert factor.left is not None
+    # A group's own parameters follow the others along `pull`, which carries the shared uncertainty over to them.
+    own_root = inverted(r[:own, :own])
+    pull = -np.einsum("ikb,kjb->ijb", own_root, r[:own])
+    roots, rank = np.zeros((p, *held.shape)), factor.root.shape[1]
+    roots[:own, :own], roots[own:, own : own + rank] = own_root, factor.root[:, :, None]
+    roots[:own, own : own + rank] = np.einsum("ikb,kj->ijb", pull[:, own:-1], factor.root)
+    steps = np.empty(held.shape)
+    steps[own:] = (step := factor.root @ (factor.left @ pooled[:, -1]))[:, None]
+    steps[:own] = np.einsum("ikb,k->ib", pull[:, own:], np.r_[step, -1])
+    lost = r.diagonal().T[:-1] == 0
+    lost[own:] = factor.null is not None and f.moved_by(factor.null, 1 / factor.norms)[:, None]
+    lost &= ~held
+    lost[:own] |= ((np.abs(pull[:, :-1]) * norms[:own, None] > 1e-6 * norms) & lost).any(axis=1)
+    return roots, steps, lost

@@ -1,0 +1,245 @@
+"""One model fitted to many curves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from slopewise.columns import Array, free_name, listed
+from slopewise.data.block import name_rows, spread_over
+from slopewise.groups.estimates import GroupEstimates
+from slopewise.inference.equation import written
+from slopewise.problem import Problem
+from slopewise.report.book import Book, with_table
+from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
+from slopewise.report.numbers import general, plus_minus
+from slopewise.results import fit_chart
+from slopewise.results.fit import FORMAT, Fit
+from slopewise.results.frames import frame_writers
+from slopewise.results.result import WARNING_CODES, Note, Result, Writer, input_files, strict, time_lines
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_PRINTED = 100
+_DRAWN = 96
+_DRAWN_POINTS = 300
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fits(Result):
+    """`table` has a row for each curve, and `fits[key]` is that curve's whole `Fit`."""
+
+    problem: Problem
+    tally: GroupEstimates
+    fit_of: Callable[[int], Fit]
+    shared: tuple[str, ...]
+    y_named: bool
+    """Whether the last key is the name of the curve's y column."""
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        tally: GroupEstimates,
+        fit_of: Callable[[int], Fit],
+        responses: Sequence[Any] = (),
+        shared: Sequence[str] = (),
+    ) -> Fits:
+        """With several y, the last key is an index into `responses`."""
+        import polars as pl
+
+        y_named = bool(responses) and isinstance(responses[0], str)
+        if y_named:
+            *keys, last = tally.keys
+            tally = tally._replace(keys=pl.DataFrame([*keys, pl.Series(last.name, responses)[last]]))
+        return cls(problem, tally, fit_of, tuple(shared), y_named)
+
+    @property
+    def origin(self) -> float:
+        """The x about which the curves of an exponential are written, unless the table has an origin for each."""
+        return self.problem.model.origin
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The group, each parameter and its standard error, `rss`, `n`, and `status`: `ok` or the cause."""
+        import polars as pl
+
+        tally, count = self.tally, len(self)
+        status = pl.Series(["ok"]).new_from_index(0, count)
+        if causes := self._causes:
+            status = status.scatter(list(causes), list(causes.values()))
+        numbers = [
+            (name + end, row)
+            for name, pair in self._estimates.items()
+            for end, row in zip(("", "_stderr"), pair, strict=True)
+        ]
+        numbers += [("origin", tally.origins)] * self._own_origins
+        own = ["rss", "n", "status"]
+        columns: dict[str, Any] = {}
+        for name, row in numbers:
+            columns[free_name(name, [*own, *columns])] = pl.Series(row, nan_to_null=True)
+        columns |= {"rss": pl.Series(tally.norms**2, nan_to_null=True), "n": tally.counts, "status": status}
+        return pl.DataFrame({free_name(key.name, list(columns)): key for key in tally.keys} | columns)
+
+    def __len__(self) -> int:
+        return len(self.tally.keys)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._places)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._places
+
+    def keys(self) -> list[Any]:
+        return list(self._places)
+
+    def items(self) -> Iterator[tuple[Any, Fit]]:
+        """Each curve that has a fit."""
+        return ((key, self[key]) for key, index in self._places.items() if index not in self.tally.failures)
+
+    def __getitem__(self, key: Any) -> Fit:
+        """For a curve that failed, this raises its error."""
+        if key not in self and isinstance(key, tuple) and len(key) == 1:
+            (key,) = key
+        if key not in self:
+            raise KeyError(f"There is no curve {key!r}. The curves are {listed(self)}.")
+        index = self._places[key]
+        if error := self.tally.failures.get(index):
+            raise type(error)(f"{_label(key)} has no fit. {error}")
+        fit = self.fit_of(index)
+        if not self.y_named:
+            return fit
+        data = fit.data.renamed(fit.layout.y._replace(name=key[-1] if isinstance(key, tuple) else key))
+        return replace(fit, problem=replace(fit.problem, data=data), estimates=fit.estimates._replace(data=data))
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        tally, notes = self.tally, []
+        for code in WARNING_CODES:
+            if found := {i: n for i, each in sorted(tally.warnings.items()) for n in each if n.code == code}:
+                notes.append(Note(code, self._about(list(found), next(iter(found.values())).message)))
+        if failed := sorted(tally.failures):
+            notes.append(Note("failed", self._about(failed, f"There is no fit. {tally.failures[failed[0]]}")))
+        if self._own_origins:
+            message = (
+                f"Curves far from x = {general(self.origin, 12)} are written about an origin of their own, where their "
+                "amplitude is; see the table's origin column."
+            )
+            notes.append(Note("own_origins", message))
+        if skipped := tally.summary.skipped:
+            rows = name_rows(list(dict.fromkeys(tally.summary.skipped_rows)), self.problem.data.source.places)
+            message = f"Skipped {skipped:,} point{'s' * (skipped > 1)} for a missing value, first in {rows}"
+            notes.append(Note("rows_skipped", f"{message}; fill in the value to use a point."))
+        if tally.unlabelled:
+            rows = f"{tally.unlabelled:,} row{'s' * (tally.unlabelled > 1)}"
+            message = f"Skipped {rows} for a missing value in {listed(tally.keys.columns)}"
+            notes.append(Note("rows_skipped", f"{message}; give every row its group's label to use it."))
+        return tuple(notes)
+
+    @property
+    def inputs(self) -> Sequence[Path]:
+        return input_files(self.problem.data)
+
+    def to_dict(self) -> dict[str, Any]:
+        described = {"model": self.problem.model.name, "origin": self.origin, "shared": self.shared}
+        return strict(
+            {"format": FORMAT, "kind": "fits", **described, "table": self.table.to_dicts(), "notes": self.notes}
+        )
+
+    def book(self) -> Book:
+        return with_table(super().book(), self.table)
+
+    def writers(self) -> dict[str, Writer]:
+        return super().writers() | frame_writers(lambda: self.table)
+
+    def report(self) -> Document:
+        tally, estimates = self.tally, self._estimates
+        own = [name for name in self.problem.free.params if name not in self.shared]
+        rows = []
+        for i, key in enumerate(tally.keys.head(_PRINTED).iter_rows()):
+            cells = [plus_minus(estimates[name][0][i], estimates[name][1][i]) for name in own]
+            cells = [""] * (len(own) + 1) if i in tally.failures else [*cells, general(tally.norms[i] ** 2)]
+            cause = self._causes.get(i, "ok")
+            rows.append((*map(str, key), *cells, str(tally.counts[i]), cause.partition(":")[0].partition(". ")[0]))
+        model = written(self.problem, self.problem.model.expr)
+        parts: list[Text | Grid] = [note.text() for note in self.notes if note.code in WARNING_CODES]
+        parts.append(Text(model, "equation"))
+        if self.shared:
+            i = next(i for i in range(len(self)) if i not in tally.failures)
+            shared = [(name, plus_minus(estimates[name][0][i], estimates[name][1][i])) for name in self.shared]
+            parts.append(Grid(("shared parameter", "value ± standard error"), shared))
+        parts.append(Grid((*tally.keys.columns, *own, "rss", "n", "status"), rows))
+        if len(self) > _PRINTED:
+            parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))
+        parts += [note.text() for note in self.notes if note.code not in WARNING_CODES]
+        table, fixed = self.problem.data.source.table, self.problem.fixed
+        scatter = (
+            "the stated sigma"
+            if self.problem.absolute
+            else "one scatter for all"
+            if self.shared
+            else "each curve's own scatter"
+        )
+        details = [
+            table.description if table else "",
+            *time_lines(self.problem.data.layout),
+            *(f"{name} is fixed at {general(v, 10)}." for name, v in fixed.items()),
+        ]
+        parts.append(Text(" ".join(filter(None, [*details, f"Each ± is a standard error, from {scatter}."])), "detail"))
+        return Document(f"{len(self):,} curves, {len(self) - len(self._causes):,} ok", parts)
+
+    def chart(self) -> Chart:
+        """A small plot of each curve, or of an even choice of them when they are many."""
+        keys = self.keys()
+        return Chart([self._panel(keys[i]) for i in spread_over(len(keys), _DRAWN)])
+
+    def _panel(self, key: Any) -> Panel:
+        index = self._places[key]
+        if index in self.tally.failures:
+            return Panel([], title=f"{_label(key)}: no fit")
+        fit = self[key]
+        title = ": ".join([_label(key), *(note.code for note in self.tally.warnings.get(index, ())[:1])])
+        block, layout = fit_chart.drawn(fit, _DRAWN_POINTS), fit.layout
+        labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit))
+        if not layout.one_x:
+            top = fit.chart().panels[0]
+            return top._replace(marks=[marks._replace(label="") for marks in top.marks], title=title)
+        log_x = fit_chart.crowded(block.x[0])
+        grid = fit_chart.grid_over(block.x[0], log_x)
+        marks = [Marks("points", block.x[0], block.y), Marks("line", grid, fit.values_at([grid], len(grid)), colour=1)]
+        return Panel(marks, labels[0], "" if self.y_named else labels[1], title, log_x)
+
+    @cached_property
+    def _own_origins(self) -> bool:
+        return bool((self.tally.origins != self.origin).any())
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        keys = self.tally.keys
+        return {key: i for i, key in enumerate(keys.rows() if keys.width > 1 else keys.to_series().to_list())}
+
+    @cached_property
+    def _estimates(self) -> dict[str, tuple[Array, Array]]:
+        tally, problem = self.tally, self.problem
+        found = dict(zip(problem.free.params, zip(tally.values, tally.errors, strict=True), strict=True))
+        found |= {name: (value + 0 * tally.norms, 0 * tally.norms) for name, value in problem.fixed.items()}
+        return {name: found[name] for name in problem.model.params}
+
+    @cached_property
+    def _causes(self) -> dict[int, str]:
+        warnings = self.tally.warnings.items()
+        causes = {i: " ".join(f"{note.code}: {note.message}" for note in notes) for i, notes in warnings}
+        return dict(sorted((causes | {i: str(error) for i, error in self.tally.failures.items()}).items()))
+
+    def _about(self, indices: Sequence[int], message: str) -> str:
+        """A note on the first of these curves, which names the others."""
+        first, *others = (_label(self.tally.keys.row(index)) for index in indices)
+        return f"{first}: {message}" + (f" Likewise {listed(others, quote=False)}." if others else "")
+
+
+def _label(key: Any) -> str:
+    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)

@@ -1,0 +1,262 @@
+"""Parameters that all groups share, in time that grows linearly with the groups.
+
+For each trial of the shared values every group solves for its own parameters. What those cannot absorb is added up
+into one small system for the shared ones.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from slopewise.columns import Array, Columns, listed
+from slopewise.data.block import Block, spread_over
+from slopewise.data.groups import Part, side_by_side
+from slopewise.data.rows import Rows
+from slopewise.data.threads import in_parallel
+from slopewise.errors import FitError, InputError
+from slopewise.groups.joint import Joint, shifted_basis
+from slopewise.groups.qr import arrow, row_lengths, triangles, unabsorbed
+from slopewise.groups.separate import solve_each
+from slopewise.models.model import Model
+from slopewise.noise.weights import least_size
+from slopewise.problem import Problem
+from slopewise.solve.algebra import factor as f
+from slopewise.solve.algebra.batched import Box, box_of, grams, on_bounds
+from slopewise.solve.driver import solve
+from slopewise.solve.local.cancellation import minimise_soundly
+from slopewise.solve.local.marquardt import minimise
+from slopewise.solve.local.polish import WILD, runaways
+from slopewise.solve.local.separable import System, moved, separable_of
+from slopewise.solve.nonlinear.conclude import canonical_columns
+from slopewise.solve.nonlinear.twins import same_curves
+from slopewise.solve.search.multistart import JUDGED_ROWS, SAME
+from slopewise.solve.search.poles import may_have_pole
+
+_CANDIDATES = 4
+_AGREED = 3  # descents in a row that end at the lowest minimum, after which no more are tried
+_MOST_EQUIVALENTS = 6
+_FEW_ROWS = 5000  # up to here a descent from each candidate takes no longer than finding them
+_MOST_STEPS = 200
+_MOST_ROUNDS = 30
+_LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small is safe to take unchecked
+
+
+@np.errstate(all="ignore")
+def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: Array, x: Columns) -> Joint:
+    """`block` holds the groups end to end, each with at least as many rows as it has parameters of its own.
+
+    `x` is what the model reads in place of the block's own inputs.
+    """
+    basis = shifted_basis(problem, shared, block)
+    if basis is None:
+        return _solve(problem, shared, block, sizes, x)
+    rows = dict(zip(basis.design.names, basis.design.rows, strict=True))
+    working = replace(problem, model=Model("", basis.expr, basis.names), start={}, fixed={})
+    return _solve(working, [basis.names[rows[name]] for name in shared], block, sizes, x).from_basis(basis)
+
+
+def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns) -> Joint:
+    block = real._replace(x=x)
+    outer = _Outer(problem, tuple(shared), block, sizes)
+    few = block.n <= _FEW_ROWS
+    ends = []
+    for candidate in _candidates(problem, shared, block, sizes):
+        outer.set_out_from(candidate)
+        if few and math.isfinite(outer.cost):  # the best place to set out from need not lead to the best minimum
+            outer.descend()
+            ends.append((outer.values, outer.cost))
+            outer.cost = math.inf
+            least = min(cost for _, cost in ends)
+            if all(cost <= least * (1 + SAME) for _, cost in ends[-_AGREED:]) and len(ends) >= _AGREED:
+                break
+    if ends:
+        outer.values, outer.cost = min(ends, key=lambda end: end[1])
+    if not math.isfinite(outer.cost):
+        raise FitError("No values were found at which the model has a value in every group. Give start values.")
+    for _ in range(_MOST_ROUNDS):
+        if not outer.descend():
+            raise FitError(
+                f"The shared fit did not converge: {listed(shared, quote=False)} kept drifting. "
+                "Share fewer parameters, or give start values or bounds."
+            )
+        before = outer.cost
+        outer.set_out_from(outer.theta, True)  # with the shared values right, a group may find a better minimum
+        if outer.cost >= before * (1 - 1e-7) and not outer.reweigh(real):
+            return outer.conclude(real)
+    raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
+
+
+def _candidates(problem: Problem, shared: Sequence[str], block: Block, sizes: Array) -> Iterator[Mapping[str, Any]]:
+    """Values to set out from: the fit of all rows as one curve, and the median and a few of the separate fits."""
+    names = problem.free.params
+    if problem.free.design or problem.start.keys() >= set(names):
+        yield {name: problem.start.get(name, 0.0) for name in names}
+        return
+    values = _separately(problem, block, sizes, _CANDIDATES)
+    if (found := values[:, ~np.isnan(values[0])]).size:
+        first = int(np.isnan(values[0]).argmin())
+        rows = block.take(slice(sizes[:first].sum(), sizes[: first + 1].sum()))
+        yield from _equivalents(problem, shared, rows, dict(zip(names, found[:, 0], strict=True)))
+    yield from _alone(problem, block.take(spread_over(block.n, JUDGED_ROWS)))
+    if found.size:
+        for column in (np.median(found, axis=1), *found[:, spread_over(found.shape[1], _CANDIDATES)].T):
+            yield dict(zip(names, column, strict=True))
+
+
+def _equivalents(
+    problem: Problem, shared: Sequence[str], rows: Block, values: Mapping[str, float]
+) -> Iterator[Mapping[str, float]]:
+    """Other shared values with which one group has the same curve: it cannot tell which of two rates is shared."""
+    model = separable_of(problem.free.expr, problem.free.params)
+    if model.nonlinear.stop - model.nonlinear.start < 2 or "call" in model.curve.operations:
+        return
+    seen = [[values[name] for name in shared]]
+    for theta in same_curves(problem, model, rows, np.array([values[name] for name in model.names])).T:
+        other = dict(zip(model.names, theta.tolist(), strict=True))
+        common = [other[name] for name in shared]
+        if len(seen) <= _MOST_EQUIVALENTS and not np.isclose(np.abs(seen), np.abs(common), 1e-3, 0).all(axis=1).any():
+            seen.append(common)
+            yield other
+
+
+def _separately(problem: Problem, block: Block, sizes: Array, in_full: int) -> Array:
+    """Each group's own answer, or NaN. Up to `in_full` of those in doubt, the longest first, get the full search."""
+    values, ends = solve_each(problem, block, sizes).values, np.cumsum(sizes)
+    doubtful = np.flatnonzero(np.isnan(values[0]))
+    for i in doubtful[np.argsort(-sizes[doubtful], kind="stable")][:in_full]:
+        for found in _alone(problem, block.take(slice(ends[i] - sizes[i], ends[i]))):
+            values[:, i] = [found[name] for name in problem.free.params]
+    return values
+
+
+def _alone(problem: Problem, rows: Block) -> Iterator[Mapping[str, float]]:
+    with suppress(FitError, InputError):
+        estimates = solve(replace(problem, data=Rows.of(rows, problem.data.layout), weighting=None))
+        yield {**estimates.values, **estimates.at_bound}
+
+
+class _Outer:
+    """The problem in the shared parameters alone, in the form that `minimise` takes. It keeps its best point."""
+
+    def __init__(self, problem: Problem, shared: tuple[str, ...], block: Block, sizes: Array) -> None:
+        self.problem, self.shared, self.sizes = problem, shared, sizes
+        self.inner = separable_of(problem.free.expr, problem.free.params, held=shared)
+        self.own = len(self.inner.names) - len(shared)
+        self.nonlinear, self.amplitudes = slice(0, len(shared)), self.inner.amplitudes[self.own :]
+        self.box = box_of(problem.bounds, self.inner.names)
+        self.values = np.zeros((len(self.inner.names), len(sizes)))
+        self.cost = math.inf
+        self._use(block)
+
+    def _use(self, block: Block) -> None:
+        self.block = block
+        self.parts = [(part, part.rows(block)) for part in side_by_side(self.sizes, self.sizes > 0)]
+
+    @property
+    def theta(self) -> dict[str, Array]:
+        return dict(zip(self.inner.names, self.values, strict=True))
+
+    def set_out_from(self, candidate: Mapping[str, Any], thorough: bool = False) -> None:
+        """Hold the shared parameters at a candidate's values, and let each group search for its own.
+
+        If `thorough`, a group that is left in doubt gets the full search.
+        """
+        problem = self.problem
+        start = np.array([np.broadcast_to(candidate[name], len(self.sizes)) for name in self.inner.names])
+        starts = [start]
+        if self.inner.nonlinear.start < self.own:
+            held = dict(zip(self.shared, start[self.own :, 0].tolist(), strict=True))
+            alone = replace(problem, fixed={**problem.fixed, **held})
+            in_full = len(self.sizes) if thorough else _CANDIDATES
+            found = dict(zip(alone.free.params, _separately(alone, self.block, self.sizes, in_full), strict=True))
+            searched = np.array([found.get(name, row) for name, row in zip(self.inner.names, start, strict=True)])
+            starts.append(np.where(np.isnan(searched), start, searched))
+        solved = [self._solve(each) for each in starts]
+        better = solved[-1][2] < solved[0][2] * (1 - 1e-7)
+        self._keep(*(np.where(better, b, a) for a, b in zip(solved[0], solved[-1], strict=True)))
+
+    def _solve(self, start: Array) -> tuple[Array, Array, Array]:
+        """Each group's best values, its triangle, and its residual sum."""
+
+        @np.errstate(all="ignore")
+        def one(pair: tuple[Part, Block]) -> tuple[Array, Array, Array]:
+            found = minimise_soundly(self.inner, pair[1], start[:, pair[0].members], self.box, _MOST_STEPS, 1e-10)
+            frozen = on_bounds(found.theta, self.box)
+            frozen[self.own :] = False
+            return found.theta, triangles(self.inner.curve, pair[1], found.theta, frozen), found.cost
+
+        order = np.concatenate([part.members for part, _ in self.parts]).argsort()
+        values, r, costs = (
+            np.concatenate(each, -1)[..., order] for each in zip(*in_parallel(one, self.parts), strict=True)
+        )
+        return values, r, costs
+
+    def _keep(self, values: Array, _r: Array, costs: Array) -> None:
+        if costs.sum() < self.cost:
+            self.values, self.cost = values, float(costs.sum())
+
+    def system(self, block: Block, theta: Array, box: Box | None) -> System:
+        start = self.values.copy()
+        start[self.own :] = theta
+        values, r, costs = self._solve(start)
+        self._keep(values, r, costs)
+        gram, size = grams(unabsorbed(r, self.own)[:, None].copy())
+        gram[-1, -1] = costs.sum()
+        return System(gram, size[:-1])
+
+    def descend(self) -> bool:
+        """Returns whether the shared values settled."""
+        box = box_of(self.problem.bounds, self.shared)
+        found = minimise(self, self.block, self.values[self.own :, :1], box, _MOST_STEPS, 1e-13)  # type: ignore[arg-type]
+        return bool(found.settled[0])
+
+    def reweigh(self, real: Block) -> bool:
+        """Take new weights from the fitted values, if they follow them. Returns whether they changed."""
+        weighting, block = self.problem.weighting, self.block
+        if weighting is None or not weighting.mean_dependent:
+            return False
+        fitted = self.inner.curve.tape(block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
+        w = weighting.of_fitted(real, fitted, least_size(real.y))
+        if np.allclose(w, block.w, rtol=1e-7, atol=0):  # type: ignore[arg-type]
+            return False
+        self._use(block._replace(w=w))
+        self.cost = math.inf
+        self._keep(*self._solve(self.values))
+        return True
+
+    def conclude(self, real: Block) -> Joint:
+        names, problem = self.inner.names, self.problem
+        tidied = canonical_columns(problem, names, self.values)
+        still_shared = (tidied[self.own :].T == tidied[self.own :, 0]).all()
+        values, r, _ = self._solve(tidied if still_shared else self.values)
+        at_bound = on_bounds(values, self.box)
+        roots, steps, undetermined = arrow(r, self.own, at_bound)
+        norms, dof = f.lengths(r[:, -1].T), self.block.n - roots[: self.own, : self.own].any(axis=0).sum()
+        dof -= roots[self.own :, self.own :, 0].any(axis=0).sum()
+        norm = float(f.lengths(norms))
+        if (np.abs(steps) <= _LAST_STEP * row_lengths(roots) * norm).all():
+            values = moved(values, steps, np.zeros(len(names), bool), self.box)
+        order = [names.index(name) for name in problem.free.params]
+        values, roots = values[order], roots[order]
+        scatter = (norm / math.sqrt(dof) if dof > 0 else math.nan, int(dof))
+        edges, rows = np.r_[0, np.cumsum(self.sizes)], real._replace(w=self.block.w)
+        runaway, pole = self._last_check(values, roots * scatter[0], edges)
+        flags = undetermined[order] | runaway, at_bound[order], runaway, pole
+        return Joint(values, roots, values, roots, norms, *flags, scatter, rows, edges)
+
+    def _last_check(self, values: Array, roots: Array, edges: Array) -> tuple[Array, Array]:
+        """Which parameters of each group run away, and which groups may have a pole."""
+        free, runaway, pole = self.problem.free, np.zeros(values.shape, bool), np.zeros(len(self.sizes), bool)
+        if free.design:
+            return runaway, pole
+        for i in np.flatnonzero((row_lengths(roots) > WILD * np.abs(values)).any(axis=0)):
+            rows = self.block.take(slice(edges[i], edges[i + 1]))
+            noise = f.EPS * float(f.lengths(rows.weigh(rows.y)))
+            runaway[:, i] = np.isin(free.params, runaways(free.curve, rows, values[:, i], roots[..., i], noise))
+        for part, rows in self.parts:
+            pole[part.members] = may_have_pole(free.curve, rows.x, values[:, part.members])
+        return runaway, pole

@@ -1,0 +1,1 @@
+"""What follows from a solution: errors, intervals, predictions and diagnostics."""

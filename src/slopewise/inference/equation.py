@@ -1,0 +1,109 @@
+"""The fitted equation, with as few digits as keep it right."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.data.block import Block
+from slopewise.data.layout import Layout
+from slopewise.models import expression as e
+from slopewise.models.curve import Shape, curve_of
+from slopewise.models.expression import Node
+from slopewise.models.printing import Notation
+from slopewise.models.units import parameter_units
+from slopewise.problem import Problem
+from slopewise.solve.algebra.factor import lengths
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+_DIGITS = range(4, 18)
+_OF_SCATTER = 0.005  # rounding may move the curve by this share of the residual scatter
+_OF_SCALE = 2e-10  # or, on exact data, by this share of the response
+_ROWS = 500
+_MOST_TRIMMED = 8
+
+
+def notation_for(layout: Layout, kind: type[Notation] = Notation) -> Notation:
+    levels = {i: layout.codings[c.name].levels for i, c in enumerate(layout.x) if c.name in layout.codings}
+    return kind(layout.short_names, levels)
+
+
+def left_side(problem: Problem) -> Node:
+    return problem.model.left or e.data(len(problem.data.layout.x))
+
+
+def written(problem: Problem, right: Node) -> str:
+    notation = notation_for(problem.data.layout)
+    return f"{notation.write(left_side(problem))} = {notation.write(right)}"
+
+
+def as_text(fit: Fit) -> str:
+    return written(fit.problem, rounded(fit))
+
+
+@np.errstate(all="ignore")
+def rounded(fit: Fit) -> Node:
+    """The right side with numbers in it. A polynomial that no digits can carry is written about the data's centre."""
+    block = probe(fit)
+    exact = fit.values_at(block.x, block.n)
+    allowed = max(
+        _OF_SCATTER * float(lengths(block.y - exact)) / block.n**0.5,
+        _OF_SCALE * float(np.ptp(exact) or np.abs(exact).max()),
+    )
+    for shape, theta in (each := forms(fit)):
+        for digits in _DIGITS:
+            if miss(shape, theta, digits, block, exact) <= allowed:
+                return _filled(shape, _trimmed(shape, _shortened(theta, digits), digits, block, exact, allowed))
+    return _filled(*each[-1])
+
+
+def _trimmed(shape: Shape, theta: Array, digits: int, block: Block, exact: Array, allowed: float) -> Array:
+    """A peak's centre may need seven digits while its height needs four."""
+    for i in range(len(theta)) if len(theta) <= _MOST_TRIMMED else ():
+        for fewer in range(_DIGITS.start, digits):
+            trial = np.r_[theta[:i], _shortened(theta[i : i + 1], fewer), theta[i + 1 :]]
+            if miss(shape, trial, digits, block, exact) <= allowed:
+                theta = trial
+                break
+    return theta
+
+
+def probe(fit: Fit) -> Block:
+    """A few rows from across the data, on which to try a way of writing the fit."""
+    block = fit.data.sample_and_extremes
+    if block.n <= _ROWS or "call" in fit.problem.model.curve.operations:
+        return block
+    order = np.argsort(block.x[0] if len(block.x) else block.y)
+    return block.take(order[np.linspace(0, block.n - 1, _ROWS).astype(int)])
+
+
+def forms(fit: Fit) -> list[tuple[Shape, Array]]:
+    """The model with its own parameters and then, if it was solved about a centre, with those of that basis."""
+    shape = fit.estimates.shape
+    found: list[tuple[Shape, Array]] = [(fit.problem.model.curve, np.array(list(fit.params.values())))]
+    if shape.names != tuple(fit.estimates.values):
+        found.append((curve_of(shape.expr, shape.names), fit.estimates.theta))
+    return found
+
+
+def miss(shape: Shape, theta: Array, digits: int, block: Block, exact: Array) -> float:
+    """How far the curve strays from `exact` when its parameters keep only so many digits."""
+    return float(np.abs(shape.values(block.x, _shortened(theta, digits), block.n) - exact).max())
+
+
+def _shortened(theta: Array, digits: int) -> Array:
+    return np.array([float(f"{value:.{digits}g}") for value in theta])
+
+
+def _filled(shape: Shape, theta: Array) -> Node:
+    return e.substitute(shape.expr, dict(zip(shape.names, theta.tolist(), strict=True)))
+
+
+def units_of(problem: Problem) -> dict[str, str]:
+    layout = problem.data.layout
+    units = ["d" if column.kind == "date" else layout.unit(column) for column in layout.columns]
+    return parameter_units(left_side(problem), problem.model.expr, problem.model.params, units)

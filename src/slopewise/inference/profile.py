@@ -1,0 +1,123 @@
+"""Profile intervals: hold one parameter at a value, refit the others, and see how far the residual sum rises."""
+
+import math
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.data.block import Block, join
+from slopewise.errors import InputError
+from slopewise.problem import Estimates, Problem
+from slopewise.solve.algebra.batched import box_of
+from slopewise.solve.algebra.factor import lengths
+from slopewise.solve.residuals import refuse_if_changed
+
+_MOST_POINTS = 60
+_FAR = 1e9  # in standard errors: a profile still below the limit here is open
+_TOLERANCE = 1e-6  # of the rise
+_GROWTH = 2.5
+
+
+@np.errstate(all="ignore")
+def profile_intervals(problem: Problem, estimates: Estimates, reach: float) -> dict[str, tuple[float, float]]:
+    """The values of each parameter at which the residual sum has risen by `reach` squared. Bounds cut them short.
+
+    For a linear model these are the symmetric intervals, so none are returned.
+    """
+    if problem.loss == "huber":
+        raise InputError("Profile intervals cannot be combined with loss='huber'. Use the symmetric ones.")
+    if estimates.scatter:
+        raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
+    if problem.edges:
+        return _beside_steps(problem, estimates, reach)
+    exact = not reach > 1e-7 * estimates.norm or not reach > 1e-12 * lengths(
+        estimates.data.sample.weigh(estimates.data.sample.y)
+    )
+    if exact or (problem.free.design and not problem.errors_in_x and not problem.bounds):
+        return {}
+    if estimates.data.streamed:
+        raise InputError("Profile intervals need the rows in memory, and these are streamed. Use the symmetric ones.")
+    refuse_if_changed(estimates)
+    block = estimates.data.whole or join(list(estimates.data.blocks()))
+    block = block._replace(w=block.weigh(np.full(block.n, 1 / reach))) if block.sigma_x is None else block
+    unit = reach if block.sigma_x is None else 1.0  # of the residuals, so that their squares cannot overflow
+    found = {}
+    for name in problem.free.params:
+        profile = _Profile(problem, estimates, block, name, reach, unit)
+        found[name] = (profile.end(-1), profile.end(1))
+    return found
+
+
+def _beside_steps(problem: Problem, estimates: Estimates, reach: float) -> dict[str, tuple[float, float]]:
+    """The other parameters' profiles with the steps held, widened to their values as each step goes to its limits."""
+    from slopewise.solve.functions.steps import holding_edges
+
+    curves = [curve for step in estimates.steps.values() for curve in step.curves]
+    found = profile_intervals(holding_edges(problem, {**estimates.at_bound, **estimates.values}), estimates, reach)
+    reached = {name: [*ends, *(curve[name] for curve in curves)] for name, ends in found.items()}
+    return {name: (min(values), max(values)) for name, values in reached.items()}
+
+
+class _Profile:
+    def __init__(
+        self, problem: Problem, estimates: Estimates, block: Block, name: str, reach: float, unit: float
+    ) -> None:
+        from slopewise.solve.local.separable import separable_of
+
+        free, values = problem.free, {**estimates.at_bound, **estimates.values}
+        self.model = separable_of(free.expr, free.params, not problem.errors_in_x, (name,))
+        self.block, self.reach, self.least = block, reach / unit, (estimates.norm / unit) ** 2
+        self.box, self.limits = (
+            box_of(problem.bounds, self.model.names),
+            problem.bounds.get(name, (-math.inf, math.inf)),
+        )
+        self.theta = np.array([values[each] for each in self.model.names])
+        roots = dict(zip(estimates.values, estimates.param_root, strict=True))
+        root = np.array([roots.get(each, np.zeros(estimates.rank)) for each in self.model.names])
+        size = float(lengths(root[-1])) if name not in estimates.undetermined else 0.0
+        self.first = size * reach or 0.1 * abs(values[name]) or 1.0
+        self.tangent = root @ (root[-1] / size) / size if size else np.eye(len(root))[-1]
+
+    def _refit(self, value: float, near: Array, tangent: Array) -> tuple[float, Array]:
+        """The root of the rise, in units of the limit, and the best parameters there."""
+        from slopewise.solve.local.marquardt import minimise
+
+        step = tangent * (value - near[-1])
+        by_ratio = near * (value / near[-1]) ** (tangent * near[-1] / near)  # follows a valley like a*k = constant
+        starts = np.array([near + step, near, by_ratio, near * np.exp(step / near)])
+        starts = starts if self.box is None else np.clip(starts, *self.box)
+        starts[:, -1] = value
+        found = minimise(
+            self.model, self.block, starts.T, self.box, 50, 1e-8 * min(1.0, self.reach**2 / (self.least or 1))
+        )
+        best = int(found.cost.argmin())
+        return math.sqrt(max(found.cost[best] - self.least, 0.0)) / self.reach, found.theta[:, best]
+
+    def end(self, side: int) -> float:
+        """Walk outward, each fit starting from the last, until the limit is passed; then close in on it."""
+        centre, bound = self.theta[-1], self.limits[side > 0]
+        near, tangent, room = self.theta, self.tangent, abs(bound - centre)
+        inner, outer, distance = (0.0, 0.0), (math.inf, math.inf), self.first / 2
+        zero = -side * centre * (1 - 1e-6)
+        for turn in range(_MOST_POINTS):
+            # Many curves break at zero, and may fit again beyond it: look there before passing.
+            distance = min(distance, room, zero if inner[0] < zero else math.inf)
+            rise, theta = self._refit(centre + side * distance, near, tangent)
+            if abs(rise - 1) < _TOLERANCE:
+                break
+            if rise < 1 and (distance == room or distance > _FAR * self.first):
+                return bound
+            last = inner if rise < 1 or outer[0] == math.inf or turn % 2 else outer
+            if rise < 1:
+                inner, near, tangent = (distance, rise), theta, (theta - near) / (theta[-1] - near[-1] or 1.0)
+            else:
+                outer = (distance, rise)
+            if outer[0] - inner[0] < 1e-9 * inner[0]:
+                break
+            slope = (rise - last[1]) / (distance - last[0] or math.nan)
+            distance = distance + (1 - rise) / slope if 0 < slope < math.inf else math.inf
+            if outer[0] == math.inf:
+                distance = min(distance, inner[0] * _GROWTH ** (1 + turn // 6))
+            elif not inner[0] < distance < outer[0] or (turn % 4 == 3 and abs(rise - 1) > 0.05):
+                distance = (inner[0] + outer[0]) / 2
+        return float(centre + side * distance)

@@ -1,0 +1,89 @@
+"""The notes that make part of an answer meaningless."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slopewise.columns import closest, listed
+from slopewise.problem import Rival
+from slopewise.report.numbers import general
+from slopewise.results.result import Note
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+
+def of(fit: Fit) -> tuple[Note, ...]:
+    estimates, notes = fit.estimates, []
+    if estimates.undetermined:
+        notes.append(Note("undetermined", _undetermined(fit)))
+    for name, value in estimates.at_bound.items():
+        message = (
+            f"{name} is held at its bound {general(value, 10)} and would go past it, so it has no error estimate and "
+            "the other errors treat it as fixed; widen the bound or check the model."
+        )
+        notes.append(Note("at_bound", message))
+    if pole := _pole(fit, estimates.values):
+        message = (
+            f"The fitted curve has a pole at {pole}, between the points, so it means nothing near there; "
+            "keep the pole out with bounds or x_range, or choose another model."
+        )
+        notes.append(Note("pole", message))
+    notes += [Note("rival_solution", _rival(fit, rival)) for rival in estimates.rivals]
+    return tuple(notes)
+
+
+def _pole(fit: Fit, values: Mapping[str, float]) -> str:
+    """Where the curve with these values has a pole among the rows, in words."""
+    free = fit.problem.free
+    if free.design:
+        return ""
+    from slopewise.solve.search.poles import pole_among
+
+    theta = np.array([{**fit.params, **values}[name] for name in free.params])
+    place = pole_among(free.curve, fit.data, theta) or ()
+    return ", ".join(f"{name} = {general(x)}" for name, x in zip(fit.layout.short_names, place, strict=False))
+
+
+def _rival(fit: Fit, rival: Rival) -> str:
+    values = ", ".join(
+        f"{name} at a limit of the model" if math.isinf(value) else f"{name} = {general(value)}"
+        for name, value in rival.values.items()
+    )
+    if rival.norm == fit.estimates.norm:
+        return (
+            f"Other values draw the very same curve ({values}), so no data of this kind can tell them apart; "
+            "choose between them with start or bounds."
+        )
+    pole = _pole(fit, rival.values) if all(map(math.isfinite, rival.values.values())) else ""
+    passed_over = f", but has a pole at {pole}" if pole else ""
+    return (
+        f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} against "
+        f"{general(fit.rss)}){passed_over}; choose between them with start or bounds, or measure more points."
+    )
+
+
+def _undetermined(fit: Fit) -> str:
+    names, runaway = fit.estimates.undetermined, fit.estimates.runaway
+    if fit.model == "linear":
+        remedy = "leave out a column that is constant or follows from the others"
+    else:
+        remedy = f"fix {'it' if len(names) == 1 else 'one of them'}, simplify the model, or measure over a wider range"
+    what = "determine" if len(names) == 1 else "separate"
+    reason = "other values fit the measured points equally well"
+    if runaway:
+        going = f"{listed(runaway, quote=False)} go{'es' * (len(runaway) == 1)} to zero, infinity or another limit"
+        reason = f"the fit gets no worse as {going}, so the values shown mean little"
+    return f"The data cannot {what} {listed(names, quote=False)}: {reason}; {remedy}.{typos(fit, names)}"
+
+
+def typos(fit: Fit, names: Sequence[str]) -> str:
+    """A question for each of these parameters of a formula whose name is close to that of an unused column."""
+    table, typed = fit.data.source.table, not fit.problem.model.named and fit.model != "linear"
+    spare = [column for column in table.columns if column not in fit.layout.columns] if table and typed else []
+    near = {name: closest(name, spare) for name in names if len(name) > 2}
+    return "".join(f" Is {name} meant to be the column {close!r}?" for name, close in near.items() if close)

@@ -1,0 +1,1 @@
+"""Noise models: how readings scatter about the curve."""

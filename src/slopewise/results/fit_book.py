@@ -1,0 +1,170 @@
+"""A fit as a spreadsheet: every prediction is a formula of the parameter cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slopewise.columns import Array, Columns
+from slopewise.data.block import PLACE_SHIFT, Block, row_numbers
+from slopewise.data.layout import Layout
+from slopewise.inference import equation
+from slopewise.models import expression as e
+from slopewise.models.curve import Shape, stack
+from slopewise.models.expression import Node
+from slopewise.models.tape import Tape
+from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn, book_of
+from slopewise.results.fit_chart import response_label
+
+if TYPE_CHECKING:
+    from slopewise.results.fit import Fit
+
+_SPREADSHEET_DIGITS = 16  # as many as the file keeps
+_FAITHFUL = 1e-10  # of the largest prediction: what the cells' rounding may cost
+_UNIX_DAY = 25569  # 1970-01-01, as spreadsheets count
+_DAY = 86_400e6
+_HEADER = ("parameter", "value", "standard error", "95% low", "95% high", "unit")
+LIVE = "The predictions on the other sheets are formulas of the shaded cells; change one and they follow."
+
+
+def book(fit: Fit) -> Book:
+    if "call" in fit.problem.model.curve.operations:
+        return _book_of_values(fit)
+    right, parameters, remarks = _model(fit)
+    layout, block, left_out = fit.layout, fit.data.sample_and_extremes, fit.data.summary.left_out
+    panels = fit.chart().panels
+    top, below = panels[0], panels[-1]
+    one_x = fit.layout.one_x
+    sheets, main, misses = [], [], []
+    for name, rows, kind, label in (
+        ("Data", block, "points", "measured"),
+        ("Left out", left_out, "hollow", "left out"),
+    ):
+        if rows is not None and fit.has_rows:
+            sheet, fitted = rows_sheet(name, layout, rows, right, response_label(fit), fit.problem.model.left)
+            sheets.append(sheet)
+            main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x), label=label))
+            misses.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
+    sheets.append(Sheet("Predict", [*input_fields(layout, _to_predict(fit)), _prediction(fit, right)]))
+    if one_x:
+        grid = next(marks.x for marks in top.marks if marks.kind == "line")
+        sheets.append(Sheet("Curve", [*input_fields(layout, [grid]), SheetColumn("fit", formula=right)]))
+        main.append(Series("line", "Curve", 0, 1, 1, "fit"))
+    remarks += sample_remark(block.n, fit.n) if fit.has_rows else []
+    plots = [Plot(main, top._replace(title="")), Plot(misses, below)]
+    return Book(sheets, plots, parameters, _HEADER, remarks)
+
+
+def _book_of_values(fit: Fit) -> Book:
+    """For a Python function that no formula can stand for."""
+    block, plain = fit.data.sample_and_extremes, book_of(fit.chart())
+    sheet, _ = rows_sheet("Data", fit.layout, block, fit.values_at(block.x, block.n), response_label(fit))
+    remarks = [fit.equation, "The model is a Python function, so the predictions are numbers and not formulas."]
+    sheets = [sheet, *plain.sheets]
+    return Book(sheets, plain.plots, _parameters(fit), _HEADER, remarks + sample_remark(block.n, fit.n))
+
+
+def _parameters(fit: Fit) -> list[tuple[object, ...]]:
+    stderr, limits = fit.stderr, fit.answers.profile or fit.intervals()
+    return [(name, value, stderr[name], *limits[name], fit.units.get(name)) for name, value in fit.params.items()]
+
+
+def sample_remark(shown: int, n: int) -> list[str]:
+    return [f"The data here is a sample of {shown:,} of the {n:,} rows that were fitted."] * (shown < n)
+
+
+def faithful(shape: Shape, theta: Array, block: Block, exact: Array) -> bool:
+    """Whether a spreadsheet that holds these parameters would give these values."""
+    with np.errstate(all="ignore"):
+        return bool(equation.miss(shape, theta, _SPREADSHEET_DIGITS, block, exact) <= _FAITHFUL * np.abs(exact).max())
+
+
+def input_fields(layout: Layout, columns: Columns) -> list[SheetColumn]:
+    """The first columns of a layout, in its order."""
+    return [
+        SheetColumn(layout.label(c) if c.kind == "date" else c.name, values, levels=coding.levels if coding else ())
+        for c, values in zip(layout.columns, columns, strict=False)
+        for coding in [layout.codings.get(c.name)]
+    ]
+
+
+def rows_sheet(
+    name: str, layout: Layout, block: Block, right: Node | Array, response: str, left: Node | None = None
+) -> tuple[Sheet, int]:
+    """The rows with their predictions and residuals, and the index of the predictions."""
+    fields, y = input_fields(layout, block.columns), len(layout.x)
+    if left is not None:  # the response as measured is then among the extra columns
+        fields[y] = SheetColumn(response, block.y)
+    fitted, header = len(fields), f"predicted {response}"
+    fields += [
+        SheetColumn(header, formula=right) if isinstance(right, Node) else SheetColumn(header, right),
+        SheetColumn("residual", formula=e.sub(e.data(y), e.data(fitted))),
+    ]
+    if block.w is not None:
+        fields.append(SheetColumn("weight", block.w**2))
+    return Sheet(name, fields + whereabouts(layout, block)), fitted
+
+
+def whereabouts(layout: Layout, block: Block) -> list[SheetColumn]:
+    """Each row's dates as dates, and its number."""
+    fields = [
+        SheetColumn(
+            c.name, formula=e.add(e.data(i), e.number(_UNIX_DAY + layout.codings[c.name].epoch / _DAY)), is_date=True
+        )
+        for i, c in enumerate(layout.x)
+        if c.kind == "date"
+    ]
+    place, row = np.divmod(row_numbers(block.rows), 1 << PLACE_SHIFT)
+    return [
+        *fields,
+        SheetColumn("row", row),
+        *([SheetColumn("file", [block.places[i] for i in place])] if block.places else []),
+    ]
+
+
+def _prediction(fit: Fit, right: Node) -> SheetColumn:
+    return SheetColumn(f"predicted {response_label(fit)}", formula=right)
+
+
+def _to_predict(fit: Fit) -> Columns:
+    """The values that were asked for, or else one row to type over."""
+    asked = [fit.layout.inputs(x)[0] for x, _ in fit.answers.predictions]
+    return np.concatenate(asked, axis=1) if asked and fit.layout.x else [x[:1] for x in fit.data.sample.x]
+
+
+def _with_limit(fit: Fit) -> Node:
+    """A curve that divides by x may still have a limit at a dose of zero, which a spreadsheet cannot take itself."""
+    from slopewise.solve.local.separable import separable_of
+
+    expr, params, zero = fit.problem.model.expr, fit.params, [np.zeros(1)]
+    if len(fit.layout.x) != 1 or fit.problem.model.design:
+        return expr
+    model = separable_of(expr, tuple(params))
+    tape = Tape(tuple(params), [model.offset, *model.terms], [node for node in e.walk(expr) if node.has_data])
+    with np.errstate(all="ignore"):
+        memory = tape.load(zero, list(params.values()))
+        (offset, *terms), parts = (stack(tape.run(memory, stage), (1,))[:, 0] for stage in (0, 1))
+    if np.isfinite(parts).all() or not np.isfinite([offset, *terms]).all():
+        return expr
+    limit = e.add(e.number(offset), *map(e.mul, map(e.number, terms), map(e.param, model.names)))
+    return Node("at_zero", limit, expr)
+
+
+def _model(fit: Fit) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
+    """The right side, its parameters' rows, and what to say of them."""
+    block = equation.probe(fit)
+    exact = fit.values_at(block.x, block.n)
+    forms = equation.forms(fit)
+    plain = len(forms) == 1 or faithful(*forms[0], block, exact)
+    shape, theta = forms[0 if plain else -1]
+    remarks = [equation.written(fit.problem, shape.expr), LIVE]
+    if plain:
+        return _with_limit(fit), _parameters(fit), remarks
+    remarks.append(
+        "The model is written about the middle of the data, because a spreadsheet's 15 digits cannot carry its plain "
+        "coefficients. Those are on the Report sheet."
+    )
+    errors = np.linalg.norm(fit.estimates.root, axis=1) * fit.error_scale
+    return shape.expr, list(zip(shape.names, theta.tolist(), errors.tolist(), strict=True)), remarks

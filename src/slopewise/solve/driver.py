@@ -1,0 +1,101 @@
+"""The one way from a problem to its solution."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from slopewise.data.block import Block
+from slopewise.errors import InputError
+from slopewise.problem import Estimates, Problem
+from slopewise.solve.domain import check_rows
+from slopewise.solve.irls import reweighted
+from slopewise.solve.linear.constrained import bounds_that_hold, solve_design
+
+
+def solve(problem: Problem) -> Estimates:
+    if problem.data.whole is not None:
+        _check_count(problem)
+    if problem.model.is_function:
+        from slopewise.solve.functions.solver import solve_function
+
+        estimates = solve_function(problem, _under_loss, _least_squares)
+    else:
+        estimates = _under_loss(problem, _least_squares)
+    check_determined(problem, estimates)
+    return estimates
+
+
+def _under_loss(problem: Problem, least_squares: Callable[[Problem, bool], Estimates]) -> Estimates:
+    if problem.loss == "huber" or problem.mean_dependent:
+        return reweighted(problem, least_squares)
+    return least_squares(problem, True)
+
+
+def check_determined(problem: Problem, estimates: Estimates) -> None:
+    """Refuse a solution that is undetermined for want of rows or of different x, or through a row with no value."""
+    if estimates.undetermined:
+        _check_count(problem)
+        check_spread(problem)
+        check_rows([problem.free.expr], problem.data, limits=True)
+
+
+def _least_squares(problem: Problem, may_search: bool = True) -> Estimates:
+    design = problem.free.design
+    if design is None or problem.errors_in_x:
+        from slopewise.solve.nonlinear.conclude import from_linear
+        from slopewise.solve.nonlinear.solver import solve_nonlinear
+
+        if design is None:
+            return solve_nonlinear(problem, may_search)
+        plain = solve_design(problem, design)
+        estimates = from_linear(replace(problem, bounds={}), plain)
+        return estimates if _within(problem, estimates) else from_linear(problem, estimates)
+    estimates = solve_design(problem, design)
+    return estimates if _within(problem, estimates) else _on_bounds(problem, estimates)
+
+
+def _within(problem: Problem, estimates: Estimates) -> bool:
+    return all(low <= estimates.values[name] <= high for name, (low, high) in problem.bounds.items())
+
+
+def _on_bounds(problem: Problem, free: Estimates) -> Estimates:
+    """Find the bounds that hold, and solve again with those parameters fixed."""
+    from slopewise.solve.nonlinear.conclude import from_linear, polished
+
+    nonlinear = from_linear(problem, free) if free.undetermined else None
+    held = nonlinear.at_bound if nonlinear else bounds_that_hold(free, problem.bounds)
+    rest = {name: limits for name, limits in problem.bounds.items() if name not in held}
+    problem = replace(problem, fixed={**problem.fixed, **held}, bounds=rest)
+    if nonlinear and (nonlinear.undetermined or not held):
+        return nonlinear
+    estimates = _least_squares(problem) if problem.free.params else polished(problem, problem.free.curve, {})
+    return estimates._replace(at_bound={**held, **estimates.at_bound})
+
+
+def too_few(n: int, p: int) -> str:
+    return f"{n:,} row{'s' * (n != 1)} cannot determine {p} parameters"
+
+
+def _check_count(problem: Problem) -> None:
+    n, p = problem.data.summary.n, len(problem.model.params) - len(problem.fixed)
+    if 0 < n < p:
+        raise InputError(f"Too few rows: {too_few(n, p)}. Add rows, fix a parameter, or choose a simpler model.")
+
+
+def check_spread(problem: Problem) -> None:
+    """Refuse a model of one x that never varies. Among several, a constant column is merely undetermined."""
+    x = problem.data.sample.x
+    if len(x) == 1 and (x[0] == x[0][0]).all():
+        low, high = problem.data.reduce(_ends, _widest)
+        if low == high:
+            raise InputError(
+                f"Column {problem.data.layout.x[0].name!r} is constant: every value is {low:g}, so nothing shows how "
+                "y changes with it. Choose another x, or measure at different values."
+            )
+
+
+def _ends(block: Block) -> tuple[float, float]:
+    return block.x[0].min(), block.x[0].max()
+
+
+def _widest(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    return min(a[0], b[0]), max(a[1], b[1])

@@ -1,0 +1,1 @@
+"""Python functions that can only be called: their traits, and their steps."""

@@ -1,0 +1,196 @@
+"""Fit an untraced function, which may turn out to hold steps."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from slopewise.columns import Array, listed
+from slopewise.data.block import Block, join
+from slopewise.data.rows import Rows
+from slopewise.errors import FitError, InputError
+from slopewise.noise.working import Fitted
+from slopewise.problem import ChangePoint, Estimates, Problem, step_limit
+from slopewise.solve.algebra.factor import EPS, lengths
+from slopewise.solve.functions.jumps import couplings, edges_of
+from slopewise.solve.functions.scan import Line, Scan
+from slopewise.solve.functions.traits import with_edges
+from slopewise.solve.nonlinear.conclude import polished
+from slopewise.solve.nonlinear.solver import solve_nonlinear
+from slopewise.solve.search.functions import searched_values
+
+_MOST_ROUNDS = 6
+_PROGRESS = 1e-4  # of the variance: a round of scans that gains less is the last
+_NORMAL_95 = 1.959963984540054
+_UNIFORM = math.sqrt(12)  # a gap over the standard deviation of a position anywhere in it
+
+
+class LeastSquares:
+    """Solves one problem, under each weighting that its loss asks for. Its edges are held where scans put them."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._looked, self._turns = problem, False, 0
+        self._values: dict[str, float] = {}
+
+    @np.errstate(all="ignore")
+    def __call__(self, problem: Problem, may_search: bool = True) -> Estimates:
+        problem = replace(problem, model=self.problem.model)
+        if problem.model.traits.slow:  # one search is all that it can afford
+            problem = replace(problem, start={**self._values, **problem.start})
+        if not problem.edges:
+            try:
+                estimates = solve_nonlinear(problem, may_search)
+            except FitError:
+                if self._looked or problem.model.traits.slow or not self._finds_edges(searched_values(problem)):
+                    raise
+            else:
+                if self._looked or not self._finds_edges({**estimates.at_bound, **estimates.values}):
+                    return estimates
+        elif not self._values:
+            smooth = with_edges(problem, [])
+            started = problem.start.keys() >= set(problem.free.params)
+            values = dict(problem.start) if started else searched_values(smooth)
+            if not values:
+                raise FitError(
+                    "No values were found at which the function has a value on every row. Give start values."
+                )
+            self._finds_edges(values)
+        return self._scanned(replace(problem, model=self.problem.model), may_search)
+
+    def _finds_edges(self, values: dict[str, float]) -> bool:
+        """A step may show only near the answer."""
+        problem, opaque = self.problem, self.problem.model.opaque
+        assert opaque is not None
+        self._looked, self._values = True, values
+        if values:
+            theta = np.array([{**problem.fixed, **values}[name] for name in problem.model.params])
+            found = edges_of(opaque, np.array(problem.data.sample_and_extremes.x), theta, problem.bounds)
+            if found:
+                self.problem = with_edges(problem, [*problem.model.traits.edges, *found])
+        return bool(self.problem.edges)
+
+    def _scanned(self, problem: Problem, may_search: bool) -> Estimates:
+        if problem.errors_in_x:
+            raise InputError("sigma_x cannot be combined with a step in the model function. Leave sigma_x out.")
+        self._turns += 1
+        if may_search or self._turns.bit_count() == 1:  # weights settle geometrically, so ever fewer turns need a scan
+            self._values = _best_gaps(problem, _every_row(problem, problem.data), self._values)
+        values = self._values
+        held = holding_edges(problem, values)
+        estimates = polished(held, held.free.curve, values)
+        self._values = {**values, **estimates.at_bound, **estimates.values}
+        return estimates
+
+    def completed(self, estimates: Estimates) -> Estimates:
+        estimates = estimates._replace(model=self.problem.model)
+        return _with_steps(self.problem, estimates, self._values) if self.problem.edges else estimates
+
+
+def _lines(problem: Problem, values: dict[str, float], name: str) -> list[Line]:
+    """The directions in which to scan an edge: alone, and with each that moves the same jumps."""
+    opaque, params = problem.model.opaque, problem.model.params
+    assert opaque is not None
+    x, theta = (
+        np.array(problem.data.sample_and_extremes.x),
+        np.array([{**problem.fixed, **values}[each] for each in params]),
+    )
+    lines = [Line(name)]
+    for other in (other for other in problem.edges if other != name):
+        slopes = couplings(opaque, x, theta, params.index(name), params.index(other))
+        lines += [Line(name, {other: slope}) for slope in slopes]
+    return lines
+
+
+def _best_gaps(problem: Problem, rows: Block, values: dict[str, float]) -> dict[str, float]:
+    cost = math.inf
+    for _ in range(_MOST_ROUNDS):
+        before = cost
+        for name in problem.edges:
+            for line in reversed(_lines(problem, values, name)):  # alone last, to end in the middle of its gap
+                scan = Scan(problem, rows, values, line)
+                values, cost = scan.values(), scan.best.cost
+        # One edge among linear parameters is settled by one scan. Else a better start may show a better gap.
+        alone = len(problem.edges) == 1 and scan.model.nonlinear.start == scan.model.nonlinear.stop
+        if alone or not cost < before - _PROGRESS * scan.variance:
+            break
+    return values
+
+
+@np.errstate(all="ignore")
+def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]) -> Estimates:
+    """With the edges among the values, and their uncertainty in the covariance."""
+    rows = _every_row(problem, estimates.data)
+    dof = max(rows.n - estimates.rank - len(problem.edges), 0)
+    # Exact data still leave the gap open, and an error is kept as a multiple of the scatter.
+    norm = max(estimates.norm, EPS * float(lengths(rows.weigh(rows.y))))
+    scatter = estimates.scatter[0] if estimates.scatter else norm / math.sqrt(max(dof, 1))
+    scatter, limit = (1.0, step_limit(0.95)) if problem.absolute else (scatter, step_limit(0.95, max(dof, 1)))
+    rows = rows if estimates.huber_scale is None else _discounted(rows, estimates)
+    steps, at_bound = {}, dict(estimates.at_bound)
+    for name in problem.edges:
+        scans = [Scan(problem, rows, values, line, scatter**2) for line in _lines(problem, values, name)]
+        if (bound := scans[0].bound_met()) is None:
+            steps[name] = _widest(name, [scan.step(limit) for scan in scans])
+        else:
+            at_bound[name] = bound
+    names = [name for name in problem.free.params if name not in at_bound]
+    lost = [name for name, step in steps.items() if not np.isfinite(step.interval(limit)).all()]
+    columns = [_error_column(name, step, values, names, limit) / scatter for name, step in steps.items()]
+    return estimates._replace(
+        root=np.pad(estimates.root, ((0, 0), (0, len(steps)))),
+        values={name: values[name] for name in names},
+        param_root=np.column_stack([_spread(estimates.param_root, estimates, names), *columns]),
+        norm=norm,
+        null=None if estimates.null is None else _spread(estimates.null, estimates, names),
+        shape_null=estimates.null,
+        undetermined=tuple(name for name in names if name in (*estimates.undetermined, *lost)),
+        at_bound=at_bound,
+        scatter=estimates.scatter and (estimates.scatter[0], dof),
+        steps=steps,
+    )
+
+
+def _widest(name: str, steps: list[ChangePoint]) -> ChangePoint:
+    lows = sorted((record for step in steps for record in step.lows), key=lambda record: record[1])
+    highs = sorted((record for step in steps for record in step.highs), key=lambda record: -record[1])
+    curves = sorted((curve for step in steps for curve in step.curves), key=lambda curve: curve[name])
+    return ChangePoint(tuple(lows), tuple(highs), (curves[0], curves[-1]))
+
+
+def _error_column(name: str, step: ChangePoint, values: dict[str, float], names: list[str], limit: float) -> Array:
+    """How far each parameter moves with one standard error of the edge, two of which span its interval."""
+    low, high = step.interval(limit)
+    if not math.isfinite(high - low):
+        return np.zeros(len(names))
+    error = max(max(values[name] - low, high - values[name]) / _NORMAL_95, (high - low) / _UNIFORM)
+    below, above = step.curves
+    return error * np.array([1.0 if each == name else (above[each] - below[each]) / (high - low) for each in names])
+
+
+def holding_edges(problem: Problem, values: dict[str, float]) -> Problem:
+    held = {name: values[name] for name in problem.edges}
+    bounds = {name: limits for name, limits in problem.bounds.items() if name not in held}
+    return replace(problem, fixed={**problem.fixed, **held}, bounds=bounds)
+
+
+def _spread(matrix: Array, estimates: Estimates, names: list[str]) -> Array:
+    """With a row of zeros for each of `names` that the solution lacks."""
+    spread = np.zeros((len(names), matrix.shape[1]))
+    spread[[names.index(name) for name in estimates.values]] = matrix
+    return spread
+
+
+def _discounted(rows: Block, estimates: Estimates) -> Block:
+    assert estimates.huber_scale is not None
+    return Fitted(estimates.shape, estimates.theta, None, None, 0, 0.0).discounted(estimates.huber_scale, rows)
+
+
+def _every_row(problem: Problem, data: Rows) -> Block:
+    if data.streamed:
+        raise InputError(
+            f"Placing the step at {listed(problem.edges, quote=False)} needs the rows in memory, and these are "
+            "streamed. Load the table first, as sw.read(path) does, or give the position a fixed value."
+        )
+    return data.whole or join(list(data.blocks()))

@@ -1,0 +1,1 @@
+"""Going downhill from a start."""

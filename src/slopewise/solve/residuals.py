@@ -1,0 +1,132 @@
+"""The weighted residuals of a model and their derivatives, with or without errors in x."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slopewise.columns import Array, Columns
+from slopewise.data.block import Block
+from slopewise.data.rows import Rows
+from slopewise.errors import InputError
+from slopewise.models.curve import Curve, curve_of, settle, spread, stack
+from slopewise.problem import Estimates
+from slopewise.solve.algebra.factor import lengths
+
+_FARTHEST = 8
+_FOOT_STEPS = 30
+_FOOT_TOLERANCE = 1e-11  # in units of sigma_x
+
+
+def pieces(curve: Curve, block: Block, size: int) -> Iterable[Block]:
+    """A Python function may read its rows as a whole, so they stay together."""
+    return [block] if "call" in curve.operations else block.split(size)
+
+
+def curve_rows(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:
+    """One row of weighted derivatives for each parameter, then the weighted residuals. Derivatives may be NaN."""
+    x, y, w = (block.x, block.y, block.w) if block.sigma_x is None else _nearest_points(curve, block, theta, shape)
+    memory = curve.tape.load(x, theta)
+    (fitted,) = curve.tape.run(memory)
+    z = np.empty((len(theta) + 1, *shape))
+    np.subtract(y, fitted, out=z[-1])
+    for i, slope in enumerate(curve.tape.run(memory, 1)):
+        z[i] = slope
+    if w is not None:
+        z *= w
+    return z
+
+
+@np.errstate(all="ignore")
+def weighted_rows(estimates: Estimates, block: Block) -> Array:
+    """`curve_rows` at a solution, in its working parameters."""
+    shape = estimates.shape
+    if block.sigma_x is None:
+        return block.weigh(np.vstack([shape.gradient(block.x, estimates.theta, block.n), estimates.residuals(block)]))
+    return settle(curve_rows(curve_of(shape.expr, shape.names), block, spread(estimates.theta), (block.n,)))
+
+
+@np.errstate(all="ignore")
+def projections(estimates: Estimates, block: Block) -> Columns:
+    """Where on the curve each row belongs: its own x, unless that has an error too."""
+    if block.sigma_x is None:
+        return block.x
+    curve = curve_of(estimates.shape.expr, estimates.shape.names)
+    return _nearest_points(curve, block, spread(estimates.theta), (block.n,))[0]
+
+
+def farthest(estimates: Estimates, block: Block) -> Block:
+    """The few rows with the largest weighted residuals."""
+    r = weighted_rows(estimates, block)[-1] if block.sigma_x is not None else block.weigh(estimates.residuals(block))
+    return block.take(np.sort(np.argpartition(-np.abs(r), min(_FARTHEST, block.n) - 1)[:_FARTHEST]))
+
+
+def _nearest_points(
+    curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]
+) -> tuple[list, Array, Array]:
+    """Each point's foot on the curve, and a response and weight that make the residual there its whole distance.
+
+    Distances are in units of each row's sigmas. The foot is found by Newton's method, with a step that is halved
+    wherever it leads further from the curve.
+    """
+    assert block.w is not None
+    assert block.sigma_x is not None
+    x, y, w, sigma_x = block.x[0], block.y, block.w, block.sigma_x
+
+    def at(shift: Array) -> Array:
+        value, slope, bend = stack(curve.along_x([x + sigma_x * shift], theta), shape)
+        miss = (y - value) * w
+        return np.array([shift**2 + miss**2, miss, settle(slope * sigma_x * w), settle(bend * sigma_x**2 * w)])
+
+    shift, share = np.zeros(shape), np.ones(shape)
+    here = at(shift)
+    for _ in range(_FOOT_STEPS):
+        distance, miss, slope, bend = here
+        step = share * (miss * slope - shift) / np.maximum(1 + slope**2 - miss * bend, (1 + slope**2) / 4)
+        if not (np.abs(step) > _FOOT_TOLERANCE * (1 + np.abs(shift))).any():
+            break
+        there = at(shift + step)
+        nearer = there[0] <= distance * (1 + 1e-12)
+        shift, here = np.where(nearer, shift + step, shift), np.where(nearer, there, here)
+        share = np.where(nearer, 1.0, share / 4)
+    slope = here[2]
+    return [x + sigma_x * shift], y + slope * shift / w, w / np.sqrt(1 + slope**2)
+
+
+def response_totals(data: Rows) -> tuple[float, float]:
+    """The weighted norms of the response about its mean and about zero."""
+    weight, mean, norm = data.reduce(_spread_of, _merge_spreads)
+    return norm, math.hypot(norm, weight * mean)
+
+
+def _spread_of(block: Block) -> tuple[float, float, float]:
+    """The root of the total weight, the weighted mean, and the norm about it."""
+    weight = math.sqrt(block.n) if block.w is None else float(lengths(block.w))
+    shifted = block.y - block.y[0]
+    mean = float(shifted.mean() if block.w is None else shifted @ (block.w / weight) ** 2)
+    shifted -= mean
+    return weight, mean + float(block.y[0]), float(lengths(block.weigh(shifted)))
+
+
+def _merge_spreads(a: tuple[float, float, float], b: tuple[float, float, float]) -> tuple[float, float, float]:
+    weight, gap = math.hypot(a[0], b[0]), b[1] - a[1]
+    return weight, a[1] + gap * (b[0] / weight) ** 2, math.hypot(a[2], b[2], gap * a[0] * (b[0] / weight))
+
+
+def refuse_if_changed(estimates: Estimates) -> None:
+    """A fit of many rows reads the caller's own arrays again, and they may have been written to since."""
+    data = estimates.data
+    if data.whole is not None or data.streamed:
+        return
+    norm = data.reduce(partial(_residual_norm, estimates), math.hypot)
+    rounding = 1e-9 * (estimates.totals[1] if estimates.totals else 0.0)
+    if not abs(norm - estimates.norm) <= 1e-8 * estimates.norm + rounding or data.changed():
+        raise InputError("The data has changed since it was fitted. Fit it again.")
+
+
+def _residual_norm(estimates: Estimates, block: Block) -> float:
+    if block.sigma_x is not None:
+        return float(lengths(weighted_rows(estimates, block)[-1]))
+    return float(lengths(block.weigh(estimates.residuals(block))))

@@ -1,1 +1,0 @@
-"""Solvers: from a problem to its minimum. They know no file, frame or terminal."""
