@@ -8,9 +8,9 @@ from slopewise.errors import FitError, FitWarning, InputError
 from slopewise.groups.result import Fits
 from slopewise.groups.verb import fit_each
 from slopewise.loading import load
+from slopewise.notes import Estimate, Note
 from slopewise.results.comparison import Comparison
 from slopewise.results.fit import Fit
-from slopewise.results.result import Estimate, Note
 from slopewise.verbs.compare import compare
 from slopewise.verbs.fit import fit
 from slopewise.verbs.read import example, read

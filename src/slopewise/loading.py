@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from slopewise.errors import InputError
 from slopewise.report.json_text import MAX_SAVED_BYTES
-from slopewise.results.fit import FORMAT, Fit
+from slopewise.results.fit import Fit
+from slopewise.results.result import FORMAT
 from slopewise.results.saved.fit import fit_from
 from slopewise.results.saved.values import undamaged
 

@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 import slopewise as sw
+from slopewise.algebra import compiled
 from slopewise.data.tables import Table, from_columns
 from slopewise.descent import epoch as sweep
-from slopewise.solve.algebra import compiled
 
 
 class Stream(Table):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import slopewise as sw
-from slopewise.solve.algebra import compiled
+from slopewise.algebra import compiled
 
 PRELUDE = """
 import os, sys, numpy as np, slopewise as sw
-from slopewise.solve.algebra import compiled
+from slopewise.algebra import compiled
 x = np.random.default_rng(0).random((600_000, 3))
 def grouped():
     data = {"g": ["a", "b "] * 300_000, "x": x[:, 0], "y": 2 * x[:, 0]}

@@ -9,8 +9,8 @@ from pytest import approx
 from scipy.optimize import lsq_linear
 
 import slopewise as sw
+from slopewise.algebra import compiled
 from slopewise.descent import kernels as descent_kernels
-from slopewise.solve.algebra import compiled
 from slopewise.solve.linear import moments
 
 

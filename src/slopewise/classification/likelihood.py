@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.factor import cross
 from slopewise.columns import Array, Columns
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.models.design import Basis
-from slopewise.solve.algebra.factor import cross
 from slopewise.solve.linear.moments import block_moments, cache_rows
 
 _SCORED_ROWS = 16_384

@@ -89,7 +89,7 @@ def approach(likelihood: Likelihood, part: Likelihood, theta: Array) -> Array:
 
 def _settled(likelihood: Likelihood) -> float:
     data = likelihood.data
-    return _SETTLED if data.whole else min(_SETTLED_A_ROW * data.summary.n, _SETTLED_AT_MOST)
+    return min(_SETTLED_A_ROW * data.summary.n, _SETTLED_AT_MOST) if data.is_sampled else _SETTLED
 
 
 def inverse_root(sums: Sums) -> tuple[Array, bool]:

@@ -10,10 +10,11 @@ from slopewise.classification.solver import Classified
 from slopewise.classification.validation import FOLDS
 from slopewise.columns import listed
 from slopewise.descent.rules import RULES
+from slopewise.formatting import general, interval, p_value, plus_minus
 from slopewise.inference.distributions import quantile
+from slopewise.notes import Note
 from slopewise.report.document import Document, Grid, Text
-from slopewise.report.numbers import general, interval, p_value, plus_minus
-from slopewise.results.result import WARNING_CODES, Note
+from slopewise.results.result import paragraph
 
 if TYPE_CHECKING:
     from slopewise.classification.result import Classifier
@@ -52,9 +53,9 @@ def route(found: Classified, method: str) -> Iterator[str]:
 
 def document(model: Classifier) -> Document:
     layout, two = model.layout, len(model.labels) == 2
-    parts: list[Text | Grid] = [note.text() for note in model.warnings]
+    parts: list[Text | Grid] = [paragraph(note) for note in model.warnings]
     parts += [_coefficients(model), Text(_quality(model)), _confusion(model)]
-    parts += [note.text() for note in model.notes if note.code not in WARNING_CODES]
+    parts += [paragraph(note) for note in model.notes if not note.is_warning]
     parts += [Text(line, "detail") for line in model.details]
     inputs = listed(map(layout.label, layout.x), 6, quote=False)
     return Document(f"{'Logistic' if two else 'Softmax'} regression: {layout.y.name} from {inputs}", parts)

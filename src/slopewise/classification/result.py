@@ -20,10 +20,12 @@ from slopewise.columns import Array
 from slopewise.data.block import spread_over
 from slopewise.data.layout import Layout
 from slopewise.inference.distributions import two_sided_p
+from slopewise.inference.findings import data_notes
 from slopewise.models.design import Basis
+from slopewise.notes import Note
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
-from slopewise.results.result import WARNING_CODES, Note, Result, data_lines, data_notes, frozen, input_files
+from slopewise.results.result import Result, data_lines, frozen
 
 _DRAWN_ROWS = 500
 
@@ -88,8 +90,8 @@ class Classifier(Result):
             (*classifier_report.warnings(found), *data_notes(data)),
             (*classifier_report.route(found, method), *(line.text for line in data_lines(data))),
             Drawn(places, np.searchsorted(logit.codes, rows.y)),
-            partial(cross_validated, found) if data.whole else partial(unchanged, None),
-            input_files(data),
+            partial(cross_validated, found) if not data.is_sampled else partial(unchanged, None),
+            data.provenance.paths,
         )
 
     @classmethod
@@ -152,7 +154,7 @@ class Classifier(Result):
     @property
     def warnings(self) -> tuple[Note, ...]:
         """The notes that make part of the answer meaningless."""
-        return tuple(note for note in self.notes if note.code in WARNING_CODES)
+        return tuple(note for note in self.notes if note.is_warning)
 
     def predict(self, data: Any) -> Any:
         """The likeliest label for one row or many, in any form that `Fit.predict` takes. None where x is missing."""
@@ -184,7 +186,7 @@ class Classifier(Result):
         return classifier_chart.chart(self)
 
     def book(self) -> Book:
-        from slopewise.descent.book import classifier_book
+        from slopewise.classification.book import classifier_book
 
         return classifier_book(self)
 

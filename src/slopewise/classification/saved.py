@@ -17,8 +17,8 @@ from slopewise.data.layout import Layout, short_names
 from slopewise.errors import InputError
 from slopewise.models.design import Basis
 from slopewise.models.model import linear_model
-from slopewise.results.fit import FORMAT
-from slopewise.results.result import Note, frozen, strict
+from slopewise.notes import Note
+from slopewise.results.result import FORMAT, frozen, strict
 from slopewise.results.saved import values as v
 from slopewise.results.saved.layout import layout_from, layout_state
 from slopewise.results.saved.state import checksum

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra import factor as f
 from slopewise.classification.gradient_methods import descend_to
 from slopewise.classification.likelihood import Likelihood, Logit
 from slopewise.classification.newton import Peak, Separated, approach, maximise
@@ -16,7 +17,6 @@ from slopewise.data.rows import Rows
 from slopewise.data.threads import serial_blas
 from slopewise.errors import InputError
 from slopewise.models.design import Basis, Design
-from slopewise.solve.algebra import factor as f
 from slopewise.solve.domain import refuse_undefined
 from slopewise.solve.linear.moments import moments_of
 from slopewise.solve.linear.solver import solve_linear
@@ -134,16 +134,16 @@ def _climb(likelihood: Likelihood) -> Peak | Separated:
     """On many rows, from a fit to the sample, so that few passes are needed."""
     logit, data, penalty = likelihood
     zero = np.zeros(logit.size)
-    if data.whole is not None:
+    if not data.is_sampled:
         return maximise(likelihood, zero)
     mild = _SAMPLE_RIDGE * np.eye(logit.size)
     if penalty is not None:
         mild += penalty * (data.sample.n / data.summary.n)
     rough = maximise(Likelihood(logit, Rows.of(data.sample, data.layout), mild), zero)
     assert isinstance(rough, Peak)
-    theta, raw = rough.theta, data.source.raw
-    if raw is not None and raw.n > 4 * _PART * data.sample.n:
-        part = data.source.holding(raw.take(slice(None, None, _PART)))
+    theta = rough.theta
+    part = data.every(_PART) if data.is_borrowed and data.summary.total > 4 * _PART * data.sample.n else None
+    if part is not None:
         mild = _SAMPLE_RIDGE * np.eye(logit.size) + (0 if penalty is None else penalty / _PART)
         with suppress(InputError):  # the part may hold no usable row, and a faulty one is named by the full pass
             theta = approach(likelihood, Likelihood(logit, part, mild), theta)

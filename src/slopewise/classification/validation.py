@@ -15,8 +15,8 @@ _MOST_COEFFICIENTS = 200
 def cross_validated(found: Classified) -> float | None:
     """Each fifth of every class is predicted from a fit to the rest. None if that is slow, or a class has one row."""
     logit, data, _ = found.likelihood
-    rows = data.whole
-    if rows is None or logit.size > _MOST_COEFFICIENTS or rows.n * logit.size**2 > _QUICK:
+    rows = data.sample
+    if data.is_sampled or logit.size > _MOST_COEFFICIENTS or rows.n * logit.size**2 > _QUICK:
         return None
     if np.unique(rows.y, return_counts=True)[1].min() < 2:
         return None

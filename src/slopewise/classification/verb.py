@@ -19,13 +19,13 @@ from slopewise.descent.rules import RULES
 from slopewise.descent.verb import refuse_cluster
 from slopewise.errors import InputError
 from slopewise.results.result import warn_of
-from slopewise.verbs import options
-from slopewise.verbs.build import linear_in, open_dataset
+from slopewise.verbs.build import linear_in, open_rows
 from slopewise.verbs.roles import Given, choose, gather, names_in, opened
+from slopewise.verbs.spec import OPTIONS, Spec
 
 METHODS = ("newton", *(name for name, rule in RULES.items() if not rule.probes))
 MAX_COEFFICIENTS = 3000
-_OF_FIT_ALONE = ("model", "sigma", "sigma_x", "weights", "loss", "start", "fixed", "bounds")
+_OF_FIT_ALONE = ("model", *OPTIONS)
 _FEW_CLASSES = 10  # more than this, with under two rows each, is a measurement and no label
 
 
@@ -62,22 +62,25 @@ def classify(
         x, y = _as_values(x), _as_values(y)
     elif len(set(names := names_in(y) or ())) < len(names):
         y = _as_values(y)
-    excluded = options.rows_to_exclude(exclude)
-    given = _with_labels(data, x, y, excluded, reading)
-    if method == "sgd":
-        refuse_cluster(given.table)
-    roles = choose(given._replace(call=("classify",)), many=True)
+    spec = Spec.of(
+        "classify", {"data": data, "x": x, "y": y, "exclude": exclude, "x_range": x_range, "reading": reading}
+    )
+    given = _with_labels(spec)
+    roles = choose(given._replace(call=(spec.verb,)), many=True)
     layout = Layout(tuple(roles.x), roles.y._replace(kind="text"), passed_over=roles.passed_over)
-    dataset = open_dataset(given.table, layout, excluded, x_range)
-    codes = _classes_in(dataset)
-    design = linear_in(dataset).design
+    rows = open_rows(given.table, layout, spec)
+    if method == "sgd":
+        refuse_cluster(rows)
+    codes = _classes_in(rows)
+    model, rows = linear_in(rows)
+    design = model.design
     assert design is not None
     if (size := (len(codes) - 1) * len(design.names)) > MAX_COEFFICIENTS:
         raise InputError(
             f"{len(codes):,} classes need {size:,} coefficients here; the limit is {MAX_COEFFICIENTS:,}. "
             "Use fewer x columns, or merge classes."
         )
-    result = Classifier.of(solve_logistic(design, dataset, codes, float(ridge or 0.0), method), method)
+    result = Classifier.of(solve_logistic(design, rows, codes, float(ridge or 0.0), method), method)
     warn_of(result.warnings)
     return result
 
@@ -96,13 +99,15 @@ def _as_values(choice: Any) -> Any:
     return np.array(choice, dtype=object) if len(names_in(choice) or ()) > 1 else choice
 
 
-def _with_labels(data: Any, x: Any, y: Any, exclude: tuple[int, ...], reading: dict[str, Any]) -> Given:
+def _with_labels(spec: Spec) -> Given:
     """The data, with its column of labels chosen and read as labels."""
-    table, reading = opened(data, [*(names_in(x) or ()), *(names_in(y) or ())], exclude, reading)
+    x, y = spec.x, spec.y
+    spec = opened(spec, [*(names_in(x) or ()), *(names_in(y) or ())])
+    table = spec.data
     if table is not None and (names := names_in(y)):  # before arrays join a file, which reads all of it
         table = with_labels(table, [find(table.columns, name).name for name in names])
         return gather(table, x, y)
-    given = gather(table, x, y, None, (), exclude, **reading)
+    given = gather(table, x, y, None, (), spec.exclude, **spec.reading)
     name = (given.y or _labels_in(given)).name
     table = with_labels(given.table, [name])
     return given._replace(table=table, y=find(table.columns, name))
@@ -138,7 +143,7 @@ def _classes_in(data: Rows) -> Array:
         raise InputError(f"Column {name!r} holds infinity, which is no label. Correct the value, or blank it.")
     count = partial(count_classes, len(levels))
     counts = count(data.sample)
-    if data.whole is not None or not counts.all():
+    if not data.is_sampled or not counts.all():
         counts = data.reduce(count)
     codes = np.flatnonzero(counts)
     if len(codes) < 2:

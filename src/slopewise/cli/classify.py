@@ -12,10 +12,9 @@ from slopewise.cli import common as c
 
 @click.command
 @c.file
-@c.columns
+@c.options_of(sw.classify)
 @c.option("--ridge", "R", "Shrink the coefficients of standardised columns.", type=float)
 @c.option("--method", "M", "newton (the default), batch, sgd, momentum or adam.")
-@c.rows
 @c.in_and_out
 def classify(file: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
     """Tell classes apart by logistic regression.

@@ -3,9 +3,10 @@
 An option has the name of the verb's own keyword, and reaches the verb only if it was given.
 """
 
+import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -18,6 +19,7 @@ from slopewise.errors import InputError
 from slopewise.report import json_text
 from slopewise.report.output import check_target
 from slopewise.results.result import Result
+from slopewise.verbs.spec import OPTIONS, READING, Option, Spec, flag_of
 
 Decorator = Callable[[Any], Any]
 
@@ -55,29 +57,34 @@ def span(flag: str, text: str) -> tuple[Any, Any]:
     return low, high
 
 
+def _ranges(flag: str, texts: Sequence[str]) -> dict[str, tuple[Any, Any]]:
+    return {name: span(flag, text) for name, text in pairs(flag, texts).items()}
+
+
+_SYNTAX: dict[str, dict[str, Any]] = {
+    "text": {},
+    "texts": {"multiple": True},
+    "rows": {"multiple": True, "type": int},
+    "range": {"convert": span},
+    "by name": {"convert": pairs, "multiple": True},
+    "ranges by name": {"convert": _ranges, "multiple": True},
+}
+
+
+def _from_table(table: Mapping[str, Option]) -> Decorator:
+    return together(
+        *(option(flag_of(name), row.metavar, row.help, **_SYNTAX[row.syntax]) for name, row in table.items())
+    )
+
+
+def options_of(verb: Callable[..., Any]) -> Decorator:
+    """Those of a spec's options that the verb takes."""
+    return _from_table({name: row for name, row in OPTIONS.items() if name in inspect.signature(verb).parameters})
+
+
 file = click.argument("file")
-model = click.argument("model", default="line")
-columns = together(
-    option("-x", "COL", "The x column, by name or position. Repeat for several.", multiple=True),
-    option("-y", "COL", "The y column, by name or position.", multiple=True),
-)
-trust = together(
-    option("--sigma", "S", "The known uncertainty of y: a column, number or expression."),
-    option("--weights", "W", "Relative weights: a column, number or expression."),
-)
-start = option("--start", "k=V", "A parameter's start value.", pairs, multiple=True)
-rows = together(
-    option("--exclude", "ROW", "Leave out this line of the file.", type=int, multiple=True),
-    option("--x-range", "LO:HI", "Keep this window of x. Either end may be empty.", span),
-)
-reading = together(
-    option("--sheet", "NAME", "The workbook's sheet."),
-    option("--cells", "B5:C14", "Where the table is."),
-    option("--decimal", "MARK", "The decimal mark: . or ,"),
-    option("--encoding", "NAME", "The text's encoding, such as cp1252."),
-    option("--dates", "ORDER", "The order of day, month and year: dmy, mdy or ymd."),
-    option("--missing", "TEXT", "Count cells with this text as missing.", multiple=True),
-)
+model = click.argument("model", default=Spec().model)
+reading = _from_table(READING)
 
 
 def delivery(json_help: str, output_help: str) -> Decorator:

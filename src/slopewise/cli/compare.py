@@ -8,19 +8,12 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
-from slopewise.cli.fit_options import bounds, fixed, sigma_x_and_loss
 
 
 @click.command
 @c.file
 @click.argument("models", nargs=-1, metavar="[MODEL]...")
-@c.columns
-@c.trust
-@sigma_x_and_loss
-@c.start
-@fixed
-@bounds
-@c.rows
+@c.options_of(sw.compare)
 @c.in_and_out
 def compare(file: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
     """Fit several models and rank them.

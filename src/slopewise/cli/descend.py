@@ -9,7 +9,6 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
-from slopewise.cli.fit_options import fixed
 from slopewise.columns import number_or_text
 from slopewise.descent.result import Interrupted
 
@@ -23,13 +22,9 @@ def _rate(flag: str, texts: Sequence[str]) -> Any:
 @click.command
 @c.file
 @c.model
-@c.columns
-@c.trust
-@fixed
-@c.rows
+@c.options_of(sw.descend)
 @c.option("--method", "M", "batch (the default), sgd, momentum, adam, step or adaptive.")
 @c.option("--rate", "R", "The rate in the data's units, or k=STRIDE for step and adaptive.", _rate, multiple=True)
-@c.start
 @c.option("--steps", "N", "Take at most this many steps.", type=int)
 @c.option("--batch-size", "N", "The rows in each update of sgd: 1 by default.", type=int)
 @c.option("--seed", "N", "For the shuffle of sgd and the coin of step and adaptive.", type=int)

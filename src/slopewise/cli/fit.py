@@ -9,7 +9,6 @@ import click
 
 import slopewise as sw
 from slopewise.cli import common as c
-from slopewise.cli.fit_options import bounds, fixed, sigma_x_and_loss
 from slopewise.columns import typed_x
 
 _RUN = re.compile(r".*[^.]\.\.[^.].*")
@@ -23,15 +22,9 @@ def _names(flag: str, texts: Sequence[str]) -> list[str]:
 @click.command
 @c.file
 @c.model
-@c.columns
-@c.trust
-@sigma_x_and_loss
-@c.start
-@fixed
-@bounds
+@c.options_of(sw.fit)
 @c.option("--by", "COL", "Fit each group that this column names.", multiple=True)
 @c.option("--shared", "k", "A parameter that all the curves share.", _names, multiple=True)
-@c.rows
 @c.option("--predict", "X", "Predict y here. Separate several inputs by commas.", multiple=True)
 @c.option("--invert", "Y", "Read the x of this reading off the curve.", type=float, multiple=True)
 @c.option("--derive", "EXPR", "A function of the parameters, such as log(2)/k.", multiple=True)
@@ -64,6 +57,6 @@ def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options
             raise sw.FitError("No curve could be fitted. See each one's status.")
         return
     result = sw.fit(file, model, **c.given(options))
-    several = len(result.layout.x) > 1
+    several = len(result.solution.layout.x) > 1
     at = [typed_x(x, several) for x in asked.get("predict", ())]
     c.deliver(result.asked(**{"profile": None, **asked, "predict": at, **new_reading}), as_json, outputs)

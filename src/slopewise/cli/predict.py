@@ -14,9 +14,8 @@ from slopewise.data.tables import as_table
 from slopewise.report.json_text import as_json as json_text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import PREFIX, printable
-from slopewise.results.fit import FORMAT
 from slopewise.results.frames import for_csv
-from slopewise.results.result import WARNING_CODES, strict
+from slopewise.results.result import FORMAT, paragraph, strict
 
 if TYPE_CHECKING:
     from slopewise.cli.predictions import Predictions
@@ -56,11 +55,11 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
         write_atomically(target, writers[target.suffix.lower()])
         c.say_saved(target)
     for note in _notes(predictions):
-        print(PREFIX[note.text().role] + printable(note.message), file=sys.stderr)
+        print(PREFIX[paragraph(note).role] + printable(note.message), file=sys.stderr)
 
 
 def _notes(predictions: "Predictions") -> list[sw.Note]:
-    return [*(note for note in predictions.result.notes if note.code in WARNING_CODES), *predictions.notes]
+    return [*(note for note in predictions.result.notes if note.is_warning), *predictions.notes]
 
 
 def _to_file(path: Path, predictions: "Predictions", write: Callable[["Predictions", TextIO], None]) -> None:

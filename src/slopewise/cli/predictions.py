@@ -13,8 +13,8 @@ from slopewise.data.tables import Piece, Table
 from slopewise.data.written import with_labels
 from slopewise.errors import InputError
 from slopewise.inference.calibration import extrapolation
+from slopewise.notes import Note
 from slopewise.results.fit import Fit
-from slopewise.results.result import Note
 
 if TYPE_CHECKING:
     import polars as pl
@@ -102,7 +102,7 @@ class Predictions:
                 raise
             band = (np.full(len(values), np.nan),) * 2
             self._note(Note("no_interval", f"low and high are empty. {error}"))
-        self._note(*extrapolation(fit, fit.layout.inputs(inputs)[0]))
+        self._note(*extrapolation(fit.solution, fit.layout.inputs(inputs)[0]))
         if not (good := np.isfinite(values)).all():
             row = Block([], values, row_numbers(piece.rows), places=self.table.places).row_name(int(good.argmin()))
             cause = "a value is missing, or the model has none there"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,9 @@ PLACE_SHIFT = 40
 """A row's number holds its file or partition in the bits from here up."""
 
 _GOLDEN = 0.6180339887498949
+
+Adjustment = Callable[..., tuple[Columns, Array, Array]]
+"""From a curve, a block, parameters and the result's shape: the x, y and w that give the whitened residuals there."""
 
 
 class Block(NamedTuple):
@@ -25,9 +28,12 @@ class Block(NamedTuple):
     """Other columns, for a formula's left side and for uncertainties."""
     w: Array | None = None
     """What each residual is multiplied by before squaring: 1/sigma, or the root of the weight."""
-    sigma_x: Array | None = None
+    noise_column: Array | None = None
+    """What else the noise model keeps for each row."""
     places: Sequence[str] = ()
     """The names of the files or partitions, when there are several."""
+    adjust: Adjustment | None = None
+    """Set by a noise model under which a residual is not just w*(y - fitted)."""
 
     @property
     def n(self) -> int:
@@ -39,6 +45,10 @@ class Block(NamedTuple):
 
     def weigh(self, values: Array) -> Array:
         return values if self.w is None else values * self.w
+
+    def unadjusted(self) -> Block:
+        """As for weighted least squares, which is all that a search needs."""
+        return self._replace(noise_column=None, adjust=None)
 
     def take(self, index: Any) -> Block:
         """The rows picked by a slice, a mask or positions."""
@@ -54,8 +64,9 @@ class Block(NamedTuple):
             picked,
             [column[index] for column in self.extra],
             None if self.w is None else self.w[index],
-            None if self.sigma_x is None else self.sigma_x[index],
+            None if self.noise_column is None else self.noise_column[index],
             self.places,
+            self.adjust,
         )
 
     def split(self, size: int) -> Iterator[Block]:
@@ -79,8 +90,9 @@ def join(blocks: Sequence[Block]) -> Block:
         joined([row_numbers(b.rows) for b in blocks]),
         [joined(list(each)) for each in zip(*(b.extra for b in blocks), strict=True)],
         joined([b.w for b in blocks]),
-        joined([b.sigma_x for b in blocks]),
+        joined([b.noise_column for b in blocks]),
         blocks[0].places,
+        blocks[0].adjust,
     )
 
 
@@ -111,3 +123,15 @@ def spread_over(n: int, count: int) -> Array:
         return np.arange(n)
     edges = np.arange(count + 1) * n // count
     return edges[:-1] + (scatter(count) * np.diff(edges)).astype(np.intp)
+
+
+def pick(block: Block, members: Array | slice) -> Block:
+    """The data of some members of a batch. A column with one axis belongs to them all."""
+    if block.y.ndim == 1:
+        return block
+
+    def picked(column: Array | None) -> Array | None:
+        return column if column is None or column.ndim == 1 else column[members]
+
+    x, w, noise = list(map(picked, block.x)), picked(block.w), picked(block.noise_column)
+    return block._replace(x=x, y=block.y[members], w=w, noise_column=noise)  # type: ignore[arg-type]

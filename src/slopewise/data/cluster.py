@@ -49,6 +49,7 @@ _connecting = threading.Lock()
 
 class Cluster(Table):
     streams_as = "on a cluster"
+    on_cluster = True
 
     def __init__(self, parts: Parts, columns: Sequence[Column], places: Sequence[str] = ()) -> None:
         self._parts, self.columns, self.places = parts, columns, places

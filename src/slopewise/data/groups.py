@@ -5,24 +5,28 @@ from __future__ import annotations
 import pickle
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from functools import reduce
+from functools import partial, reduce
+from operator import add
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
 from slopewise.columns import Array
 from slopewise.data.block import Block, join
 from slopewise.data.labels import labels_of
-from slopewise.data.rows import Rows, Source
-from slopewise.data.summary import RowSummary
-from slopewise.data.tables import Files, Piece, join_pieces
+from slopewise.data.layout import Layout
+from slopewise.data.rows import Rows, Store
+from slopewise.data.summary import RowSummary, Rules
+from slopewise.data.tables import Files, Piece, Table, join_pieces
 from slopewise.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
+
+T = TypeVar("T")
 
 _PADDING = 1.5  # groups that share an array differ in length by at most this factor
 _PART_CELLS = 1 << 18  # of one column: the work that a thread takes at a time
@@ -98,18 +102,27 @@ def side_by_side(sizes: Array, wanted: Array) -> Iterator[Part]:
 class Grouped:
     """A piece of a table that holds whole groups. Their rows are not checked yet, since one may be faulty."""
 
-    def __init__(self, like: Source, names: Sequence[str], piece: Piece) -> None:
+    def __init__(self, like: Rows, names: Sequence[str], piece: Piece) -> None:
         self.like = like
         self.keys, order, self.sizes = Groups.by({name: piece.values[name] for name in names})
         self.ends = np.cumsum(self.sizes)
-        raw = like.layout.block(piece, like.places, like.rules.exclude)
+        raw = like._store.block_of(piece)
         self.unlabelled = raw.n - int(self.sizes.sum())
         self.borrowed = isinstance(order, slice) and raw.n * len(raw.columns) > _COPIED_CELLS
         """Whether these are the caller's own arrays, which may be written to later."""
         self.raw = raw if self.borrowed else raw.take(order) if isinstance(order, np.ndarray) else deepcopy(raw)
 
-    def dataset(self, index: int) -> Rows:
-        return self.like.holding(self._run(index, index + 1))
+    @classmethod
+    def of(cls, rows: Rows, names: Sequence[str]) -> Grouped | None:
+        """None unless they are all in memory."""
+        table = rows._store.stream()
+        return None if table.streams_as else cls(rows, names, table.piece)
+
+    def rows_of(self, index: int) -> Rows:
+        return self.like.holding(self.unfiltered(index))
+
+    def unfiltered(self, index: int) -> Block:
+        return self._run(index, index + 1)
 
     def cleaned(self) -> tuple[Block, Array, RowSummary]:
         """The rows to use, end to end, and the count in each group. A group with a faulty row has none."""
@@ -126,7 +139,7 @@ class Grouped:
 
     def _clean(self, first: int, stop: int) -> Iterator[tuple[Block, Array, RowSummary]]:
         """Halve the groups until those that are refused stand alone."""
-        rules, raw, sizes = self.like.rules, self._run(first, stop), self.sizes[first:stop]
+        rules, raw, sizes = self.like._store.rules, self._run(first, stop), self.sizes[first:stop]
         try:
             block, summary = rules.apply(raw)
         except InputError:
@@ -180,3 +193,56 @@ def through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Ite
                 while file.peek(1):
                     pieces.append(pickle.load(file))
             yield join_pieces(pieces)
+
+
+def map_groups(rows: Rows, keys: Sequence[str], task: Callable[[Grouped], T]) -> list[T]:
+    """Run `task` on pieces that hold whole groups, of a table that is not in memory. It travels to workers."""
+    table, store = rows._store.stream(), rows._store
+    names = list(dict.fromkeys([*store.layout.names, *keys]))
+    on_piece = partial(_on_piece, without_table(rows), keys, task)
+    if isinstance(table, Files):
+        return list(map(on_piece, through_disk(table, names, keys)))
+    return table.by_groups(names, keys, on_piece)  # type: ignore[attr-defined]
+
+
+def without_table(rows: Rows) -> Rows:
+    """Only the layout and the rules, by which a worker reads its own pieces."""
+    bare = Store(None, rows._store.layout, rows._store.rules)
+    bare.origin = rows._store.origin
+    return Rows(bare, rows.layout)
+
+
+def _on_piece(rows: Rows, keys: Sequence[str], task: Callable[[Grouped], T], piece: Piece) -> T:
+    return task(Grouped(rows, keys, piece))
+
+
+def one_group(rows: Rows, key: Mapping[str, Any]) -> Rows:
+    """Its rows, read again."""
+    names = list(dict.fromkeys([*rows._store.layout.names, *key]))
+    piece = rows._store.stream().reduce(names, partial(rows_with, key), _joined)
+    return Grouped(rows, list(key), piece).rows_of(0)
+
+
+def _joined(a: Piece, b: Piece) -> Piece:
+    return join_pieces([a, b])
+
+
+def refuse_unloaded(table: Table | Rows, option: str) -> NoReturn:
+    table = table._store.stream() if isinstance(table, Rows) else table
+    where = table.streams_as if table.on_cluster else "a file too large for memory"
+    raise InputError(f"{option} cannot be used when the data is {where}. Load the table first, or leave {option} out.")
+
+
+def ends_of_x(rows: Rows) -> Array:
+    """Values that include the lowest and the highest, found without checking the rows."""
+    store = rows._store
+    return np.array(store.stream().reduce(store.layout.names, partial(_ends, store.layout, store.rules), add))
+
+
+def _ends(layout: Layout, rules: Rules, piece: Piece) -> list[float]:
+    block, (low, high) = layout.block(piece, ignore=rules.exclude), rules.x_range or (-np.inf, np.inf)
+    x = np.asarray(block.x[0], float)
+    used = np.isfinite(x) & np.isfinite(block.y) & (low <= x) & (x <= high)
+    used &= ~np.isin(block.rows, rules.exclude) if rules.exclude else True
+    x = x if used.all() else x[used]
+    return [x.min(), x.max()] if len(x) else []

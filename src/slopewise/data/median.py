@@ -16,7 +16,7 @@ _MEDIAN_VALUES = 1 << 20  # the most that are held at once
 def median(data: Rows, of: Callable[[Block], Array]) -> float:
     """A sample brackets it, and a pass collects what lies in the bracket."""
     known = of(data.sample)
-    if data.whole is not None:
+    if not data.is_sampled:
         return float(np.median(known))
     n = data.summary.n
     low, high, below, inside = -np.inf, np.inf, 0, n

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from slopewise.columns import Column
+from slopewise.columns import Array, Column, Columns
 from slopewise.data.block import Block, join, row_numbers, spread_over
 from slopewise.data.layout import Layout
 from slopewise.data.summary import RowSummary, Rules, as_float, sample_size
@@ -28,30 +29,31 @@ PART_CELLS = 1 << 20
 """The values that one thread takes at a time: enough to hide Python's overhead, few enough to copy."""
 
 
-class Source:
-    """Where the rows come from, and what has been learnt of them. Datasets made from one another share it."""
+class Provenance(NamedTuple):
+    """Where rows came from, as far as a report says it and saving must respect it."""
+
+    paths: Sequence[Path] = ()
+    description: str = ""
+    places: Sequence[str] = ()
+    columns: Sequence[Column] = ()
+    """All of the table's, used or not."""
+
+
+class Store:
+    """Where the rows lie, and what passes have learnt of them. `Rows` made from one another share it.
+
+    They lie in one of four places: copied `whole`; in the caller's own arrays, `raw`; in a `table` that is streamed;
+    or nowhere, once a fit has been saved or pickled with only its `sample`.
+    """
 
     def __init__(self, table: Table | None, layout: Layout, rules: Rules, raw: Block | None = None) -> None:
         self.table, self.layout, self.rules, self.raw = table, layout, rules, raw
-        self.known = layout
-        """The layout as results see it: without the labels that only rows left out have."""
         self.summary: RowSummary | None = None
         self.sample: Block | None = None
         self.whole: Block | None = None
-        self.places = table.places if table else ()
-
-    def holding(self, raw: Block) -> Rows:
-        """These rows, read by this source's layout and rules."""
-        source = Source(self.table, self.layout, self.rules, raw)
-        source.known = self.known
-        if raw.n * len(self.rules.names) <= KEEP_CELLS:
-            own, k = np.array(raw.columns, dtype=float), len(raw.x)
-            block = Block(own[:k], own[k], raw.rows, [own[i] for i in range(k + 1, len(own))], places=raw.places)
-            finite = np.count_nonzero(np.isfinite(own)) == own.size
-            source.keep(
-                *(block, RowSummary(raw.n, raw.n)) if finite and self.rules.plain else self.rules.apply(block, finite)
-            )
-        return Rows(source)
+        self.origin = Provenance(places=table.places if table else ())
+        """What stays known when there is no `table`."""
+        self.has_values = self.was_sampled = True
 
     def keep(self, block: Block, summary: RowSummary) -> None:
         self.sample, self.summary = block, summary
@@ -72,74 +74,183 @@ class Source:
 
     def stream(self) -> Table:
         if self.table is None:
-            raise InputError(
-                "This needs every row, and a saved fit of so many keeps only a sample. Fit the data again."
-            )
+            kept = "only a sample of them" if self.has_values else "none (save and -o keep them; --json does not)"
+            raise InputError(f"This needs every row, and this saved fit holds {kept}. Fit the data again.")
         if self.table.changed():
             raise InputError("The data has changed since it was first read. Fit it again.")
         return self.table
 
+    def block_of(self, piece: Piece) -> Block:
+        return self.layout.block(piece, self.origin.places, self.rules.exclude)
+
 
 class Rows:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    """`reduce` and `blocks` reach every row. `summary` and `sample` are set by the first pass that needs them."""
+
+    def __init__(self, store: Store, layout: Layout) -> None:
+        self._store, self.layout = store, layout
         self._later: tuple[Callable[[Block], Block], ...] = ()
         self._sample: Block | None = None
 
     @classmethod
     def open(cls, table: Table, layout: Layout, rules: Rules, piece: Piece | None) -> Rows:
         """`piece` is the whole table, if it could be loaded."""
-        source = Source(table, layout, rules)
-        return cls(source) if piece is None else source.holding(layout.block(piece, table.places, rules.exclude))
+        rows = cls(Store(table, layout, rules), layout)
+        return rows if piece is None else rows.holding(rows._store.block_of(piece))
 
     @classmethod
-    def of(cls, block: Block, layout: Layout, summary: RowSummary | None = None) -> Rows:
-        """Rows that are ready to use. A census of more rows than these makes them a sample with no source."""
-        source = Source(None, layout, Rules(()))
-        source.keep(block, summary or RowSummary(block.n, block.n))
-        return cls(source)
+    def unchecked(cls, table: Table, layout: Layout, rules: Rules, piece: Piece | None) -> Rows:
+        """For groups, where a fault in one must not stop the others."""
+        return cls(Store(table if piece is None else table.holding(piece), layout, rules), layout)
+
+    @classmethod
+    def of(
+        cls, block: Block, layout: Layout, summary: RowSummary | None = None, origin: Provenance | None = None
+    ) -> Rows:
+        """Rows that are ready to use. A summary of more rows than these makes them a sample of rows that are gone."""
+        store = Store(None, layout, Rules(()))
+        store.keep(block, summary or RowSummary(block.n, block.n))
+        store.origin = origin or store.origin
+        return cls(store, layout)
+
+    @classmethod
+    def of_ranges(cls, ranges: Array, layout: Layout, summary: RowSummary, origin: Provenance, sampled: bool) -> Rows:
+        """Rows whose values are gone. Two stand-ins, at the ends of each x, make up the sample."""
+        rows = cls.of(Block(ranges, np.zeros(2), range(2)), layout, summary, origin)
+        rows._store.has_values, rows._store.whole = False, None
+        rows._store.was_sampled = sampled
+        return rows
+
+    def holding(self, raw: Block) -> Rows:
+        """Other raw rows, read by the same layout and rules."""
+        old = self._store
+        store = Store(old.table, old.layout, old.rules, raw)
+        store.origin = old.origin
+        if raw.n * len(store.rules.names) <= KEEP_CELLS:
+            own, k = np.array(raw.columns, dtype=float), len(raw.x)
+            block = Block(own[:k], own[k], raw.rows, [own[i] for i in range(k + 1, len(own))], places=raw.places)
+            finite = np.count_nonzero(np.isfinite(own)) == own.size
+            if finite and store.rules.plain:
+                store.keep(block, RowSummary(raw.n, raw.n))
+            else:
+                store.keep(*store.rules.apply(block, finite))
+        return Rows(store, self.layout)
+
+    def detached(self) -> Rows:
+        """With only the rows that are kept, and no link to the arrays, file or cluster that they came from."""
+        if self._store.table is None and self._store.raw is None and not self._later:
+            return self
+        both = self.sample_and_extremes
+        extremes = both.take(slice(self.sample.n, None)) if self.is_sampled else None
+        summary = self.summary._replace(sample=None, keys=None, extremes=extremes)
+        return Rows.of(self.sample, self.layout, summary, self.provenance)
+
+    def with_layout(self, layout: Layout) -> Rows:
+        """The same rows, as results are to see them: under other names, or without labels that no row used has."""
+        twin = copy(self)
+        twin.layout = layout
+        return twin
 
     @property
-    def layout(self) -> Layout:
-        return self.source.known
+    def provenance(self) -> Provenance:
+        table = self._store.table
+        return Provenance(table.paths, table.description, table.places, table.columns) if table else self._store.origin
 
     @property
-    def streamed(self) -> bool:
-        return self.source.raw is None and self.source.whole is None
+    def is_sampled(self) -> bool:
+        """Whether there are too many rows for `sample` to hold them all."""
+        return self._store.whole is None and self._store.was_sampled
 
     @property
-    def whole(self) -> Block | None:
-        """Every row, if they are few enough to be kept."""
-        return self.source.whole and self.sample
+    def has_values(self) -> bool:
+        """False if only the ranges of x are known."""
+        return self._store.has_values
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether passes read the caller's own arrays, which may have been written to since."""
+        return self._store.raw is not None
+
+    @property
+    def in_fixed_order(self) -> bool:
+        """Whether the rows can only be shuffled within each block."""
+        return self._store.raw is None and self._store.whole is None
+
+    def in_memory(self, purpose: str, remedy: str) -> Block:
+        """Every row at once, or an error that names the `purpose`."""
+        if self._store.whole is not None:
+            return self.sample
+        if self._store.raw is None:
+            self._store.stream()
+            raise InputError(f"{purpose} the rows in memory, and these are streamed. {remedy}")
+        return join(list(self.blocks()))
+
+    def within_reach(self) -> Rows:
+        """Every row if no file need be read for them, and else the sample and the extremes."""
+        return Rows.of(self.sample_and_extremes, self.layout) if self.in_fixed_order else self
+
+    def require_one_process(self, purpose: str, remedy: str) -> None:
+        if self._store.table is not None and self._store.table.on_cluster:
+            raise InputError(f"{purpose} cannot run on a cluster: {remedy}")
+
+    def every(self, stride: int) -> Rows | None:
+        """One row in `stride`, if they can be had without a pass."""
+        raw = self._store.raw
+        return None if raw is None else self.holding(raw.take(slice(None, None, stride)))
+
+    def as_given(self) -> Block | None:
+        """The caller's own arrays, if they hold just these rows and values."""
+        store = self._store
+        return store.raw if store.rules.plain and self.summary.n == self.summary.total else None
+
+    def unfiltered(self) -> Block | None:
+        """Every row, those skipped or left out too, if the table can be loaded."""
+        piece = self._store.stream().load(self._store.layout.names)
+        return None if piece is None else self._store.block_of(piece)
+
+    def first_complete(self) -> Block:
+        """Some first rows that lack no value, without a check of the others."""
+        store = self._store
+        rows = store.layout.block(store.stream().head(store.layout.names), store.origin.places, range(1 << 62))
+        rows = Block(np.array(rows.x, dtype=float), np.asarray(rows.y, dtype=float), rows.rows)
+        return rows.take(np.isfinite(rows.columns).all(axis=0))
+
+    def shuffled(self, order: Callable[[Block], Iterable[Array]]) -> Iterator[Block]:
+        """Every row once, by the runs of positions that `order` gives for each block that can be held."""
+        store, clean = self._store, self.summary.n == self.summary.total
+        for rows in self.blocks() if store.raw is None else [store.raw]:
+            for index in order(rows):
+                block = rows._replace(x=()).take(index)._replace(x=_gathered(rows.x, index))
+                yield block if store.raw is None else store.rules.apply(block, clean)[0]
 
     @property
     def summary(self) -> RowSummary:
-        if self.source.summary is None:
+        if self._store.summary is None:
             self.scan()
-        assert self.source.summary is not None
-        return self.source.summary
+        assert self._store.summary is not None
+        return self._store.summary
 
     @property
     def sample(self) -> Block:
         """An own copy of every row or, when they are many, of a fair sample."""
-        source = self.source
-        if source.sample is None and source.raw is not None:
-            wanted = sample_size(source.raw)
-            quick, _ = source.rules.apply(source.raw.take(spread_over(source.raw.n, wanted)))
-            source.sample = quick if 4 * quick.n >= wanted else None
-        if source.sample is None:
+        store = self._store
+        if store.sample is None and store.raw is not None:
+            wanted = sample_size(store.raw)
+            quick, _ = store.rules.apply(store.raw.take(spread_over(store.raw.n, wanted)))
+            store.sample = quick if 4 * quick.n >= wanted else None
+        if store.sample is None:
             self.scan()
-        assert source.sample is not None
+        assert store.sample is not None
         if self._sample is None:
-            self._sample = _through(self._later, source.sample)
+            self._sample = _through(self._later, store.sample)
         return self._sample
 
     @property
     def sample_and_extremes(self) -> Block:
         """The sample with the extreme rows added: for drawing and searching, not for statistics."""
-        if self.source.raw is not None and not self.summary.extremes and not self.changed():
+        if self.is_borrowed and not self.summary.extremes and not self.changed():
             self.scan()
-        extremes = self.source.whole is None and self.summary.extremes
+        extremes = self._store.whole is None and self.summary.extremes
         if not extremes:
             return self.sample
         new = _through(self._later, extremes.take(~np.isin(extremes.rows, self.sample.rows)))
@@ -147,18 +258,18 @@ class Rows:
 
     def scan(self) -> None:
         """Make sure that the census, the sample and the extreme rows are known, by one pass if need be."""
-        source = self.source
-        if source.whole is None and not (source.summary and source.summary.extremes):
-            self._pass(_Visit(source.rules, sample=True), operator.add)
+        store = self._store
+        if store.whole is None and store.table is not None and not (store.summary and store.summary.extremes):
+            self._pass(_Visit(store.rules, sample=True), operator.add)
 
     def changed(self) -> bool:
         """Whether arrays that were too many to copy no longer hold the rows that were sampled from them."""
-        source = self.source
-        if source.raw is None or source.sample is None:
+        store = self._store
+        if store.raw is None or store.sample is None:
             return False
-        rows, kept = source.raw.rows, source.sample
+        rows, kept = store.raw.rows, store.sample
         at = row_numbers(kept.rows) - rows.start if isinstance(rows, range) else np.searchsorted(rows, kept.rows)
-        now, _ = source.rules.apply(source.raw.take(at))
+        now, _ = store.rules.apply(store.raw.take(at))
         return not all(map(np.array_equal, now.columns, kept.columns))
 
     def map(self, change: Callable[[Block], Block]) -> Rows:
@@ -166,13 +277,6 @@ class Rows:
         mapped = copy(self)
         mapped._later, mapped._sample = (*self._later, change), None
         return mapped
-
-    def renamed(self, y: Column) -> Rows:
-        """The same rows, with another name for the response."""
-        twin, old = copy(self), self.layout
-        twin.source = copy(self.source)
-        twin.source.known = old._replace(y=y, extra=tuple(y if column == old.y else column for column in old.extra))
-        return twin
 
     def reduce(
         self,
@@ -185,45 +289,45 @@ class Rows:
         A summary that would itself show a missing or infinite value can spare the look for them: give `sound`, and
         only blocks whose summary is not sound are cleaned and summarised again.
         """
-        source = self.source
-        if source.whole is not None:
-            return task(self.sample) if source.whole.n else self._refuse_empty()
-        first = source.sample is None and self.streamed
+        store = self._store
+        if store.whole is not None:
+            return task(self.sample) if store.whole.n else self._refuse_empty()
+        first = store.sample is None and self.in_fixed_order
         finite = (
-            source.summary is not None
-            and source.raw is not None
-            and not (source.summary.skipped or source.summary.excluded)
+            store.summary is not None
+            and store.raw is not None
+            and not (store.summary.skipped or store.summary.excluded)
         )
-        result = self._pass(_Visit(source.rules, self._later, task, sound, finite, first), merge)
+        result = self._pass(_Visit(store.rules, self._later, task, sound, finite, first), merge)
         return self._refuse_empty() if result is None else result
 
     def blocks(self) -> Iterator[Block]:
         """Every row, in order."""
-        source = self.source
-        if source.whole is not None:
+        store = self._store
+        if store.whole is not None:
             yield self.sample
             return
-        if source.raw is not None:
-            raws: Iterator[Block] = iter(source.parts(source.raw))
+        if store.raw is not None:
+            raws: Iterator[Block] = iter(store.parts(store.raw))
         else:
-            table = source.stream()
-            raws = (source.layout.block(p, table.places, source.rules.exclude) for p in table.pieces(self.layout.names))
-        finite = source.summary is not None and source.summary.n == source.summary.total
+            table = store.stream()
+            raws = map(store.block_of, table.pieces(store.layout.names))
+        finite = store.summary is not None and store.summary.n == store.summary.total
         for raw in raws:
-            block, _ = source.rules.apply(raw, finite)
+            block, _ = store.rules.apply(raw, finite)
             if block.n:
                 yield _through(self._later, block)
 
     def _pass(self, visit: _Visit, merge: Callable[[Any, Any], Any]) -> Any:
-        source = self.source
-        result, summary = source.run(visit, partial(_merge_visits, merge))
+        store = self._store
+        result, summary = store.run(visit, partial(_merge_visits, merge))
         if visit.sample:
             if summary.sample is None:
-                source.summary = summary
+                store.summary = summary
                 self._refuse_empty()
-            source.keep(source.sample or summary.sample, summary)
-        elif source.summary is None:
-            source.summary = summary
+            store.keep(store.sample or summary.sample, summary)
+        elif store.summary is None:
+            store.summary = summary
         return result
 
     def _refuse_empty(self) -> Any:
@@ -268,3 +372,10 @@ def _through(changes: Sequence[Callable[[Block], Block]], block: Block) -> Block
     for change in changes:
         block = change(block)
     return block
+
+
+def _gathered(x: Columns, index: Array) -> Columns:
+    """`take` along the way the values lie is several times faster than indexing."""
+    if isinstance(x, np.ndarray) and x.T.flags.c_contiguous:
+        return x.T.take(index, axis=0).T
+    return [column.take(index) if column.flags.c_contiguous else column[index] for column in x]

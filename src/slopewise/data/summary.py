@@ -93,12 +93,12 @@ class Rules(NamedTuple):
     """Of `Block.columns`, for messages."""
     exclude: Sequence[int] = ()
     x_range: tuple[float, float] | None = None
-    finish: Callable[[Block, bool], Block] | None = None
+    prepare: Callable[[Block, bool], Block] | None = None
     """Works out the response and the weights. If its flag is set it refuses rows that it cannot work out."""
 
     @property
     def plain(self) -> bool:
-        return not (self.exclude or self.x_range or self.finish)
+        return not (self.exclude or self.x_range or self.prepare)
 
     def apply(self, raw: Block, finite: bool = False) -> tuple[Block, RowSummary]:
         """The rows to use. `finite` says that no value is missing or infinite, and saves the look."""
@@ -114,8 +114,8 @@ class Rules(NamedTuple):
             bad = block.take(~good)
             self._refuse_infinity(bad)
             skipped, block = bad.rows, block.take(good)
-        if self.finish:
-            block, left_out = self.finish(block, True), left_out and self.finish(left_out, False)
+        if self.prepare:
+            block, left_out = self.prepare(block, True), left_out and self.prepare(left_out, False)
         return block, RowSummary(block.n, raw.n, len(skipped), list(skipped[:_SKIPPED_KEPT]), excluded, left_out)
 
     def _refuse_infinity(self, block: Block) -> None:

@@ -55,6 +55,7 @@ class Table:
     description = ""
     streams_as = ""
     """What to call this table in a refusal, if it may be too large to load."""
+    on_cluster = False
     untyped = False
     """Whether only the look of its cells tells numbers from labels."""
     fields: Mapping[str, Field] = {}

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import spread_over
+from slopewise.formatting import general
+from slopewise.inference import prediction
 from slopewise.inference.equation import notation_for
 from slopewise.report.document import Chart, Marks, Panel
-from slopewise.report.numbers import general
 from slopewise.results.fit_chart import DRAWN_POINTS, GREY, crowded, grid_over
-from slopewise.solve.algebra.factor import lengths
 
 if TYPE_CHECKING:
     from slopewise.descent.result import Descent
@@ -153,7 +154,7 @@ class Scene:
         if (left_out := descent.problem.data.summary.left_out) is not None:
             marks.append(Marks("hollow", left_out.x[0], left_out.y, label="left out"))
         if descent.exact and descent.status != "converged":
-            exact = descent.exact.values_at([self.grid], len(self.grid))
+            exact = prediction.drawn(descent.exact.solution, [self.grid], len(self.grid))
             marks.append(Marks("dashed", self.grid, exact, label="exact fit", colour=_EXACT))
         return Panel(marks, layout.label(layout.x[0]), response, "The curve", self.log_x)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.columns import Array, Columns
+from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 
@@ -75,18 +75,7 @@ class Sweep:
 
 def shuffled(data: Rows, rng: np.random.Generator) -> Iterator[Block]:
     """Every row once, a cacheful at a time. A stream is shuffled within each block, since it is read in order."""
-    raw, summary = data.source.raw, data.summary
-    for rows in data.blocks() if raw is None else [raw]:
-        for index in order(rows.n, max(_CHUNK_CELLS // (len(rows.x) + 2), 256), rng):
-            block = rows._replace(x=()).take(index)._replace(x=_gathered(rows.x, index))
-            yield block if raw is None else data.source.rules.apply(block, summary.n == summary.total)[0]
-
-
-def _gathered(x: Columns, index: Array) -> Columns:
-    """`take` along the way the values lie is several times faster than indexing."""
-    if isinstance(x, np.ndarray) and x.T.flags.c_contiguous:
-        return x.T.take(index, axis=0).T
-    return [column.take(index) if column.flags.c_contiguous else column[index] for column in x]
+    return data.shuffled(lambda rows: order(rows.n, max(_CHUNK_CELLS // (len(rows.x) + 2), 256), rng))
 
 
 def order(n: int, chunk: int, rng: np.random.Generator) -> Iterator[Array]:

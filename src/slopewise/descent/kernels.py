@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from slopewise.algebra.kernels import CACHE_LINE, kernel, prefetch
 from slopewise.columns import Array
-from slopewise.solve.algebra.kernels import CACHE_LINE, kernel, prefetch
 
 _TILE = 32  # rows: one tile is fetched from memory while the one before it is worked on
 

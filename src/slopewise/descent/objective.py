@@ -54,7 +54,7 @@ class ByRows(Objective):
         """`Point.downhill` for these rows alone, times their number."""
 
     def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
-        theta, leans = point.theta, pace.even and self.data.streamed
+        theta, leans = point.theta, pace.even and self.data.in_fixed_order
         sweep = Sweep(theta.copy(), pace, np.ones(len(theta)) if scale is None else scale @ scale.T)
         for block in shuffled(self.data, rng):
             with sweep.balanced(self.pull(block, theta) - block.n * point.downhill if leans else None):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.descent.objective import Objective, Point
 from slopewise.descent.rules import Coordinates, Rule
-from slopewise.solve.algebra.factor import lengths
 
 _RESCALE_EVERY = 5  # steps, where the curvature changes from place to place
 _MOST_TRIES = 40

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.algebra import compiled
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array, Columns
+from slopewise.data.rows import Rows
 from slopewise.descent.epoch import Pace, Sweep, order, shuffled
 from slopewise.descent.objective import Point
 from slopewise.descent.squares import Squares
+from slopewise.estimates import Estimates
 from slopewise.models.design import Basis
-from slopewise.problem import Estimates
-from slopewise.solve.algebra import compiled
-from slopewise.solve.algebra.factor import lengths
 
 _BATCH_SECONDS = 3e-6  # what NumPy takes for one small batch
 _UNCORRELATED = 2.0  # up to this condition number of the correlations, scaling each column alone is enough
@@ -31,8 +32,8 @@ class Quadratic(Squares):
 
     quadratic = True
 
-    def __init__(self, best: Estimates, shifted: bool, absolute: bool) -> None:
-        super().__init__(best.data, best, absolute)
+    def __init__(self, data: Rows, best: Estimates, shifted: bool, dispersion_known: bool) -> None:
+        super().__init__(data, best, dispersion_known)
         centred = best.shape
         assert isinstance(centred, Basis)
         design = self.design = centred.design
@@ -80,7 +81,7 @@ class Quadratic(Squares):
         compiled.could_have_saved(_BATCH_SECONDS * self.data.summary.n / pace.batch_size)
         compiled.reconsider()  # this saving is still ahead
         kernel = _compiled() if compiled.if_worth_loading() else _sweep_rows
-        theta, leans = point.theta, pace.even and self.data.streamed
+        theta, leans = point.theta, pace.even and self.data.in_fixed_order
         if self._in_place is not None:
             return self._sweep_in_place(theta, pace, rng, kernel)
         # The pass finds the move u from theta, on rows that are scaled and hold the errors at theta.
@@ -98,13 +99,11 @@ class Quadratic(Squares):
     @cached_property
     def _in_place(self) -> tuple[Array, Array] | None:
         """Each column's centre and gain, if a pass can read the caller's own matrix, one row after another."""
-        raw, design, summary, k = self.data.source.raw, self.design, self.data.summary, len(self.design.bases)
+        raw, design, k = self.data.as_given(), self.design, len(self.design.bases)
         if raw is None or not isinstance(raw.x, np.ndarray) or raw.x.dtype != float or not raw.x.T.flags.c_contiguous:
             return None
         plain = design.plain and design.intercept and not design.powers and not self._basis.scaled and k == len(raw.x)
-        if not (
-            plain and self.data.source.rules.plain and summary.n == summary.total and set(design.multipliers) == {1}
-        ):
+        if not (plain and set(design.multipliers) == {1}):
             return None
         if not self.shifted:
             return np.zeros(k), np.ones(k)
@@ -118,7 +117,7 @@ class Quadratic(Squares):
         return (mean, 1 / variance) if spectrum[-1] <= _UNCORRELATED * spectrum[0] else None
 
     def _sweep_in_place(self, theta: Array, pace: Pace, rng: np.random.Generator, kernel: Any) -> Array:
-        raw = self.data.source.raw
+        raw = self.data.as_given()
         assert raw is not None
         assert self._in_place is not None
         (mean, gain), b = self._in_place, self._lift @ theta

@@ -11,10 +11,11 @@ import numpy as np
 from slopewise.columns import listed
 from slopewise.descent.chart import best_params
 from slopewise.descent.rules import ADAM_DECAYS, GROW, MOMENTUM, SHRINK
+from slopewise.formatting import general, to_error
 from slopewise.inference.equation import written
+from slopewise.notes import Note
 from slopewise.report.document import Document, Grid, Text
-from slopewise.report.numbers import general, to_error
-from slopewise.results.result import Note, data_lines
+from slopewise.results.result import data_lines, paragraph
 
 if TYPE_CHECKING:
     from slopewise.descent.result import Descent
@@ -41,7 +42,7 @@ def document(descent: Descent) -> Document:
     parts: list[Text | Grid] = [Text(note.message, "warning") for note in serious]
     parts += [Text(model, "equation")] * (len(model) <= _LONGEST_MODEL)
     parts += [Text(_status(descent)), _parameters(descent), Text(_rate(descent)), _worked(descent)]
-    parts += [note.text() for note in descent.notes[len(serious) :]]
+    parts += [paragraph(note) for note in descent.notes[len(serious) :]]
     inputs = listed(map(descent.layout.label, descent.layout.x), 6, quote=False)
     title = f"{descent.rule.title}: {descent.layout.label(descent.layout.y)}" + f" against {inputs}" * bool(
         descent.layout.x

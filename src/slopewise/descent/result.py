@@ -19,12 +19,14 @@ from slopewise.descent.driver import Run
 from slopewise.descent.rules import RULES, Rule
 from slopewise.descent.squares import Squares, stable_rate
 from slopewise.errors import InputError
+from slopewise.inference.findings import data_notes
+from slopewise.notes import Note
 from slopewise.problem import Problem
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
-from slopewise.results.fit import FORMAT, Fit
+from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
-from slopewise.results.result import Note, Result, Writer, data_notes, frozen, input_files, strict
+from slopewise.results.result import FORMAT, Result, Writer, frozen, strict
 
 if TYPE_CHECKING:
     import polars as pl
@@ -228,7 +230,7 @@ class Descent(Result):
 
     @property
     def inputs(self) -> Sequence[Path]:
-        return input_files(self.problem.data)
+        return self.problem.data.provenance.paths
 
     @property
     def layout(self) -> Layout:

@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from slopewise.algebra import factor as f
+from slopewise.algebra.factor import settle
 from slopewise.columns import Array, Columns
 from slopewise.data.block import Block, spread_over
 from slopewise.data.rows import Rows
 from slopewise.descent.objective import ByRows, Objective, Point
 from slopewise.errors import InputError
-from slopewise.models.curve import Curve, Shape, settle
-from slopewise.problem import Estimates
-from slopewise.solve.algebra import factor as f
-from slopewise.solve.residuals import curve_rows, pieces, response_totals
+from slopewise.estimates import Estimates
+from slopewise.models.curve import Curve, Shape
+from slopewise.noise.residuals import curve_rows, pieces, response_totals
 
 _SQUARABLE = 1e130  # a response further than this from 1 has a cost that float64 cannot follow to its minimum
 _PIECE_ROWS = 1 << 14
@@ -25,10 +26,10 @@ _MAP_CELLS = 1 << 17
 class Squares(Objective):
     """A landscape whose coordinates may be better conditioned than the model's own parameters.
 
-    With `absolute`, the weights are 1/sigma² and state the scatter.
+    With `dispersion_known`, the weights are 1/sigma² and state the scatter.
     """
 
-    def __init__(self, data: Rows, best: Estimates | None, absolute: bool) -> None:
+    def __init__(self, data: Rows, best: Estimates | None, dispersion_known: bool) -> None:
         self.data, self.best = data, best
         about_mean, about_zero = (best and best.totals) or response_totals(data)
         n = data.summary.n
@@ -39,7 +40,7 @@ class Squares(Objective):
             )
         self.rounding = (1e-13 * about_mean + 4 * f.EPS * about_zero) / math.sqrt(n)
         self.standard_error = best.norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
-        if best and absolute:
+        if best and dispersion_known:
             self.standard_error = 1 / math.sqrt(n)
         self.lowest = best.norm**2 / (2 * n) if best else 0.0
 
@@ -69,16 +70,16 @@ class Squares(Objective):
 class Curved(Squares, ByRows):
     """Each point takes a pass over the rows."""
 
-    def __init__(self, curve: Curve, data: Rows, best: Estimates | None, absolute: bool) -> None:
-        super().__init__(data, best, absolute)
+    def __init__(self, curve: Curve, data: Rows, best: Estimates | None, dispersion_known: bool) -> None:
+        super().__init__(data, best, dispersion_known)
         self.curve = curve
-        self._left = data.whole.weigh(best.residuals(data.whole)) if best and data.whole else None
+        self._left = data.sample.weigh(best.residuals(data.sample)) if best and not data.is_sampled else None
 
     @np.errstate(all="ignore")
     def at(self, theta: Array) -> Point:
-        whole, best = self.data.whole, self.best
-        if whole:
-            sums = _sums(self.curve, theta, whole, self._left)
+        best = self.best
+        if not self.data.is_sampled:
+            sums = _sums(self.curve, theta, self.data.sample, self._left)
         else:
             sums = self.data.reduce(partial(_block_sums, self.curve, theta, best and (best.shape, best.theta)))
         means = sums / self.data.summary.n

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.columns import listed
-from slopewise.data.tables import check_reading
+from slopewise.data.rows import Rows
 from slopewise.descent.driver import run
 from slopewise.descent.quadratic import Quadratic
 from slopewise.descent.result import Descent, Interrupted
@@ -21,12 +21,14 @@ from slopewise.errors import FitError, InputError
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.result import warn_of
+from slopewise.solution import Solution
 from slopewise.solve.domain import check_rows
 from slopewise.solve.driver import check_determined, solve
 from slopewise.solve.linear.solver import solve_linear
-from slopewise.verbs.build import ModelLike, build_problem
+from slopewise.verbs.build import build_problem
 from slopewise.verbs.fit import about_origin
 from slopewise.verbs.options import values_by_name
+from slopewise.verbs.spec import ModelLike, Spec
 
 _SAME_MINIMUM = 1e-7  # two residual norms this close, relatively, belong to equally good fits
 _DRAWS_THE_DATA = 0.5  # of the variance: a start that leaves less unexplained is no accident
@@ -79,15 +81,14 @@ def descend(
         InputError: The file, a column, the formula or an option cannot be used.
         KeyboardInterrupt: On Ctrl-C. Its `descent` holds the steps taken so far.
     """
+    spec = Spec.of("descend", locals() | {"reading": _reading_only(reading)})
     _check_options(method, steps, batch_size, seed)
-    reading = _reading_only(reading)
-    rows = {"x": x, "y": y, "sigma": sigma, "weights": weights, "exclude": exclude, "x_range": x_range}
-    problem = build_problem(data, model, start=start, fixed=fixed, verb="descend", **rows, **reading)
+    problem = build_problem(spec)
     _check_weighting(problem)
     problem = _about_origin(problem)
     kind, names = RULES[method], problem.free.params
     if kind.noisy:
-        refuse_cluster(problem.data.source.table)
+        refuse_cluster(problem.data)
     checked = _checked_rate(rate, kind, names)
 
     def new_rule() -> Rule:
@@ -169,14 +170,14 @@ def _of_linear(problem: Problem, go: Callable[..., Descent], scaled: bool) -> De
     best, exact = solve_linear(design, problem.data), None
     with suppress(InputError):
         check_determined(problem, best)
-        exact = Fit.of(problem, best)
-    return go(Quadratic(best, scaled, problem.absolute), _start_of(problem), exact)
+        exact = Fit(Solution.of(problem, best))
+    return go(Quadratic(problem.data, best, scaled, problem.noise.dispersion_known), _start_of(problem), exact)
 
 
 def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     def towards(exact: Fit | None) -> Descent:
-        best = exact.estimates if exact else None
-        return go(Curved(problem.free.curve, problem.data, best, problem.absolute), start, exact)
+        best = exact.solution.estimates if exact else None
+        return go(Curved(problem.free.curve, problem.data, best, problem.noise.dispersion_known), start, exact)
 
     check_rows([problem.free.expr], problem.data, limits=True)
     start = _start_of(problem)
@@ -188,8 +189,10 @@ def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     near = _fit_from(problem, {name: result.params[name] for name in problem.free.params})
     if near is None:
         return result
-    behind = near.estimates.norm - exact.estimates.norm
-    if abs(behind) <= _SAME_MINIMUM * exact.estimates.norm + 100 * result.objective.rounding * math.sqrt(exact.n):
+    behind = near.solution.estimates.norm - exact.solution.estimates.norm
+    if abs(behind) <= _SAME_MINIMUM * exact.solution.estimates.norm + 100 * result.objective.rounding * math.sqrt(
+        exact.n
+    ):
         return replace(result, exact=near) if result.status == "converged" else result
     return towards(near) if behind < 0 else replace(result, valley=near)
 
@@ -198,17 +201,16 @@ def _fit_from(problem: Problem, start: Mapping[str, float]) -> Fit | None:
     """The exact fit about the descent's own origin."""
     problem = replace(problem, start=start)
     try:
-        return Fit.of(problem, solve(problem))
+        return Fit(solve(problem))
     except (FitError, InputError):
         return None
 
 
-def refuse_cluster(table: Any) -> None:
-    if table is not None and table.streams_as == "on a cluster":
-        raise InputError(
-            "method='sgd' cannot run on a cluster: it takes the rows one after another. "
-            "Choose 'batch', 'momentum' or 'adam', or give a path with no scheduler."
-        )
+def refuse_cluster(data: Rows) -> None:
+    data.require_one_process(
+        "method='sgd'",
+        "it takes the rows one after another. Choose 'batch', 'momentum' or 'adam', or give a path with no scheduler.",
+    )
 
 
 def _reading_only(reading: dict[str, Any]) -> dict[str, Any]:
@@ -217,15 +219,13 @@ def _reading_only(reading: dict[str, Any]) -> dict[str, Any]:
         value = reading.get(option)
         if value is not None and not (isinstance(value, str) and value == "squares" and option == "loss"):
             raise InputError(f"descend cannot take {option}: {reason}. Leave it out, or use fit.")
-    rest = {option: value for option, value in reading.items() if option not in _NO_FIXED_COST}
-    check_reading(rest)
-    return rest
+    return {option: value for option, value in reading.items() if option not in _NO_FIXED_COST}
 
 
 def _check_weighting(problem: Problem) -> None:
-    if problem.weighting and problem.mean_dependent:
+    if problem.noise.mean_dependent:
         raise InputError(
-            f"descend cannot take {problem.weighting.kind} as an expression of the fitted value: the cost itself would "
+            f"descend cannot take {problem.noise.option} as an expression of the fitted value: the cost itself would "
             "change at every step. Give a column or an expression of x, or use fit."
         )
 

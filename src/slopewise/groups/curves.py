@@ -12,32 +12,32 @@ from slopewise.data.tables import Piece, Table, columns_of, has_named_columns
 from slopewise.data.values import as_matrix, as_values, to_numbers
 from slopewise.data.written import with_labels
 from slopewise.errors import InputError
+from slopewise.noise.kinds import PER_ROW
 from slopewise.verbs.roles import names_in
+from slopewise.verbs.spec import Spec
 
 CURVE = "curve"
 """The column that says which y a curve is."""
-PER_ROW = ("x", "sigma", "sigma_x", "weights")
-"""The options that may be arrays."""
+_MAY_BE_ARRAYS = ("x", *PER_ROW)
 
 
 class Curves(NamedTuple):
-    table: Table
+    spec: Spec
+    """With one table as its data, and x, y and the uncertainties to suit."""
     keys: list[str]
     """The columns whose values name a curve."""
-    options: dict[str, Any]
-    """`x`, `y` and the uncertainties, for this table."""
     responses: Sequence[Any] = ()
     """With several y: their names, or their positions in an array. The last key counts through them."""
     stacked: bool = True
     """False if several y were too large to stack, and are still columns of their own."""
 
 
-def curves_in(table: Table, by: Any, options: dict[str, Any], named: Sequence[str]) -> Curves:
+def curves_in(spec: Spec, by: Any, named: Sequence[str]) -> Curves:
     """`named` holds the names in the formula and in the options' expressions. The table may have no columns yet."""
-    y = options["y"]
+    table, y = spec.data, spec.y
     if not table.columns and y is None:
         raise InputError("There is no data. Give a file or a frame first, or arrays as x= and y=.")
-    check_pairing({"y": y, "by": by} | {option: options[option] for option in PER_ROW}, table.indexes)
+    check_pairing({"y": y, "by": by, "x": spec.x, **spec.per_row}, table.indexes)
     keys = names_in(by) or []
     if by is not None and not keys:
         table, keys = table.with_arrays({"group": by}), ["group"]
@@ -49,14 +49,14 @@ def curves_in(table: Table, by: Any, options: dict[str, Any], named: Sequence[st
         table = table.with_arrays(columns)
         responses = list(map(str, columns))
     elif names_in(y) is None and np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:
-        return _of_matrix(table, keys, options, named)
+        return _of_matrix(table, keys, spec, named)
     elif table.columns and (names_in(y) or (y is None and not keys)):
-        responses = _responses(table.columns, names_in(y), [*(names_in(options["x"]) or ()), *named], options["x"])
+        responses = _responses(table.columns, names_in(y), [*(names_in(spec.x) or ()), *named], spec.x)
     if keys and len(responses) < 2:
-        return Curves(table, keys, options | {"y": responses[0] if responses else y})
+        return Curves(spec._replace(data=table, y=responses[0] if responses else y), keys)
     if not responses:
         raise InputError("There is one curve here. Give by= to name the groups, or several y; or use fit.")
-    return _of_columns(table, keys, options, responses, named)
+    return _of_columns(table, keys, spec, responses, named)
 
 
 def _responses(columns: Sequence[Column], names: list[str] | None, taken: Sequence[str], x: Any) -> list[str]:
@@ -75,27 +75,25 @@ def _responses(columns: Sequence[Column], names: list[str] | None, taken: Sequen
     return list(dict.fromkeys(column.name for column in chosen))
 
 
-def _of_columns(
-    table: Table, keys: list[str], options: dict[str, Any], responses: Sequence[str], named: Sequence[str]
-) -> Curves:
-    x = [find(table.columns, name) for name in names_in(options["x"]) or ()]
+def _of_columns(table: Table, keys: list[str], spec: Spec, responses: Sequence[str], named: Sequence[str]) -> Curves:
+    x = [find(table.columns, name) for name in names_in(spec.x) or ()]
     if twice := [name for name in responses if name in (*keys, *(column.name for column in x))]:
         raise InputError(f"Column {twice[0]!r} is chosen as y and for another role. Give each column one role.")
     if own := [
         c.name for name in named for c in matches(table.columns, name, ignore_case=False) if c.name in responses
     ]:
         raise InputError(f"{own[0]!r} is one of several y. Write y for each curve's own values, or leave it out of y.")
-    others = [column for column in _needed(table, keys, options["x"], named) if column.name not in responses]
+    others = [column for column in _needed(table, keys, spec.x, named) if column.name not in responses]
     piece = table.load([*responses, *(column.name for column in others)])
     if piece is None:
         if keys:
             raise InputError(f"by cannot be combined with several y when the data is {table.streams_as}. Give one y.")
-        return Curves(table, [CURVE], options, responses, stacked=False)
-    ignore = options["exclude"]
+        return Curves(spec._replace(data=table), [CURVE], responses, stacked=False)
+    ignore = spec.exclude
     y = np.concatenate([to_numbers(piece.values[name], name, None, piece.rows, ignore) for name in responses])
     units = {find(table.columns, name).unit for name in responses}
     unit = units.pop() if len(units) == 1 else ""
-    return _stacked(table, piece, others, keys, options, y, responses, f" ({unit})" if unit else "")
+    return _stacked(table, piece, others, keys, spec, y, responses, f" ({unit})" if unit else "")
 
 
 def _needed(table: Table, keys: Sequence[str], x: Any, named: Sequence[str]) -> Sequence[Column]:
@@ -107,21 +105,21 @@ def _needed(table: Table, keys: Sequence[str], x: Any, named: Sequence[str]) -> 
     return [column for column in table.columns if column in used or column.name in keys]
 
 
-def _of_matrix(table: Table, keys: list[str], options: dict[str, Any], named: Sequence[str]) -> Curves:
-    if type(options["y"]).__module__.startswith("dask") or table.streams_as == "on a cluster":
+def _of_matrix(table: Table, keys: list[str], spec: Spec, named: Sequence[str]) -> Curves:
+    if type(spec.y).__module__.startswith("dask") or table.on_cluster:
         raise InputError("A 2-D y cannot be used on a cluster. Give a Dask frame, and name its y columns.")
     try:
-        y = as_matrix(options["y"])
+        y = as_matrix(spec.y)
     except ValueError:
         raise InputError("A 2-D y must hold numbers, in rows of equal length. Fill short curves with NaN.") from None
-    others = _needed(table, keys, options["x"], named)
+    others = _needed(table, keys, spec.x, named)
     piece = Piece({}, range(len(y)))
     if table.columns:
         table = table.with_arrays({})
         piece = table.head([column.name for column in others])
     if len(piece.rows) != len(y) or not y.size:
         raise InputError(f"y has shape {y.shape}, and the data has {len(piece.rows):,} rows. Give one column a curve.")
-    return _stacked(table, piece, others, keys, options, y.ravel("F"), range(y.shape[1]), "")
+    return _stacked(table, piece, others, keys, spec, y.ravel("F"), range(y.shape[1]), "")
 
 
 def _stacked(
@@ -129,7 +127,7 @@ def _stacked(
     piece: Piece,
     others: Sequence[Column],
     keys: list[str],
-    options: dict[str, Any],
+    spec: Spec,
     y: Any,
     responses: Sequence[Any],
     unit: str,
@@ -141,17 +139,19 @@ def _stacked(
     curve, response = free_name(CURVE, bare), free_name("y", bare) + unit
     values = {column.name: piece.values[column.name][index] for column in others}
     values[curve] = np.arange(count).repeat(n)
-    options = options | {"y": response}
-    for option in PER_ROW:
-        value = options[option]
+    repeated: dict[str, Any] = {}
+    for option in _MAY_BE_ARRAYS:
+        value = getattr(spec, option)
         if value is None or names_in(value) or isinstance(value, float) or getattr(value, "ndim", 1) == 0:
             continue
         if has_named_columns(value) and option == "x":
-            options[option] = {k: _repeated(v, str(k), index, count) for k, v in columns_of(value).items()}
+            repeated[option] = {k: _repeated(v, str(k), index, count) for k, v in columns_of(value).items()}
         else:
-            options[option] = _repeated(value, option, index, count)
+            repeated[option] = _repeated(value, option, index, count)
     long = table.holding(Piece(values, row_numbers(piece.rows)[index]), [*others, Column(curve)])
-    return Curves(long.with_arrays({response: y}), [*keys, curve], options, responses)
+    return Curves(
+        spec._replace(data=long.with_arrays({response: y}), y=response, **repeated), [*keys, curve], responses
+    )
 
 
 def _repeated(values: Any, name: str, index: Array, count: int) -> Any:

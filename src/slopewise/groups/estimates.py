@@ -11,9 +11,9 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.data.groups import Groups
 from slopewise.data.summary import RowSummary
+from slopewise.notes import Note
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
-from slopewise.results.result import Note
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,9 +62,9 @@ class GroupEstimates(NamedTuple):
         )
 
     def enter(self, index: int, fit: Fit) -> None:
-        names, params, stderr = fit.problem.free.params, fit.params, fit.stderr
+        names, params, stderr = fit.solution.problem.free.params, fit.params, fit.stderr
         self.values[:, index], self.errors[:, index] = [params[k] for k in names], [stderr[k] for k in names]
-        self.norms[index], self.counts[index] = fit.estimates.norm, fit.n
+        self.norms[index], self.counts[index] = fit.solution.estimates.norm, fit.n
         if warnings := fit.warnings:
             self.warnings[index] = warnings
 

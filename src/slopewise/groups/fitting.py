@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block, spread_over
 from slopewise.data.groups import Grouped
@@ -15,10 +16,10 @@ from slopewise.data.rows import Rows
 from slopewise.errors import FitError, InputError
 from slopewise.groups.estimates import GroupEstimates
 from slopewise.models.model import round_origin
+from slopewise.notes import Note
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
-from slopewise.results.result import Note
-from slopewise.solve.algebra.factor import lengths
+from slopewise.solution import Solution
 from slopewise.solve.driver import solve, too_few
 
 if TYPE_CHECKING:
@@ -34,12 +35,12 @@ def alone(problem: Problem, data: Rows, tally: GroupEstimates, index: int) -> Fi
     """One group's fit, from its values in the tally unless those are NaN."""
     problem, start = _own(problem, data, tally, index), tally.values[:, index]
     starts = problem.start if np.isnan(start).any() else dict(zip(problem.free.params, start.tolist(), strict=True))
-    estimates = solve(replace(problem, start=starts))
+    solution = solve(replace(problem, start=starts))
     if starts != problem.start and _may_have_twins(problem):
         from slopewise.solve.nonlinear.twins import with_twins
 
-        estimates = with_twins(problem, estimates)
-    return Fit.of(problem, estimates)
+        solution = replace(solution, estimates=with_twins(problem, solution.estimates))
+    return Fit(solution)
 
 
 def _may_have_twins(problem: Problem) -> bool:
@@ -54,7 +55,7 @@ def _may_have_twins(problem: Problem) -> bool:
 def _note_twins(tally: GroupEstimates, fit_of: FitOf, members: Array) -> None:
     """Twins come from the formula, so a few curves speak for all, unless bounds part them."""
     asked = members[spread_over(len(members), _ASKED)].tolist()
-    twinned = [bool(fit_of(index).estimates.rivals) for index in asked]
+    twinned = [bool(fit_of(index).solution.estimates.rivals) for index in asked]
     if all(twinned) and len(members) > len(asked):
         tally.warnings.update(dict.fromkeys(members.tolist(), (_TWINS,)))
     elif any(twinned):
@@ -89,7 +90,7 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitO
     origins, moved = _origins(problem, block, sizes, problem.movable)
     values, reach, norms, done = solve_each(problem, moved, sizes)
     dof = sizes - len(values)
-    scatter = 1.0 if problem.absolute else norms / np.sqrt(np.where(dof > 0, dof, np.nan))
+    scatter = 1.0 if problem.noise.dispersion_known else norms / np.sqrt(np.where(dof > 0, dof, np.nan))
     tally = GroupEstimates(
         grouped.keys, values, reach * scatter, norms, sizes, origins, {}, {}, summary, grouped.unlabelled
     )
@@ -97,7 +98,7 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitO
     with progress("Fitting", len(done) - done.sum()) as advance:
         for index in np.flatnonzero(~done).tolist():
             try:
-                fits[index] = alone(problem, grouped.dataset(index), tally, index)
+                fits[index] = alone(problem, grouped.rows_of(index), tally, index)
                 tally.enter(index, fits[index])
             except (InputError, FitError) as error:
                 tally.fail(index, error)
@@ -111,8 +112,8 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitO
 def _separate_fit(problem: Problem, grouped: Grouped, tally: GroupEstimates, fits: dict[int, Fit], index: int) -> Fit:
     if index in fits:
         return fits[index]
-    fit = alone(problem, grouped.dataset(index), tally, index)
-    values = np.array(list(fit.estimates.values.values()))
+    fit = alone(problem, grouped.rows_of(index), tally, index)
+    values = np.array(list(fit.solution.estimates.values.values()))
     slack = 1e-3 * np.nan_to_num(tally.errors[:, index]) + 1e-7 * np.abs(values).max()
     if grouped.borrowed and not (np.abs(values - tally.values[:, index]) <= slack).all():
         raise InputError("The data has changed since it was fitted. Fit it again.")
@@ -125,17 +126,15 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
 
     free, (block, sizes, summary) = problem.free, grouped.cleaned()
     own = len(free.params) - len(shared)
-    named = problem.model.named
-    origins, moved = _origins(
-        problem, block, sizes, problem.movable and not (named and set(named.shifting) & set(shared))
-    )
+    may_move = problem.movable and set(problem.model.shifting).isdisjoint(shared)
+    origins, moved = _origins(problem, block, sizes, may_move)
     tally = GroupEstimates.blank(grouped.keys, problem)
     tally = tally._replace(counts=sizes, origins=origins, summary=summary, unlabelled=grouped.unlabelled)
     usable = sizes >= max(own, 1)
     usable[np.arange(len(sizes)).repeat(sizes)[faulty_rows(free.expr, block, free.design is None)]] = False
     for index in np.flatnonzero(~usable).tolist():
         try:
-            data = grouped.dataset(index)
+            data = grouped.rows_of(index)
             data.reduce(len)
             check_rows([free.expr], data)
             raise InputError(f"Too few rows: {too_few(sizes[index], own)} of the group's own. Add rows.")
@@ -145,7 +144,7 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
         raise InputError(f"No group can be fitted. In the first: {tally.failures[0]}")
     kept = usable.repeat(sizes)
     joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
-    scale = 1.0 if problem.absolute else joint.scatter[0]
+    scale = 1.0 if problem.noise.dispersion_known else joint.scatter[0]
     tally.values[:, usable], tally.norms[usable] = joint.values, joint.norms
     tally.errors[:, usable] = lengths(joint.param_roots.swapaxes(1, 2)) * scale
     fit_of = partial(_joint_fit, problem, grouped, tally, joint, np.cumsum(usable) - 1)
@@ -159,7 +158,11 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
 def _joint_fit(
     problem: Problem, grouped: Grouped, tally: GroupEstimates, joint: "Joint", places: Array, index: int
 ) -> Fit:
-    data = Rows.of(joint.rows(places[index]), problem.data.layout)
-    data.source.table, data.source.summary = problem.data.source.table, grouped.dataset(index).summary
+    whole = problem.data
+    data = Rows.of(joint.rows(places[index]), whole.layout, grouped.rows_of(index).summary, whole.provenance)
     problem = _own(problem, data, tally, index)
-    return Fit.of(problem, joint.estimates(problem, places[index]))
+    if not problem.model.traits.row_wise:
+        from slopewise.solve.functions.traits import of_one_group
+
+        problem = of_one_group(problem)
+    return Fit(Solution.of(problem, joint.estimates(problem, places[index])))

@@ -8,8 +8,9 @@ import numpy as np
 
 from slopewise.columns import Array
 from slopewise.data.block import Block
+from slopewise.estimates import Estimates
 from slopewise.models.design import Basis
-from slopewise.problem import Estimates, Problem
+from slopewise.problem import Problem
 
 
 class Joint(NamedTuple):
@@ -49,7 +50,6 @@ class Joint(NamedTuple):
             dict(zip(names[~held].tolist(), values[~held].tolist(), strict=True)),
             self.param_roots[:, used, i][~held],
             float(self.norms[i]),
-            problem.data,
             undetermined=tuple(names[self.undetermined[:, i]].tolist()),
             at_bound=dict(zip(names[held].tolist(), values[held].tolist(), strict=True)),
             scatter=self.scatter,

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from slopewise.algebra import factor as f
+from slopewise.algebra.batched import runs
+from slopewise.algebra.factor import settle
 from slopewise.columns import Array
-from slopewise.data.block import Block
-from slopewise.models.curve import Curve, settle
-from slopewise.solve.algebra import factor as f
-from slopewise.solve.algebra.batched import pick, runs
-from slopewise.solve.residuals import curve_rows
+from slopewise.data.block import Block, pick
+from slopewise.models.curve import Curve
+from slopewise.noise.residuals import curve_rows
 
 _LOST = 1e-10  # of a column's length: what is left below this is rounding
 

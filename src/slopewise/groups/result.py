@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from slopewise.columns import Array, free_name, listed
 from slopewise.data.block import name_rows, spread_over
+from slopewise.formatting import general, plus_minus
 from slopewise.groups.estimates import GroupEstimates
+from slopewise.inference import prediction
 from slopewise.inference.equation import written
+from slopewise.notes import WARNING_CODES, Note
 from slopewise.problem import Problem
 from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
-from slopewise.report.numbers import general, plus_minus
 from slopewise.results import fit_chart
-from slopewise.results.fit import FORMAT, Fit
+from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
-from slopewise.results.result import WARNING_CODES, Note, Result, Writer, input_files, strict, time_lines
+from slopewise.results.result import FORMAT, Result, Writer, paragraph, strict, time_lines
 
 if TYPE_CHECKING:
     import polars as pl
@@ -113,8 +115,10 @@ class Fits(Result):
         fit = self.fit_of(index)
         if not self.y_named:
             return fit
-        data = fit.data.renamed(fit.layout.y._replace(name=key[-1] if isinstance(key, tuple) else key))
-        return replace(fit, problem=replace(fit.problem, data=data), estimates=fit.estimates._replace(data=data))
+        solution, old = fit.solution, fit.solution.layout
+        y = old.y._replace(name=key[-1] if isinstance(key, tuple) else key)
+        data = solution.data.with_layout(old._replace(y=y, extra=tuple(y if c == old.y else c for c in old.extra)))
+        return Fit(replace(solution, problem=replace(solution.problem, data=data)))
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
@@ -131,7 +135,7 @@ class Fits(Result):
             )
             notes.append(Note("own_origins", message))
         if skipped := tally.summary.skipped:
-            rows = name_rows(list(dict.fromkeys(tally.summary.skipped_rows)), self.problem.data.source.places)
+            rows = name_rows(list(dict.fromkeys(tally.summary.skipped_rows)), self.problem.data.provenance.places)
             message = f"Skipped {skipped:,} point{'s' * (skipped > 1)} for a missing value, first in {rows}"
             notes.append(Note("rows_skipped", f"{message}; fill in the value to use a point."))
         if tally.unlabelled:
@@ -142,7 +146,7 @@ class Fits(Result):
 
     @property
     def inputs(self) -> Sequence[Path]:
-        return input_files(self.problem.data)
+        return self.problem.data.provenance.paths
 
     def to_dict(self) -> dict[str, Any]:
         described = {"model": self.problem.model.name, "origin": self.origin, "shared": self.shared}
@@ -166,7 +170,7 @@ class Fits(Result):
             cause = self._causes.get(i, "ok")
             rows.append((*map(str, key), *cells, str(tally.counts[i]), cause.partition(":")[0].partition(". ")[0]))
         model = written(self.problem, self.problem.model.expr)
-        parts: list[Text | Grid] = [note.text() for note in self.notes if note.code in WARNING_CODES]
+        parts: list[Text | Grid] = [paragraph(note) for note in self.notes if note.is_warning]
         parts.append(Text(model, "equation"))
         if self.shared:
             i = next(i for i in range(len(self)) if i not in tally.failures)
@@ -175,17 +179,17 @@ class Fits(Result):
         parts.append(Grid((*tally.keys.columns, *own, "rss", "n", "status"), rows))
         if len(self) > _PRINTED:
             parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))
-        parts += [note.text() for note in self.notes if note.code not in WARNING_CODES]
-        table, fixed = self.problem.data.source.table, self.problem.fixed
+        parts += [paragraph(note) for note in self.notes if not note.is_warning]
+        fixed = self.problem.fixed
         scatter = (
             "the stated sigma"
-            if self.problem.absolute
+            if self.problem.noise.dispersion_known
             else "one scatter for all"
             if self.shared
             else "each curve's own scatter"
         )
         details = [
-            table.description if table else "",
+            self.problem.data.provenance.description,
             *time_lines(self.problem.data.layout),
             *(f"{name} is fixed at {general(v, 10)}." for name, v in fixed.items()),
         ]
@@ -203,14 +207,17 @@ class Fits(Result):
             return Panel([], title=f"{_label(key)}: no fit")
         fit = self[key]
         title = ": ".join([_label(key), *(note.code for note in self.tally.warnings.get(index, ())[:1])])
-        block, layout = fit_chart.drawn(fit, _DRAWN_POINTS), fit.layout
-        labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit))
+        block, layout = fit_chart.drawn(fit.solution, _DRAWN_POINTS), fit.solution.layout
+        labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit.solution))
         if not layout.one_x:
             top = fit.chart().panels[0]
             return top._replace(marks=[marks._replace(label="") for marks in top.marks], title=title)
         log_x = fit_chart.crowded(block.x[0])
         grid = fit_chart.grid_over(block.x[0], log_x)
-        marks = [Marks("points", block.x[0], block.y), Marks("line", grid, fit.values_at([grid], len(grid)), colour=1)]
+        marks = [
+            Marks("points", block.x[0], block.y),
+            Marks("line", grid, prediction.drawn(fit.solution, [grid], len(grid)), colour=1),
+        ]
         return Panel(marks, labels[0], "" if self.y_named else labels[1], title, log_x)
 
     @cached_property

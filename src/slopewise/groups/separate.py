@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of
+from slopewise.algebra.factor import EPS
 from slopewise.columns import Array
-from slopewise.data.block import Block, spread_over
+from slopewise.data.block import Block, pick, spread_over
 from slopewise.data.groups import side_by_side
 from slopewise.data.progress import progress
 from slopewise.data.threads import in_parallel
@@ -14,8 +16,6 @@ from slopewise.groups.qr import inverted, row_lengths, triangles
 from slopewise.groups.starts import Starts
 from slopewise.models.curve import Curve
 from slopewise.problem import Problem
-from slopewise.solve.algebra.batched import box_of, pick
-from slopewise.solve.algebra.factor import EPS
 from slopewise.solve.local.equivalents import tidy
 from slopewise.solve.local.polish import WILD
 from slopewise.solve.local.separable import moved, separable_of
@@ -50,8 +50,8 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     values, reach = np.full((2, p, count), np.nan)
     batch = BatchEstimates(values, reach, np.full(count, np.nan), np.zeros(count, bool))
     wanted = (sizes >= p) & (sizes <= (_MOST_ROWS if linear else JUDGED_ROWS))
-    plain = problem.loss == "squares" and not (problem.errors_in_x or problem.mean_dependent)
-    if not wanted.any() or p > _MOST_PARAMETERS or "call" in free.curve.operations or (linear and not plain):
+    plain = problem.noise.is_least_squares
+    if not wanted.any() or p > _MOST_PARAMETERS or not free.curve.has_formula or (linear and not plain):
         return batch
     parts = list(side_by_side(sizes, wanted))
     if linear:
@@ -68,6 +68,7 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     if box := box_of(problem.bounds, free.params):
         batch.done[:] &= ((box[0] < batch.values.T) & (batch.values.T < box[1])).all(axis=1)
         batch.values[:] = np.where(batch.done | (not linear), np.clip(batch.values.T, *box).T, np.nan)
+    batch.reach[:, ~batch.done] = np.nan
     return batch._replace(done=batch.done & plain)
 
 
@@ -76,7 +77,7 @@ def _pilot(block: Block, sizes: Array, wanted: Array) -> Block:
     ends, members = np.cumsum(sizes), np.flatnonzero(wanted)
     runs = [slice(ends[i] - sizes[i], ends[i]) for i in members[spread_over(len(members), _PILOTS)]]
     runs.sort(key=lambda run: np.ptp(block.y[run]))
-    return block.take(runs[3 * len(runs) // 4])._replace(sigma_x=None)
+    return block.take(runs[3 * len(runs) // 4]).unadjusted()
 
 
 @np.errstate(all="ignore")
@@ -91,9 +92,11 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> BatchEstimates:
     problem, model = starts.problem, starts.model
     theta, _, sure = starts.minima(block, counts)
     theta = tidy(model, block, theta, problem.start, box_of(problem.bounds, model.names))
-    if problem.model.named and problem.model.named.canonical:
+    if problem.model.canonical:
         theta[:, sure] = canonical_columns(problem, model.names, theta)[:, sure]
-    batch = BatchEstimates(theta.copy(), np.empty(theta.shape), np.empty(len(counts)), np.zeros(len(counts), bool))
+    batch = BatchEstimates(
+        theta.copy(), np.full(theta.shape, np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
+    )
     live, last = np.flatnonzero(sure), np.zeros(sure.sum())
     may_run_away = model.amplitudes.copy()
     may_run_away[model.nonlinear] = True

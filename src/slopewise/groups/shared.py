@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.algebra import factor as f
+from slopewise.algebra.batched import Box, box_of, grams, on_bounds
 from slopewise.columns import Array, Columns, listed
 from slopewise.data.block import Block, spread_over
 from slopewise.data.groups import Part, side_by_side
@@ -22,10 +24,9 @@ from slopewise.groups.joint import Joint, shifted_basis
 from slopewise.groups.qr import arrow, row_lengths, triangles, unabsorbed
 from slopewise.groups.separate import solve_each
 from slopewise.models.model import Model
+from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.noise.weights import least_size
 from slopewise.problem import Problem
-from slopewise.solve.algebra import factor as f
-from slopewise.solve.algebra.batched import Box, box_of, grams, on_bounds
 from slopewise.solve.driver import solve
 from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.marquardt import minimise
@@ -112,7 +113,7 @@ def _equivalents(
 ) -> Iterator[Mapping[str, float]]:
     """Other shared values with which one group has the same curve: it cannot tell which of two rates is shared."""
     model = separable_of(problem.free.expr, problem.free.params)
-    if model.nonlinear.stop - model.nonlinear.start < 2 or "call" in model.curve.operations:
+    if model.nonlinear.stop - model.nonlinear.start < 2 or not model.curve.has_formula:
         return
     seen = [[values[name] for name in shared]]
     for theta in same_curves(problem, model, rows, np.array([values[name] for name in model.names])).T:
@@ -135,7 +136,7 @@ def _separately(problem: Problem, block: Block, sizes: Array, in_full: int) -> A
 
 def _alone(problem: Problem, rows: Block) -> Iterator[Mapping[str, float]]:
     with suppress(FitError, InputError):
-        estimates = solve(replace(problem, data=Rows.of(rows, problem.data.layout), weighting=None))
+        estimates = solve(replace(problem, data=Rows.of(rows, problem.data.layout), noise=EQUAL_SCATTER)).estimates
         yield {**estimates.values, **estimates.at_bound}
 
 
@@ -216,11 +217,11 @@ class _Outer:
 
     def reweigh(self, real: Block) -> bool:
         """Take new weights from the fitted values, if they follow them. Returns whether they changed."""
-        weighting, block = self.problem.weighting, self.block
-        if weighting is None or not weighting.mean_dependent:
+        weights, block = self.problem.noise.weights, self.block
+        if weights is None or not weights.mean_dependent:
             return False
         fitted = self.inner.curve.tape(block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
-        w = weighting.of_fitted(real, fitted, least_size(real.y))
+        w = weights.of_fitted(real, fitted, least_size(real.y))
         if np.allclose(w, block.w, rtol=1e-7, atol=0):  # type: ignore[arg-type]
             return False
         self._use(block._replace(w=w))
@@ -233,6 +234,11 @@ class _Outer:
         tidied = canonical_columns(problem, names, self.values)
         still_shared = (tidied[self.own :].T == tidied[self.own :, 0]).all()
         values, r, _ = self._solve(tidied if still_shared else self.values)
+        if not np.isfinite(r).all():
+            raise FitError(
+                "The shared fit did not converge: a parameter kept drifting to the limit of floating point. "
+                "Try a simpler model, or give bounds."
+            )
         at_bound = on_bounds(values, self.box)
         roots, steps, undetermined = arrow(r, self.own, at_bound)
         norms, dof = f.lengths(r[:, -1].T), self.block.n - roots[: self.own, : self.own].any(axis=0).sum()

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of, on_bounds
 from slopewise.columns import Array
-from slopewise.data.block import Block
+from slopewise.data.block import Block, pick
 from slopewise.problem import Problem
-from slopewise.solve.algebra.batched import box_of, on_bounds, pick
 from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable
 from slopewise.solve.nonlinear.candidates import RIVAL, SWING, swings
@@ -54,7 +54,7 @@ class Starts(NamedTuple):
             model,
             np.nan_to_num(given),
             q > 0,
-            q > 2 or "abs" in model.curve.operations or rows * q * _DRAWS <= _DRAWN_CELLS,
+            q > 2 or not model.curve.is_smooth or rows * q * _DRAWS <= _DRAWN_CELLS,
         )
 
     def minima(self, block: Block, counts: Array) -> Minima:
@@ -127,7 +127,7 @@ class Starts(NamedTuple):
 def _many_minima(model: Separable) -> bool:
     """Unlike parts can settle on each other's features, and a corner has a minimum between every two rows."""
     nonlinear = model.nonlinear.stop - model.nonlinear.start
-    return nonlinear > 2 or bool(exchangeable(model)) or "abs" in model.curve.operations
+    return nonlinear > 2 or bool(exchangeable(model)) or not model.curve.is_smooth
 
 
 def _spread(block: Block) -> tuple[Array, Array]:

@@ -1,27 +1,24 @@
 """Questions put to a fit: a prediction, an unknown read off the curve, a function of the parameters."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths, moved_by
 from slopewise.columns import Array, Columns, listed
 from slopewise.errors import InputError
-from slopewise.inference import prediction as evaluation
-from slopewise.inference.distributions import NewReading, quantile
+from slopewise.formatting import general
+from slopewise.inference import prediction
+from slopewise.inference.distributions import quantile
 from slopewise.models import expression as e
 from slopewise.models.curve import curve_of, spread, stack
 from slopewise.models.parser import parse
-from slopewise.report.numbers import general
-from slopewise.results.result import Estimate, Note
-from slopewise.solve.algebra.factor import lengths, moved_by
-
-if TYPE_CHECKING:
-    from slopewise.results.fit import Fit
+from slopewise.noise.reading import NewReading
+from slopewise.notes import Estimate, Note
+from slopewise.solution import Solution
 
 _INSIDE = 1025  # grid points across the data
 _OUTSIDE = np.r_[np.geomspace(1e-3, 1e9, 400), np.geomspace(1e10, 1e30, 21)]  # distances beyond it, in spans
@@ -33,22 +30,22 @@ _SECTIONS = 64  # each round of root finding cuts the bracket into this many
 _SAMPLED_MARGIN = 0.01  # of the span: a sample's ends fall short of the data's
 
 
-def prediction(fit: Fit, x: Any, reading: NewReading) -> Estimate:
-    columns, n, _ = evaluation.inputs(fit, x)
+def predicted(solution: Solution, x: Any, reading: NewReading) -> Estimate:
+    columns, n, _ = prediction.inputs(solution, x)
     if n != 1:
-        raise InputError(f"A prediction needs one value for each of {listed(c.name for c in fit.layout.x)}.")
-    value, error = (float(each[0]) for each in fit.errors_at(columns, 1, reading))
+        raise InputError(f"A prediction needs one value for each of {listed(c.name for c in solution.layout.x)}.")
+    value, error = (float(each[0]) for each in prediction.with_errors(solution, columns, 1, reading))
     if not math.isfinite(value):
         raise InputError(f"The model has no value at {x}. Predict at another x.")
-    reach = float(evaluation.half_width(0.95, fit.error_dof, np.array(error)))
-    return Estimate(value, error, value - reach, value + reach, extrapolation(fit, columns))
+    reach = float(prediction.half_width(0.95, solution.error_dof, np.array(error)))
+    return Estimate(value, error, value - reach, value + reach, extrapolation(solution, columns))
 
 
-def extrapolation(fit: Fit, x: Columns) -> tuple[Note, ...]:
+def extrapolation(solution: Solution, x: Columns) -> tuple[Note, ...]:
     """A note if any of these values lies outside the fitted data."""
-    for column, fitted, values in zip(fit.layout.x, fit.data.sample_and_extremes.x, x, strict=True):
+    for column, fitted, values in zip(solution.layout.x, solution.data.sample_and_extremes.x, x, strict=True):
         low, high = fitted.min(), fitted.max()
-        margin = (high - low) * (1e-9 if fit.data.whole else _SAMPLED_MARGIN)
+        margin = (high - low) * (_SAMPLED_MARGIN if solution.data.is_sampled else 1e-9)
         outside = values[(values < low - margin) | (values > high + margin)]
         if column.kind != "text" and len(outside):
             more = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
@@ -60,8 +57,8 @@ def extrapolation(fit: Fit, x: Columns) -> tuple[Note, ...]:
     return ()
 
 
-def derive(fit: Fit, text: str, level: float) -> Estimate:
-    formula, params, estimates = parse(str(text)), fit.params, fit.estimates
+def derive(solution: Solution, text: str, level: float) -> Estimate:
+    formula, params, estimates = parse(str(text)), solution.params, solution.estimates
     if formula.left is not None and formula.left.op != "name":
         raise InputError("Give an expression of the parameters, such as log(2)/k, or name = expression.")
     expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
@@ -75,55 +72,63 @@ def derive(fit: Fit, text: str, level: float) -> Estimate:
     if not math.isfinite(value):
         values = ", ".join(f"{name} = {general(params[name])}" for name in sorted(expr.params))
         raise InputError(f"{text} has no value at {values}. Check the expression.")
-    error = float(lengths(gradient @ estimates.param_root)) * fit.error_scale
+    error = float(lengths(gradient @ estimates.param_root)) * solution.error_scale
     if estimates.null is not None and moved_by(
         gradient @ estimates.null, lengths(np.abs(gradient) @ np.abs(estimates.null))
     ):
         return Estimate(value, math.inf, -math.inf, math.inf)
     if not expr.params.isdisjoint(estimates.at_bound):
         error = math.nan
-    reach = quantile(level, fit.error_dof) * error
+    reach = quantile(level, solution.error_dof) * error
     return Estimate(value, error, value - reach, value + reach)
 
 
 @np.errstate(all="ignore")
-def invert(fit: Fit, y: float, level: float, reading: NewReading) -> Estimate:
-    if len(fit.layout.x) != 1 or fit.layout.x[0].kind == "text":
+def invert(solution: Solution, y: float, level: float, reading: NewReading) -> Estimate:
+    if len(solution.layout.x) != 1 or solution.layout.x[0].kind == "text":
         raise InputError("invert needs a model of exactly one numeric x column. Fit against one x.")
     if not isinstance(y, numbers.Real) or not math.isfinite(y):
         raise InputError(f"invert takes one finite reading, not {y!r}. Call it once for each.")
-    known, name, q = fit.data.sample_and_extremes.x[0], fit.layout.x[0].bare, quantile(level, fit.error_dof)
+    known, name, q = (
+        solution.data.sample_and_extremes.x[0],
+        solution.layout.x[0].bare,
+        quantile(level, solution.error_dof),
+    )
     first, last = float(known.min()), float(known.max())
-    traits, grid = fit.problem.model.traits, _grid(known)
+    traits, grid = solution.model.traits, _grid(known)
     if traits.slow or not traits.row_wise:
         grid = grid[np.abs(np.clip(grid, first, last) - grid) <= _FARTHEST_CALLED * (last - first)]
-    if not traits.row_wise and np.isnan(_curve(fit, np.linspace(first, last, _INSIDE))).any():
+    if not traits.row_wise and np.isnan(_curve(solution, np.linspace(first, last, _INSIDE))).any():
         raise InputError(
             "invert needs a curve between the rows, and this function has values only at the x of the data. "
             "Use a formula, or a function whose value in one row needs no other."
         )
-    grid = _with_turns(fit, grid, first, last)
+    grid = _with_turns(solution, grid, first, last)
     try:
-        x, notes = _solution(fit, y, grid, first, last)
+        x, notes = _root(solution, y, grid, first, last)
     except InputError:
-        if not _is_undetermined(fit, np.linspace(first, last, _INSIDE)):
+        if not _is_undetermined(solution, np.linspace(first, last, _INSIDE)):
             raise
         return _anywhere(name, y, math.nan)  # another curve that fits as well may reach y, and only once
     beside = x + _SLOPE_STEP * (last - first) * np.array([-1.0, 0.0, 1.0])
-    if _is_undetermined(fit, beside):
+    if _is_undetermined(solution, beside):
         return _anywhere(name, y, x)
 
     def outside_band(at: Array) -> Array:
-        values = _curve(fit, at)
-        errors = np.hypot(evaluation.errors(fit, [at], values), reading.noise(fit, [at], values))
+        values = _curve(solution, at)
+        errors = np.hypot(
+            prediction.errors(solution, [at], values), prediction.scatter_of(solution, reading, [at], values)
+        )
         return np.abs(values - y) - q * errors
 
-    error = float(fit.errors_at([beside[1:2]], 1, reading)[1][0] / np.abs(_slope(fit, beside)))
+    error = float(prediction.with_errors(solution, [beside[1:2]], 1, reading)[1][0] / np.abs(_slope(solution, beside)))
     if not error > 0:
         return Estimate(x, error, x + error, x + error, notes)
     low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
     if math.isinf(low) or math.isinf(high):
-        if fit.problem.free.design and (outside_band(grid[[0, -1]]) <= 0).all():  # not even the slope's sign is known
+        if (
+            solution.problem.free.design and (outside_band(grid[[0, -1]]) <= 0).all()
+        ):  # not even the slope's sign is known
             low, high = -math.inf, math.inf
         side = "either side" if low == -high else "the low side" if math.isinf(low) else "the high side"
         message = (
@@ -134,23 +139,25 @@ def invert(fit: Fit, y: float, level: float, reading: NewReading) -> Estimate:
     return Estimate(x, error, low, high, notes)
 
 
-def _curve(fit: Fit, at: Array) -> Array:
+def _curve(solution: Solution, at: Array) -> Array:
     """NaN where the model has no value."""
-    return fit.estimates.shape.values([at], fit.estimates.theta, len(at))
+    return solution.estimates.shape.values([at], solution.estimates.theta, len(at))
 
 
-def _slope(fit: Fit, beside: Array) -> float:
+def _slope(solution: Solution, beside: Array) -> float:
     """At the middle one of three close x."""
-    shape = fit.estimates.shape
-    if fit.problem.model.opaque is None:
+    shape = solution.estimates.shape
+    if solution.model.opaque is None:
         along_x = curve_of(shape.expr, shape.names).along_x
-        return stack(along_x([beside[1:2]], spread(fit.estimates.theta)), (1,))[1, 0]
-    slopes = np.diff(_curve(fit, beside)) / np.diff(beside)
+        return stack(along_x([beside[1:2]], spread(solution.estimates.theta)), (1,))[1, 0]
+    slopes = np.diff(_curve(solution, beside)) / np.diff(beside)
     return np.nansum(slopes) / np.isfinite(slopes).sum()  # the curve may end on one side
 
 
-def _is_undetermined(fit: Fit, at: Array) -> bool:
-    return fit.shape_null is not None and bool((evaluation.errors(fit, [at], _curve(fit, at)) == math.inf).any())
+def _is_undetermined(solution: Solution, at: Array) -> bool:
+    return prediction.shape_null(solution) is not None and bool(
+        (prediction.errors(solution, [at], _curve(solution, at)) == math.inf).any()
+    )
 
 
 def _anywhere(name: str, y: float, x: float) -> Estimate:
@@ -170,25 +177,25 @@ def _grid(known: Array) -> Array:
     return np.unique(np.concatenate([*parts, towards_zero, -towards_zero, [0.0]]))
 
 
-def _with_turns(fit: Fit, grid: Array, low: float, high: float) -> Array:
+def _with_turns(solution: Solution, grid: Array, low: float, high: float) -> Array:
     """With the tops and bottoms of the curve within the data, beside which two crossings can share one step."""
-    steps = np.sign(np.diff(_curve(fit, grid)))
+    steps = np.sign(np.diff(_curve(solution, grid)))
     turns = []
     for i in np.flatnonzero((steps[:-1] * steps[1:] < 0) & (grid[1:-1] >= low) & (grid[1:-1] <= high))[:_MOST_ROOTS]:
         near = grid[i : i + 3]
         for _ in range(5):
             points = np.linspace(near[0], near[-1], _SECTIONS)
-            best = int(np.argmax(steps[i] * _curve(fit, points)))
+            best = int(np.argmax(steps[i] * _curve(solution, points)))
             near = points[max(best - 1, 0) : best + 2]
         turns.append(near[1])
     return np.union1d(grid, turns)
 
 
-def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple[float, tuple[Note, ...]]:
+def _root(solution: Solution, y: float, grid: Array, low: float, high: float) -> tuple[float, tuple[Note, ...]]:
     """The one crossing within the data, or else the nearest outside it."""
 
     def miss(at: Array) -> Array:
-        return _curve(fit, at) - y
+        return _curve(solution, at) - y
 
     misses = miss(grid)
     sign = np.sign(misses)
@@ -200,14 +207,14 @@ def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple
     for i in brackets[np.argsort(distance[brackets], kind="stable")][:_MOST_ROOTS]:
         root = _crossing(lambda at, s=sign[i + 1]: s * miss(at), grid[i], grid[i + 1])  # type: ignore[misc]
         missed, ends = abs(miss(np.array([root]))[0]), np.abs(misses[i : i + 2])
-        if fit.problem.model.opaque and ends.max() >= missed > _JUMP * ends.sum() + 1e-9 * abs(y):
+        if solution.model.opaque and ends.max() >= missed > _JUMP * ends.sum() + 1e-9 * abs(y):
             jumps.append(root)
         elif missed <= ends.min() + 1e-9 * abs(y):
             roots.append(root)
         else:
             poles.append(root)
     roots = [root for root in roots if not any(root < pole < low or high < pole < root for pole in poles)]
-    name, slack = fit.layout.x[0].bare, 1e-9 * (high - low)
+    name, slack = solution.layout.x[0].bare, 1e-9 * (high - low)
     if jumps and low <= jumps[0] <= high and not any(low <= root <= high for root in roots):
         raise InputError(
             f"There is no solution: the curve jumps over {general(y, 6)} at {name} = {general(jumps[0], 6)}. "
@@ -226,7 +233,7 @@ def _solution(fit: Fit, y: float, grid: Array, low: float, high: float) -> tuple
             f"There are several solutions: the curve gives {general(y, 6)} at {name} = "
             f"{listed((general(root, 6) for root in inside), quote=False)}. Fit one branch, with x_range."
         )
-    notes = extrapolation(fit, [np.array(roots[:1])])
+    notes = extrapolation(solution, [np.array(roots[:1])])
     if not inside and len(roots) > 1:
         message = f"Of several solutions outside the data this is the nearest; the next is {general(roots[1], 6)}."
         notes += (Note("extrapolation", message),)

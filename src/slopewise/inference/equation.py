@@ -1,24 +1,19 @@
 """The fitted equation, with as few digits as keep it right."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.layout import Layout
+from slopewise.inference import prediction
 from slopewise.models import expression as e
 from slopewise.models.curve import Shape, curve_of
 from slopewise.models.expression import Node
 from slopewise.models.printing import Notation
 from slopewise.models.units import parameter_units
 from slopewise.problem import Problem
-from slopewise.solve.algebra.factor import lengths
-
-if TYPE_CHECKING:
-    from slopewise.results.fit import Fit
+from slopewise.solution import Solution
 
 _DIGITS = range(4, 18)
 _OF_SCATTER = 0.005  # rounding may move the curve by this share of the residual scatter
@@ -41,20 +36,20 @@ def written(problem: Problem, right: Node) -> str:
     return f"{notation.write(left_side(problem))} = {notation.write(right)}"
 
 
-def as_text(fit: Fit) -> str:
-    return written(fit.problem, rounded(fit))
+def as_text(solution: Solution) -> str:
+    return written(solution.problem, rounded(solution))
 
 
 @np.errstate(all="ignore")
-def rounded(fit: Fit) -> Node:
+def rounded(solution: Solution) -> Node:
     """The right side with numbers in it. A polynomial that no digits can carry is written about the data's centre."""
-    block = probe(fit)
-    exact = fit.values_at(block.x, block.n)
+    block = probe(solution)
+    exact = prediction.drawn(solution, block.x, block.n)
     allowed = max(
         _OF_SCATTER * float(lengths(block.y - exact)) / block.n**0.5,
         _OF_SCALE * float(np.ptp(exact) or np.abs(exact).max()),
     )
-    for shape, theta in (each := forms(fit)):
+    for shape, theta in (each := forms(solution)):
         for digits in _DIGITS:
             if miss(shape, theta, digits, block, exact) <= allowed:
                 return _filled(shape, _trimmed(shape, _shortened(theta, digits), digits, block, exact, allowed))
@@ -72,21 +67,21 @@ def _trimmed(shape: Shape, theta: Array, digits: int, block: Block, exact: Array
     return theta
 
 
-def probe(fit: Fit) -> Block:
+def probe(solution: Solution) -> Block:
     """A few rows from across the data, on which to try a way of writing the fit."""
-    block = fit.data.sample_and_extremes
-    if block.n <= _ROWS or "call" in fit.problem.model.curve.operations:
+    block = solution.data.sample_and_extremes
+    if block.n <= _ROWS or not solution.model.curve.has_formula:
         return block
     order = np.argsort(block.x[0] if len(block.x) else block.y)
     return block.take(order[np.linspace(0, block.n - 1, _ROWS).astype(int)])
 
 
-def forms(fit: Fit) -> list[tuple[Shape, Array]]:
+def forms(solution: Solution) -> list[tuple[Shape, Array]]:
     """The model with its own parameters and then, if it was solved about a centre, with those of that basis."""
-    shape = fit.estimates.shape
-    found: list[tuple[Shape, Array]] = [(fit.problem.model.curve, np.array(list(fit.params.values())))]
-    if shape.names != tuple(fit.estimates.values):
-        found.append((curve_of(shape.expr, shape.names), fit.estimates.theta))
+    shape = solution.estimates.shape
+    found: list[tuple[Shape, Array]] = [(solution.model.curve, np.array(list(solution.params.values())))]
+    if shape.names != tuple(solution.estimates.values):
+        found.append((curve_of(shape.expr, shape.names), solution.estimates.theta))
     return found
 
 

@@ -1,23 +1,20 @@
 """A fitted curve at new x: its values, their standard errors, and where it has none."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from slopewise.algebra.factor import by_svd, lengths, moved_by, triangle
 from slopewise.columns import Array, Columns
 from slopewise.data.block import spread_over
 from slopewise.data.layout import matrix_names
 from slopewise.errors import InputError
+from slopewise.estimates import Estimates
+from slopewise.formatting import general
 from slopewise.inference.distributions import quantile
-from slopewise.problem import Estimates, Problem
-from slopewise.report.numbers import general
-from slopewise.solve.algebra.factor import by_svd, lengths, moved_by, triangle
-
-if TYPE_CHECKING:
-    from slopewise.results.fit import Fit
+from slopewise.noise.reading import NewReading, Predicted
+from slopewise.solution import Solution, witnessed
 
 _RANK_TOLERANCE = 1e-11  # of the Jacobian with columns of unit length: well above its rounding
 _COMPANIONS = 64
@@ -27,22 +24,22 @@ _FAR = np.geomspace(1, 1e4, 9)  # in spans
 _UNSEEN = 1e-12  # a parameter with so small a share outside the null space moves no fitted row at all
 
 
-def inputs(fit: Fit, new: Any) -> tuple[Columns, int, bool]:
+def inputs(solution: Solution, new: Any) -> tuple[Columns, int, bool]:
     """As `Layout.inputs`. Several x may also come as one array each, if the fit's did."""
-    function, count = fit.problem.model.function, len(fit.layout.x)
+    function, count = solution.model.function, len(solution.layout.x)
     several = isinstance(new, list | tuple | np.ndarray) and getattr(new, "ndim", 2) == 2 and len(new) == count
     if function and function.by_columns and several and any(np.ndim(column) == 1 for column in new):
         length = max(np.size(column) for column in new)
         columns = [column if np.ndim(column) else [column] * length for column in new]
         new = dict(zip(matrix_names(count), columns, strict=True))
-    return fit.layout.inputs(new)
+    return solution.layout.inputs(new)
 
 
-def values(fit: Fit, x: Columns, n: int) -> Array:
+def values(solution: Solution, x: Columns, n: int) -> Array:
     """A function that reads its rows as a whole is refused wherever it cannot be asked."""
-    refuse_if_rewritten(fit)
-    found = fit.estimates.shape.values(x, fit.estimates.theta, n)
-    if not fit.problem.model.traits.row_wise and (lacking := np.isnan(found) & np.isfinite(x).all(axis=0)).any():
+    refuse_if_rewritten(solution)
+    found = solution.estimates.shape.values(x, solution.estimates.theta, n)
+    if not solution.model.traits.row_wise and (lacking := np.isnan(found) & np.isfinite(x).all(axis=0)).any():
         where = ", ".join(general(column[lacking.argmax()], 6) for column in x)
         raise InputError(
             f"The model function reads its rows as a whole, and has no value at {where}: it fails, or the fitted "
@@ -52,60 +49,74 @@ def values(fit: Fit, x: Columns, n: int) -> Array:
     return found
 
 
-def witness(problem: Problem, estimates: Estimates) -> Array | None:
-    """Some fitted values of a function that is called as it is, by which a later change of it shows."""
-    if problem.model.opaque is None:
-        return None
-    rows = estimates.data.sample
-    rows = rows.take(spread_over(rows.n, _COMPANIONS)) if problem.model.traits.row_wise else rows
-    return estimates.shape.values(rows.x, estimates.theta, rows.n)
-
-
-def refuse_if_rewritten(fit: Fit) -> None:
-    now = witness(fit.problem, fit.estimates)
-    if now is not None and fit.witness is not None and not np.allclose(now, fit.witness, _SAME_VALUE, 0, True):
+def refuse_if_rewritten(solution: Solution) -> None:
+    now = witnessed(solution.problem, solution.estimates)
+    if (
+        now is not None
+        and solution.witness is not None
+        and not np.allclose(now, solution.witness, _SAME_VALUE, 0, True)
+    ):
         raise InputError(
             "The model function no longer gives the values that were fitted: a variable that it reads has changed, as "
             "in a loop. Fit again, binding such values with functools.partial."
         )
 
 
-def drawn_values(fit: Fit, x: Columns, n: int) -> Array:
+def drawn(solution: Solution, x: Columns, n: int) -> Array:
     """Where a function has values only at its rows, straight lines join them."""
-    refuse_if_rewritten(fit)
-    estimates, rows = fit.estimates, fit.data.sample
+    refuse_if_rewritten(solution)
+    estimates, rows = solution.estimates, solution.data.sample
     found = estimates.shape.values(x, estimates.theta, n)
-    if fit.problem.model.traits.row_wise or len(x) > 1 or not np.isnan(found).any():
+    if solution.model.traits.row_wise or len(x) > 1 or not np.isnan(found).any():
         return found
     order = np.argsort(rows.x[0], kind="stable")
     fitted = estimates.shape.values(rows.x, estimates.theta, rows.n)[order]
     return np.where(np.isnan(found), np.interp(x[0], rows.x[0][order], fitted, left=np.nan, right=np.nan), found)
 
 
-def errors(fit: Fit, x: Columns, fitted: Array) -> Array:
+def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
     """Infinite wherever the data do not determine the curve."""
-    estimates, n = fit.estimates, len(fitted)
-    slopes = _slopes(fit, x, n)
-    found = lengths(slopes @ estimates.root) * fit.error_scale
+    estimates, n = solution.estimates, len(fitted)
+    slopes = _slopes(solution, x, n)
+    found = lengths(slopes @ estimates.root) * solution.error_scale
     for step in estimates.steps.values():  # within a step's interval, the curve may be on either side of it
-        free = fit.problem.free
+        free = solution.problem.free
         ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
         apart = np.abs(free.curve.values(x, ends, n) - fitted).max(axis=0)
-        found = found + np.nan_to_num(apart) / quantile(0.95, fit.error_dof)
-    if (null := fit.shape_null) is None:
+        found = found + np.nan_to_num(apart) / quantile(0.95, solution.error_dof)
+    if (null := shape_null(solution)) is None:
         return found
     moved = _moved(estimates, null, slopes)
-    if (known := _only_known_at(fit, null)) is not None:
+    if (known := _only_known_at(solution, null)) is not None:
         moved |= np.abs(x[0][:, None] - known).min(axis=1) > _SAME_X * np.ptp(known)
     return np.where(moved, math.inf, found)
 
 
-def _slopes(fit: Fit, x: Columns, n: int) -> Array:
+def with_errors(solution: Solution, x: Columns, n: int, reading: NewReading | None = None) -> tuple[Array, Array]:
+    """Fitted values, and the standard error of each or of a new reading there."""
+    fitted = values(solution, x, n)
+    found = errors(solution, x, fitted)
+    return fitted, found if reading is None else np.hypot(found, scatter_of(solution, reading, x, fitted))
+
+
+def scatter_of(solution: Solution, reading: NewReading, x: Columns, fitted: Array) -> Array:
+    at = Predicted(x, fitted, solution.estimates, solution.data, solution.model.left)
+    return solution.noise.new_reading(reading, at, solution.error_scale)
+
+
+@np.errstate(all="ignore")
+def band(solution: Solution, x: Columns, n: int, level: float, reading: NewReading | None) -> tuple[Array, Array]:
+    fitted, found = with_errors(solution, x, n, reading)
+    half = half_width(level, solution.error_dof, found)
+    return fitted - half, fitted + half
+
+
+def _slopes(solution: Solution, x: Columns, n: int) -> Array:
     """A row for each x. A difference step is sized by its effect, so a few fitted rows go along to show that."""
-    estimates, model = fit.estimates, fit.problem.model
-    if model.opaque is None or not model.traits.row_wise:
+    estimates, model = solution.estimates, solution.model
+    if model.has_formula or not model.traits.row_wise:
         return estimates.shape.gradient(x, estimates.theta, n).T
-    rows = fit.data.sample.take(spread_over(fit.data.sample.n, _COMPANIONS))
+    rows = solution.data.sample.take(spread_over(solution.data.sample.n, _COMPANIONS))
     return estimates.shape.gradient(np.hstack([x, rows.x]), estimates.theta, n + rows.n).T[:n]
 
 
@@ -116,14 +127,14 @@ def _moved(estimates: Estimates, null: Array, slopes: Array) -> Array:
     return moved_by(slopes @ null, lengths(slopes @ estimates.root)) | (np.abs(slopes[:, unseen]) > 0).any(axis=1)
 
 
-def _only_known_at(fit: Fit, null: Array) -> Array | None:
+def _only_known_at(solution: Solution, null: Array) -> Array | None:
     """The distinct x, if a nonlinear curve has more freedom than they can fix.
 
     Its tangents may hide that nearby: a very wide peak through three points stays a parabola as it moves along the
     null space, though a narrow one fits as well. Far away they show it, which they never do for a mere redundancy.
     """
-    estimates, rows = fit.estimates, fit.data.sample_and_extremes
-    if fit.problem.free.design or len(rows.x) != 1 or not fit.has_rows or fit.problem.model.traits.slow:
+    estimates, rows = solution.estimates, solution.data.sample_and_extremes
+    if solution.problem.free.design or len(rows.x) != 1 or not solution.data.has_values or solution.model.traits.slow:
         return None
     if len(known := np.unique(rows.x[0])) > estimates.rank:
         return None
@@ -138,15 +149,16 @@ def half_width(level: float, dof: float, errors: Array) -> Array:
     return np.where(errors == math.inf, math.inf, quantile(level, dof) * errors)
 
 
-def shape_null(estimates: Estimates) -> Array | None:
+def shape_null(solution: Solution) -> Array | None:
     """Columns: the directions of the shape's working parameters along which no fitted row moves."""
+    estimates = solution.estimates
     if estimates.shape_null is not None or not estimates.undetermined:
         return estimates.shape_null
     names = estimates.shape.names
     if estimates.null is not None and names == tuple(estimates.values):
         return estimates.null
     # The solver kept none, as for one curve of a shared fit.
-    rows = estimates.data.sample_and_extremes
+    rows = solution.data.sample_and_extremes
     open_ = np.array([name in estimates.undetermined or name not in estimates.values for name in names], dtype=bool)
     slopes = rows.weigh(estimates.shape.gradient(rows.x, estimates.theta, rows.n))[open_]
     if not open_.any() or (found := by_svd(triangle([slopes]), _RANK_TOLERANCE).null) is None:

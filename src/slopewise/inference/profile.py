@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
-from slopewise.data.block import Block, join
+from slopewise.data.block import Block
 from slopewise.errors import InputError
-from slopewise.problem import Estimates, Problem
-from slopewise.solve.algebra.batched import box_of
-from slopewise.solve.algebra.factor import lengths
-from slopewise.solve.residuals import refuse_if_changed
+from slopewise.estimates import Estimates
+from slopewise.noise.residuals import refuse_if_changed
+from slopewise.problem import Problem
 
 _MOST_POINTS = 60
 _FAR = 1e9  # in standard errors: a profile still below the limit here is open
@@ -24,23 +25,21 @@ def profile_intervals(problem: Problem, estimates: Estimates, reach: float) -> d
 
     For a linear model these are the symmetric intervals, so none are returned.
     """
-    if problem.loss == "huber":
-        raise InputError("Profile intervals cannot be combined with loss='huber'. Use the symmetric ones.")
-    if estimates.scatter:
-        raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
+    data, noise = problem.data, problem.noise
+    if noise.robust:
+        raise InputError(f"Profile intervals cannot be combined with {noise.option}. Use the symmetric ones.")
     if problem.edges:
         return _beside_steps(problem, estimates, reach)
-    exact = not reach > 1e-7 * estimates.norm or not reach > 1e-12 * lengths(
-        estimates.data.sample.weigh(estimates.data.sample.y)
-    )
-    if exact or (problem.free.design and not problem.errors_in_x and not problem.bounds):
+    if estimates.scatter:
+        raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
+    if problem.free.design and not noise.adjust and not problem.bounds:
         return {}
-    if estimates.data.streamed:
-        raise InputError("Profile intervals need the rows in memory, and these are streamed. Use the symmetric ones.")
-    refuse_if_changed(estimates)
-    block = estimates.data.whole or join(list(estimates.data.blocks()))
-    block = block._replace(w=block.weigh(np.full(block.n, 1 / reach))) if block.sigma_x is None else block
-    unit = reach if block.sigma_x is None else 1.0  # of the residuals, so that their squares cannot overflow
+    if not reach > max(1e-7 * estimates.norm, 1e-12 * float(lengths(data.sample.weigh(data.sample.y)))):
+        return {}  # the fit is exact
+    block = data.in_memory("Profile intervals need", "Use the symmetric ones.")
+    refuse_if_changed(estimates, data)
+    block = block._replace(w=block.weigh(np.full(block.n, 1 / reach))) if block.adjust is None else block
+    unit = reach if block.adjust is None else 1.0  # of the residuals, so that their squares cannot overflow
     found = {}
     for name in problem.free.params:
         profile = _Profile(problem, estimates, block, name, reach, unit)
@@ -53,7 +52,7 @@ def _beside_steps(problem: Problem, estimates: Estimates, reach: float) -> dict[
     from slopewise.solve.functions.steps import holding_edges
 
     curves = [curve for step in estimates.steps.values() for curve in step.curves]
-    found = profile_intervals(holding_edges(problem, {**estimates.at_bound, **estimates.values}), estimates, reach)
+    found = profile_intervals(holding_edges(problem, estimates.fitted), estimates, reach)
     reached = {name: [*ends, *(curve[name] for curve in curves)] for name, ends in found.items()}
     return {name: (min(values), max(values)) for name, values in reached.items()}
 
@@ -64,8 +63,8 @@ class _Profile:
     ) -> None:
         from slopewise.solve.local.separable import separable_of
 
-        free, values = problem.free, {**estimates.at_bound, **estimates.values}
-        self.model = separable_of(free.expr, free.params, not problem.errors_in_x, (name,))
+        free, values = problem.free, estimates.fitted
+        self.model = separable_of(free.expr, free.params, not problem.noise.adjust, (name,))
         self.block, self.reach, self.least = block, reach / unit, (estimates.norm / unit) ** 2
         self.box, self.limits = (
             box_of(problem.bounds, self.model.names),

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.factor import cross
 from slopewise.columns import Array
-from slopewise.solve.algebra.factor import cross
 
 _MOST_OUTLIERS = 20
 _BEND_TERMS = 2

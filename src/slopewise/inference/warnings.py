@@ -1,75 +1,70 @@
 """The notes that make part of an answer meaningless."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from slopewise.columns import closest, listed
-from slopewise.problem import Rival
-from slopewise.report.numbers import general
-from slopewise.results.result import Note
-
-if TYPE_CHECKING:
-    from slopewise.results.fit import Fit
+from slopewise.estimates import Rival
+from slopewise.formatting import general
+from slopewise.notes import Note
+from slopewise.solution import Solution
 
 
-def of(fit: Fit) -> tuple[Note, ...]:
-    estimates, notes = fit.estimates, []
+def of(solution: Solution) -> tuple[Note, ...]:
+    estimates, notes = solution.estimates, []
     if estimates.undetermined:
-        notes.append(Note("undetermined", _undetermined(fit)))
+        notes.append(Note("undetermined", _undetermined(solution)))
     for name, value in estimates.at_bound.items():
         message = (
             f"{name} is held at its bound {general(value, 10)} and would go past it, so it has no error estimate and "
             "the other errors treat it as fixed; widen the bound or check the model."
         )
         notes.append(Note("at_bound", message))
-    if pole := _pole(fit, estimates.values):
+    if pole := _pole(solution, estimates.values):
         message = (
             f"The fitted curve has a pole at {pole}, between the points, so it means nothing near there; "
             "keep the pole out with bounds or x_range, or choose another model."
         )
         notes.append(Note("pole", message))
-    notes += [Note("rival_solution", _rival(fit, rival)) for rival in estimates.rivals]
+    notes += [Note("rival_solution", _rival(solution, rival)) for rival in estimates.rivals]
     return tuple(notes)
 
 
-def _pole(fit: Fit, values: Mapping[str, float]) -> str:
+def _pole(solution: Solution, values: Mapping[str, float]) -> str:
     """Where the curve with these values has a pole among the rows, in words."""
-    free = fit.problem.free
+    free = solution.problem.free
     if free.design:
         return ""
     from slopewise.solve.search.poles import pole_among
 
-    theta = np.array([{**fit.params, **values}[name] for name in free.params])
-    place = pole_among(free.curve, fit.data, theta) or ()
-    return ", ".join(f"{name} = {general(x)}" for name, x in zip(fit.layout.short_names, place, strict=False))
+    theta = np.array([{**solution.params, **values}[name] for name in free.params])
+    place = pole_among(free.curve, solution.data, theta) or ()
+    return ", ".join(f"{name} = {general(x)}" for name, x in zip(solution.layout.short_names, place, strict=False))
 
 
-def _rival(fit: Fit, rival: Rival) -> str:
+def _rival(solution: Solution, rival: Rival) -> str:
     values = ", ".join(
         f"{name} at a limit of the model" if math.isinf(value) else f"{name} = {general(value)}"
         for name, value in rival.values.items()
     )
-    if rival.norm == fit.estimates.norm:
+    if rival.norm == solution.estimates.norm:
         return (
             f"Other values draw the very same curve ({values}), so no data of this kind can tell them apart; "
             "choose between them with start or bounds."
         )
-    pole = _pole(fit, rival.values) if all(map(math.isfinite, rival.values.values())) else ""
+    pole = _pole(solution, rival.values) if all(map(math.isfinite, rival.values.values())) else ""
     passed_over = f", but has a pole at {pole}" if pole else ""
     return (
         f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} against "
-        f"{general(fit.rss)}){passed_over}; choose between them with start or bounds, or measure more points."
+        f"{general(solution.rss)}){passed_over}; choose between them with start or bounds, or measure more points."
     )
 
 
-def _undetermined(fit: Fit) -> str:
-    names, runaway = fit.estimates.undetermined, fit.estimates.runaway
-    if fit.model == "linear":
+def _undetermined(solution: Solution) -> str:
+    names, runaway = solution.estimates.undetermined, solution.estimates.runaway
+    if solution.model.is_regression:
         remedy = "leave out a column that is constant or follows from the others"
     else:
         remedy = f"fix {'it' if len(names) == 1 else 'one of them'}, simplify the model, or measure over a wider range"
@@ -78,12 +73,12 @@ def _undetermined(fit: Fit) -> str:
     if runaway:
         going = f"{listed(runaway, quote=False)} go{'es' * (len(runaway) == 1)} to zero, infinity or another limit"
         reason = f"the fit gets no worse as {going}, so the values shown mean little"
-    return f"The data cannot {what} {listed(names, quote=False)}: {reason}; {remedy}.{typos(fit, names)}"
+    return f"The data cannot {what} {listed(names, quote=False)}: {reason}; {remedy}.{typos(solution, names)}"
 
 
-def typos(fit: Fit, names: Sequence[str]) -> str:
+def typos(solution: Solution, names: Sequence[str]) -> str:
     """A question for each of these parameters of a formula whose name is close to that of an unused column."""
-    table, typed = fit.data.source.table, not fit.problem.model.named and fit.model != "linear"
-    spare = [column for column in table.columns if column not in fit.layout.columns] if table and typed else []
+    unused = [column for column in solution.data.provenance.columns if column not in solution.layout.columns]
+    spare = unused if solution.model.is_typed else []
     near = {name: closest(name, spare) for name in names if len(name) > 2}
     return "".join(f" Is {name} meant to be the column {close!r}?" for name, close in near.items() if close)

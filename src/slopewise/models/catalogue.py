@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Values = dict[str, float]
+Alternative = Literal["mean of ratios", "line in log y", "line in log x and log y"]
+"""Another customary way to estimate a model, which its report shows too."""
 MAX_DEGREE = 20
+REGRESSION = "linear"
 
 
 class Named(NamedTuple):
@@ -16,6 +19,9 @@ class Named(NamedTuple):
     """Whether `compare` tries it unasked. A searched peak or frequency beats a line on pure noise, so those do not."""
     shifting: tuple[str, ...] = ()
     """The parameters that absorb a shift of x, which lets the model be written about a round origin."""
+    alternative: Alternative | None = None
+    self_evident: bool = False
+    """Whether a report need not spell the formula out."""
 
 
 def _positive_width(v: Values) -> Values:
@@ -43,12 +49,14 @@ def _polynomial(degree: int) -> Named:
 
 
 CATALOGUE = {
-    "line": Named("slope*x + intercept", "Straight line", competes=True),
-    "origin": Named("slope*x", "Line through the origin", competes=True),
+    "line": Named("slope*x + intercept", "Straight line", competes=True, self_evident=True),
+    "origin": Named(
+        "slope*x", "Line through the origin", competes=True, alternative="mean of ratios", self_evident=True
+    ),
     **{f"poly{degree}": _polynomial(degree) for degree in range(2, MAX_DEGREE + 1)},
     "log": Named("a + b*log(x)", "Logarithmic curve", competes=True),
-    "exp": Named("a*exp(b*x)", "Exponential", competes=True, shifting=("a",)),
-    "power": Named("a*x^b", "Power law", competes=True),
+    "exp": Named("a*exp(b*x)", "Exponential", competes=True, shifting=("a",), alternative="line in log y"),
+    "power": Named("a*x^b", "Power law", competes=True, alternative="line in log x and log y"),
     "decay": Named("a*exp(-k*x) + c", "Exponential decay", competes=True, shifting=("a",)),
     "gauss": Named("a*exp(-(x - center)^2/(2*width^2)) + c", "Gaussian peak", _positive_width),
     "lorentz": Named("a/(1 + ((x - center)/width)^2) + c", "Lorentzian peak", _positive_width),
@@ -78,4 +86,14 @@ def lookup(text: str) -> str | None:
     """The name of the model that `text` names, whatever its case and hyphens; `linear` is one."""
     name = text.strip().lower().replace("-", "_")
     name = OTHER_NAMES.get(name, name)
-    return name if name in CATALOGUE or name == "linear" else None
+    return name if name in CATALOGUE or name == REGRESSION else None
+
+
+def competitors() -> list[str]:
+    """The models that `compare` tries unasked."""
+    return [name for name, row in CATALOGUE.items() if row.competes]
+
+
+def takes_many_x(model: object) -> bool:
+    """Whether, as asked for, the model takes every spare column, and text as categories."""
+    return isinstance(model, str) and lookup(model) == REGRESSION

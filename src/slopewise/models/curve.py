@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from slopewise.algebra.factor import settle
 from slopewise.columns import Array, Columns
 from slopewise.models.calculus import derivative
 from slopewise.models.expression import Node, data, param, walk
@@ -42,6 +43,16 @@ class Curve:
     @cached_property
     def operations(self) -> set[str]:
         return {node.op for node in walk(self.expr)}
+
+    @cached_property
+    def has_formula(self) -> bool:
+        """False if it calls a Python function, whose derivatives are then numerical and whose rows stay together."""
+        return "call" not in self.operations
+
+    @property
+    def is_smooth(self) -> bool:
+        """False if it has a corner, or might."""
+        return self.has_formula and "abs" not in self.operations
 
     @cached_property
     def tape(self) -> Tape:
@@ -81,13 +92,3 @@ def stack(outputs: Sequence[Any], shape: tuple[int, ...]) -> Array:
     for i, output in enumerate(outputs):
         rows[i] = output
     return rows
-
-
-def settle(slopes: Array) -> Array:
-    """Give undefined derivatives their limit, in place.
-
-    Where a curve has a value and its derivative comes out as 0 times infinity (x^b at x = 0, the far tail of a
-    sigmoid), the curve is flat in that parameter.
-    """
-    slopes[~np.isfinite(slopes)] = 0
-    return slopes

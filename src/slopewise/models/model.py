@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slopewise.errors import InputError
 from slopewise.models import expression as e
-from slopewise.models.catalogue import CATALOGUE, Named
+from slopewise.models.catalogue import CATALOGUE, REGRESSION, Alternative, Named, Values
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Design, design_of
 from slopewise.models.expression import Node
@@ -51,6 +51,44 @@ class Model:
     @property
     def is_function(self) -> bool:
         return self.function is not None
+
+    @property
+    def has_formula(self) -> bool:
+        """False for a function that can only be called."""
+        return self.expr.op != "call"
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the user named its parameters, in a formula or a function."""
+        return not (self.named or self.is_regression)
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether it has a coefficient for each x column, and for each category of a text one."""
+        return self.name == REGRESSION and not self.is_function
+
+    @property
+    def title(self) -> str:
+        return self.named.title if self.named else "Linear model" if self.is_regression else "Fit"
+
+    @property
+    def shifting(self) -> tuple[str, ...]:
+        """The parameters that absorb a shift of x."""
+        return self.named.shifting if self.named else ()
+
+    @property
+    def canonical(self) -> Callable[[Values], Values] | None:
+        """Chooses among values that draw the same curve."""
+        return self.named.canonical if self.named else None
+
+    @property
+    def alternative(self) -> Alternative | None:
+        return self.named.alternative if self.named else None
+
+    @property
+    def needs_no_formula(self) -> bool:
+        """Whether its title and its parameters' names say it all."""
+        return self.is_regression or bool(self.named and self.named.self_evident)
 
     @property
     def opaque(self) -> Opaque | None:
@@ -131,4 +169,4 @@ def linear_model(columns: tuple[str, ...], levels: tuple[Sequence[Any] | None, .
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"Two coefficients would be called {twice!r}. Rename that column or leave it out of x.")
-    return Model("linear", e.add(*(e.mul(e.param(name), term) for name, term in terms)), names)
+    return Model(REGRESSION, e.add(*(e.mul(e.param(name), term) for name, term in terms)), names)

@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 
 from slopewise.errors import InputError
 from slopewise.models.calculus import ALIASES, FUNCTIONS
-from slopewise.models.expression import PI, Node, number
+from slopewise.models.expression import PI, Node, number, walk
 from slopewise.models.tape import Tape
 
 MAX_LENGTH = 4000
@@ -202,3 +202,7 @@ class _Parser:
 
 def _is_constant(node: Node) -> bool:
     return all(map(_is_constant, node.args)) if node.args else node.op == "number"
+
+
+def names_of(*sides: Node | None) -> list[str]:
+    return list(dict.fromkeys(n.value for side in sides if side for n in walk(side) if n.op in ("name", "quoted")))

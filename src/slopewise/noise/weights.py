@@ -1,4 +1,4 @@
-"""How far each row is trusted: its sigma or weight, and the response that a formula's left side makes of it."""
+"""Each row's sigma or weight, from an expression of its columns."""
 
 from __future__ import annotations
 
@@ -12,25 +12,23 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.errors import InputError
-from slopewise.models.curve import stack
 from slopewise.models.expression import Node, leaves
 from slopewise.models.left_side import left_side_of
 from slopewise.models.tape import Tape
 
-_SQUARABLE = 1e140  # sums of the squares of numbers further than this from 1 leave the range of float64
+SQUARABLE = 1e140  # sums of the squares of numbers further than this from 1 leave the range of float64
 _COUNT_POWER = 1.1  # a variance that vanishes as a higher power of the fitted value is not that of counts
 _NO_POWER = 0.1  # and one with a lower power does not vanish
 
 
 @dataclass(frozen=True)
-class Weighting:
+class RowWeights:
     """How far each row is trusted. The expressions' data are `Block.columns`."""
 
     kind: Literal["sigma", "weights"]
     expr: Node
     response: int
     """The response's index among the columns. Here it stands for the fitted value."""
-    sigma_x: Node | None = None
     of_left_side: bool = False
     """Whether sigma is that of a formula's left side, as in some saved fits, and not that of the response."""
 
@@ -120,7 +118,7 @@ class Weighting:
         w = float(np.median(block.w) if self.mean_dependent else block.w.max())
         weighted = w * float(np.abs(block.y).max())
         for size in w, weighted:
-            if size and not 1 / _SQUARABLE < size < _SQUARABLE:
+            if size and not 1 / SQUARABLE < size < SQUARABLE:
                 too = "small" if (size > 1) == (self.kind == "sigma") else "large"
                 remedy = (
                     "Check sigma, or express it and y in other units."
@@ -136,42 +134,3 @@ class Weighting:
 def least_size(measured: Array) -> float:
     """Far below the smallest reading that is not zero."""
     return 1e-4 * float(np.abs(measured[measured != 0]).min() if measured.any() else 1.0)
-
-
-@dataclass
-class Finish:
-    """Gives clean rows their response and weights."""
-
-    left: Node | None
-    left_text: str
-    weighting: Weighting | None
-
-    def __call__(self, block: Block, strict: bool) -> Block:
-        measured = block.y
-        if self.left is not None:
-            block = block._replace(y=stack(Tape((), [self.left])(block.columns), (block.n,))[0])
-            if strict and not (good := np.isfinite(block.y)).all():
-                raise InputError(
-                    f"{self.left_text} has no value in {block.row_name(int(good.argmin()))}. "
-                    "Exclude the row, or fit the response as it is."
-                )
-        weighting = self.weighting
-        if weighting is None:
-            return block
-        # Weights that follow the fit begin from the measured values, where a count of 0 is no fault.
-        factors = weighting.factors(block, measured, strict and not weighting.mean_dependent, self.left)
-        block = block._replace(w=factors)
-        if strict and block.n:
-            weighting.check_scale(block)
-        if weighting.sigma_x is not None:
-            sigma_x = stack(Tape((), [weighting.sigma_x])([*block.x, measured, *block.extra]), (block.n,))[0]
-            if strict and not (good := (sigma_x >= 0) & np.isfinite(sigma_x)).all():
-                i = int(good.argmin())
-                raise InputError(f"sigma_x is {sigma_x[i]:.6g} in {block.row_name(i)}. Make it zero or more.")
-            if strict and (vast := sigma_x > _SQUARABLE / np.maximum(factors, 1)).any():
-                raise InputError(
-                    f"sigma_x in {block.row_name(int(vast.argmax()))} is too large for its square to be held. "
-                    "Check it, or express it and x in other units."
-                )
-            block = block._replace(sigma_x=sigma_x)
-        return block.take(block.w > 0) if strict and block.w is not None and not block.w.all() else block

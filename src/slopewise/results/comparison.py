@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from slopewise.columns import listed
+from slopewise.formatting import general, share
+from slopewise.inference import prediction
+from slopewise.inference.findings import data_notes
+from slopewise.notes import Note
 from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
-from slopewise.report.numbers import general, share
 from slopewise.results import fit_chart
-from slopewise.results.fit import FORMAT, Fit
+from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
-from slopewise.results.result import Note, Result, Writer, data_lines, data_notes, strict
+from slopewise.results.result import FORMAT, Result, Writer, data_lines, paragraph, strict
 
 if TYPE_CHECKING:
     import polars as pl
@@ -77,8 +80,8 @@ class Comparison(Result):
             *self.best.warnings,
             *self.doubts,
             *undecided,
-            *data_notes(self.best.data),
-            *self.best.diagnostics.notes,
+            *data_notes(self.best.solution.data),
+            *self.best.findings.diagnostics.notes,
         )
 
     @property
@@ -95,7 +98,7 @@ class Comparison(Result):
                 "weight": math.exp(-delta / 2) / total,
                 "rss": fit.rss,
                 "delta": delta,
-                "parameters": len(fit.problem.free.params),
+                "parameters": len(fit.solution.problem.free.params),
                 "equation": fit.equation,
             }
             for (model, fit, aicc), delta in zip(self.entries, deltas, strict=True)
@@ -122,7 +125,7 @@ class Comparison(Result):
             "AICc",
             "behind by",
             "weight",
-            "chi-square" if best.problem.absolute else "rss",
+            best.solution.noise.loss_name,
             "R²",
         )
         rows = [
@@ -138,25 +141,27 @@ class Comparison(Result):
             for row, entry in zip(self._rows(), self.entries, strict=True)
         ]
         parts: list[Text | Grid] = [Text(f"Best: {self.entries[0].model}"), Text(best.equation, "equation")]
-        parts += [Grid(header, rows), *(note.text() for note in self.notes)]
+        parts += [Grid(header, rows), *(paragraph(note) for note in self.notes)]
         parts += [Text(f"{name} did not apply. {reason}", "detail") for name, reason in self.not_applied.items()]
         meaning = (
             "Lower AICc is better: it rewards a close fit and charges for each parameter. It ranks only these models."
         )
-        if best.problem.loss == "huber":
-            meaning += " The closeness is the Huber loss, at one scale for all."
+        meaning += best.solution.noise.ranking_remark
         return Document(
-            f"Models of {fit_chart.response_label(best)}", [*parts, *data_lines(best.data), Text(meaning, "detail")]
+            f"Models of {fit_chart.response_label(best.solution)}",
+            [*parts, *data_lines(best.solution.data), Text(meaning, "detail")],
         )
 
     def chart(self) -> Chart:
         """The leaders over the points, and their residuals."""
         best, leaders = self.best, self.entries[:_DRAWN]
         top, below = best.chart().panels
-        same_x = len(best.layout.x) == 1 and all(entry.fit.layout.x == best.layout.x for entry in leaders)
-        if not same_x or best.layout.x[0].kind == "text":
+        same_x = len(best.solution.layout.x) == 1 and all(
+            entry.fit.solution.layout.x == best.solution.layout.x for entry in leaders
+        )
+        if not same_x or best.solution.layout.x[0].kind == "text":
             return Chart([entry.fit.chart().panels[0]._replace(title=entry.model) for entry in leaders])
-        block = fit_chart.drawn(best)
+        block = fit_chart.drawn(best.solution)
         grid = fit_chart.grid_over(block.x[0], top.log_x)
         curves = [marks for marks in top.marks if marks.kind not in ("line", "band")]
         misses = [Marks("dashed", grid[[0, -1]], np.zeros(2), colour=fit_chart.GREY)]
@@ -166,12 +171,12 @@ class Comparison(Result):
                 Marks(
                     "line" if colour == 1 else "dashed",
                     grid,
-                    fit.values_at([grid], len(grid)),
+                    prediction.drawn(fit.solution, [grid], len(grid)),
                     label=label,
                     colour=colour,
                 )
             )
-            misses.insert(1, Marks("points", block.x[0], fit.estimates.residuals(block), colour=colour))
+            misses.insert(1, Marks("points", block.x[0], fit.solution.estimates.residuals(block), colour=colour))
         return Chart(
             [Panel(curves, top.x_label, top.y_label, log_x=top.log_x), below._replace(marks=misses)], "residuals"
         )

@@ -1,25 +1,23 @@
 """A fit as a spreadsheet: every prediction is a formula of the parameter cells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from slopewise.columns import Array, Columns
 from slopewise.data.block import PLACE_SHIFT, Block, row_numbers
 from slopewise.data.layout import Layout
-from slopewise.inference import equation
+from slopewise.inference import equation, prediction
+from slopewise.inference.findings import Answers
+from slopewise.inference.parameters import table as parameter_table
 from slopewise.models import expression as e
 from slopewise.models.curve import Shape, stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn, book_of
+from slopewise.report.document import Chart
 from slopewise.results.fit_chart import response_label
-
-if TYPE_CHECKING:
-    from slopewise.results.fit import Fit
+from slopewise.solution import Solution
 
 _SPREADSHEET_DIGITS = 16  # as many as the file keeps
 _FAITHFUL = 1e-10  # of the largest prediction: what the cells' rounding may cost
@@ -29,46 +27,49 @@ _HEADER = ("parameter", "value", "standard error", "95% low", "95% high", "unit"
 LIVE = "The predictions on the other sheets are formulas of the shaded cells; change one and they follow."
 
 
-def book(fit: Fit) -> Book:
-    if "call" in fit.problem.model.curve.operations:
-        return _book_of_values(fit)
-    right, parameters, remarks = _model(fit)
-    layout, block, left_out = fit.layout, fit.data.sample_and_extremes, fit.data.summary.left_out
-    panels = fit.chart().panels
+def book(solution: Solution, answers: Answers, chart: Chart) -> Book:
+    table = [(*row[:5], row.unit or None) for row in parameter_table(solution, answers.profile)]
+    if not solution.model.has_formula:
+        return _book_of_values(solution, table, chart)
+    right, parameters, remarks = _model(solution, table)
+    layout, block, left_out = solution.layout, solution.data.sample_and_extremes, solution.data.summary.left_out
+    panels = chart.panels
     top, below = panels[0], panels[-1]
-    one_x = fit.layout.one_x
+    one_x = solution.layout.one_x
     sheets, main, misses = [], [], []
     for name, rows, kind, label in (
         ("Data", block, "points", "measured"),
         ("Left out", left_out, "hollow", "left out"),
     ):
-        if rows is not None and fit.has_rows:
-            sheet, fitted = rows_sheet(name, layout, rows, right, response_label(fit), fit.problem.model.left)
+        if rows is not None and solution.data.has_values:
+            sheet, fitted = rows_sheet(name, layout, rows, right, response_label(solution), solution.model.left)
             sheets.append(sheet)
             main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x), label=label))
             misses.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
-    sheets.append(Sheet("Predict", [*input_fields(layout, _to_predict(fit)), _prediction(fit, right)]))
+    sheets.append(
+        Sheet("Predict", [*input_fields(layout, _to_predict(solution, answers)), _prediction(solution, right)])
+    )
     if one_x:
         grid = next(marks.x for marks in top.marks if marks.kind == "line")
         sheets.append(Sheet("Curve", [*input_fields(layout, [grid]), SheetColumn("fit", formula=right)]))
         main.append(Series("line", "Curve", 0, 1, 1, "fit"))
-    remarks += sample_remark(block.n, fit.n) if fit.has_rows else []
+    remarks += sample_remark(block.n, solution.n) if solution.data.has_values else []
     plots = [Plot(main, top._replace(title="")), Plot(misses, below)]
     return Book(sheets, plots, parameters, _HEADER, remarks)
 
 
-def _book_of_values(fit: Fit) -> Book:
+def _book_of_values(solution: Solution, parameters: Sequence[Sequence[object]], chart: Chart) -> Book:
     """For a Python function that no formula can stand for."""
-    block, plain = fit.data.sample_and_extremes, book_of(fit.chart())
-    sheet, _ = rows_sheet("Data", fit.layout, block, fit.values_at(block.x, block.n), response_label(fit))
-    remarks = [fit.equation, "The model is a Python function, so the predictions are numbers and not formulas."]
+    block, plain = solution.data.sample_and_extremes, book_of(chart)
+    sheet, _ = rows_sheet(
+        "Data", solution.layout, block, prediction.drawn(solution, block.x, block.n), response_label(solution)
+    )
+    remarks = [
+        equation.as_text(solution),
+        "The model is a Python function, so the predictions are numbers and not formulas.",
+    ]
     sheets = [sheet, *plain.sheets]
-    return Book(sheets, plain.plots, _parameters(fit), _HEADER, remarks + sample_remark(block.n, fit.n))
-
-
-def _parameters(fit: Fit) -> list[tuple[object, ...]]:
-    stderr, limits = fit.stderr, fit.answers.profile or fit.intervals()
-    return [(name, value, stderr[name], *limits[name], fit.units.get(name)) for name, value in fit.params.items()]
+    return Book(sheets, plain.plots, parameters, _HEADER, remarks + sample_remark(block.n, solution.n))
 
 
 def sample_remark(shown: int, n: int) -> list[str]:
@@ -124,22 +125,22 @@ def whereabouts(layout: Layout, block: Block) -> list[SheetColumn]:
     ]
 
 
-def _prediction(fit: Fit, right: Node) -> SheetColumn:
-    return SheetColumn(f"predicted {response_label(fit)}", formula=right)
+def _prediction(solution: Solution, right: Node) -> SheetColumn:
+    return SheetColumn(f"predicted {response_label(solution)}", formula=right)
 
 
-def _to_predict(fit: Fit) -> Columns:
+def _to_predict(solution: Solution, answers: Answers) -> Columns:
     """The values that were asked for, or else one row to type over."""
-    asked = [fit.layout.inputs(x)[0] for x, _ in fit.answers.predictions]
-    return np.concatenate(asked, axis=1) if asked and fit.layout.x else [x[:1] for x in fit.data.sample.x]
+    asked = [solution.layout.inputs(x)[0] for x, _ in answers.predictions]
+    return np.concatenate(asked, axis=1) if asked and solution.layout.x else [x[:1] for x in solution.data.sample.x]
 
 
-def _with_limit(fit: Fit) -> Node:
+def _with_limit(solution: Solution) -> Node:
     """A curve that divides by x may still have a limit at a dose of zero, which a spreadsheet cannot take itself."""
     from slopewise.solve.local.separable import separable_of
 
-    expr, params, zero = fit.problem.model.expr, fit.params, [np.zeros(1)]
-    if len(fit.layout.x) != 1 or fit.problem.model.design:
+    expr, params, zero = solution.model.expr, solution.params, [np.zeros(1)]
+    if len(solution.layout.x) != 1 or solution.model.design:
         return expr
     model = separable_of(expr, tuple(params))
     tape = Tape(tuple(params), [model.offset, *model.terms], [node for node in e.walk(expr) if node.has_data])
@@ -152,19 +153,21 @@ def _with_limit(fit: Fit) -> Node:
     return Node("at_zero", limit, expr)
 
 
-def _model(fit: Fit) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
+def _model(
+    solution: Solution, parameters: Sequence[Sequence[object]]
+) -> tuple[Node, Sequence[Sequence[object]], list[str]]:
     """The right side, its parameters' rows, and what to say of them."""
-    block = equation.probe(fit)
-    exact = fit.values_at(block.x, block.n)
-    forms = equation.forms(fit)
+    block = equation.probe(solution)
+    exact = prediction.drawn(solution, block.x, block.n)
+    forms = equation.forms(solution)
     plain = len(forms) == 1 or faithful(*forms[0], block, exact)
     shape, theta = forms[0 if plain else -1]
-    remarks = [equation.written(fit.problem, shape.expr), LIVE]
+    remarks = [equation.written(solution.problem, shape.expr), LIVE]
     if plain:
-        return _with_limit(fit), _parameters(fit), remarks
+        return _with_limit(solution), parameters, remarks
     remarks.append(
         "The model is written about the middle of the data, because a spreadsheet's 15 digits cannot carry its plain "
         "coefficients. Those are on the Report sheet."
     )
-    errors = np.linalg.norm(fit.estimates.root, axis=1) * fit.error_scale
+    errors = np.linalg.norm(solution.estimates.root, axis=1) * solution.error_scale
     return shape.expr, list(zip(shape.names, theta.tolist(), errors.tolist(), strict=True)), remarks

@@ -1,20 +1,14 @@
 """What a fit shows: the points, the curve with its band, and the residuals."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from slopewise.columns import Array
 from slopewise.data.block import Block, row_numbers, spread_over
-from slopewise.inference import prediction as evaluation
+from slopewise.inference import prediction
 from slopewise.inference.distributions import quantile
 from slopewise.inference.equation import notation_for
 from slopewise.report.document import Chart, Marks, Panel
-
-if TYPE_CHECKING:
-    from slopewise.results.fit import Fit
+from slopewise.solution import Solution
 
 DRAWN_POINTS = 5000
 GREY = 6
@@ -24,68 +18,71 @@ _MOSTLY = 0.25  # of the grid, half of which may fall on the rows themselves
 _LONGEST_TITLE = 70
 
 
-def chart(fit: Fit) -> Chart:
-    block, left_out = drawn(fit), fit.data.summary.left_out
-    one_x = fit.layout.one_x
-    y_label = response_label(fit)
-    x_label = fit.layout.label(fit.layout.x[0]) if one_x else f"fitted {y_label}"
+def chart(solution: Solution, equation: str) -> Chart:
+    title = equation if len(equation) <= _LONGEST_TITLE else ""
+    if not solution.data.has_values:
+        return _curve_alone(solution, title)
+    block, left_out = drawn(solution), solution.data.summary.left_out
+    one_x = solution.layout.one_x
+    y_label = response_label(solution)
+    x_label = solution.layout.label(solution.layout.x[0]) if one_x else f"fitted {y_label}"
     main: list[Marks] = []
     below: list[Marks] = []
     for rows, kind, label in ((block, "points", "measured"), (left_out, "hollow", "left out")):
         if rows is not None:
-            fitted = _fitted(fit, rows, fit.data.sample_and_extremes if rows is block else rows)
-            label = f"a sample of {rows.n:,} of {fit.n:,} rows" if rows is block and rows.n < fit.n else label
+            fitted = _fitted(solution, rows, solution.data.sample_and_extremes if rows is block else rows)
+            label = f"a sample of {rows.n:,} of {solution.n:,} rows" if rows is block and rows.n < solution.n else label
             points = Marks(kind, rows.x[0] if one_x else fitted, rows.y, None, label, 0, row_numbers(rows.rows))  # type: ignore[arg-type]
             main.append(points)
             below.append(points._replace(y=rows.y - fitted, label=""))
-    if fit.problem.absolute and block.w is not None and block.n <= _CURVE_POINTS:
+    if solution.noise.dispersion_known and block.w is not None and block.n <= _CURVE_POINTS:
         main.append(Marks("bars", main[0].x, block.y - 1 / block.w, block.y + 1 / block.w))
     across = np.concatenate([marks.x[np.isfinite(marks.x)] for marks in below])
     log_x = one_x and crowded(across)
     grid = grid_over(across, log_x)
     if one_x:
-        grid = np.union1d(grid, 0.0) if fit.model == "origin" and not log_x and abs(grid).min() < np.ptp(grid) else grid
-        main += curve_marks(fit, grid)
+        grid = (
+            np.union1d(grid, 0.0)
+            if solution.model.name == "origin" and not log_x and abs(grid).min() < np.ptp(grid)
+            else grid
+        )
+        main += curve_marks(solution, grid)
     else:
         main.append(Marks("line", grid, grid, label="perfect fit", colour=1))
     below.append(Marks("dashed", grid[[0, -1]], np.zeros(2), colour=GREY))
     return Chart(
-        [Panel(main, x_label, y_label, _title(fit), log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals"
+        [Panel(main, x_label, y_label, title, log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals"
     )
 
 
-def _fitted(fit: Fit, rows: Block, among: Block) -> Array:
+def _fitted(solution: Solution, rows: Block, among: Block) -> Array:
     """A function that reads its rows as a whole can tell rows with one x apart only among all of them."""
-    if fit.problem.model.traits.row_wise or rows.n == among.n:
-        return fit.values_at(rows.x, rows.n)
-    return fit.values_at(among.x, among.n)[np.isin(among.rows, rows.rows)]
+    if solution.model.traits.row_wise or rows.n == among.n:
+        return prediction.drawn(solution, rows.x, rows.n)
+    return prediction.drawn(solution, among.x, among.n)[np.isin(among.rows, rows.rows)]
 
 
-def curve_alone(fit: Fit) -> Chart:
+def _curve_alone(solution: Solution, title: str) -> Chart:
     """For a fit that was saved without its rows."""
-    layout = fit.layout
-    if not fit.layout.one_x:
-        return Chart([Panel([], y_label=response_label(fit), title="This fit was saved without its rows.")])
-    marks = curve_marks(fit, grid_over(fit.data.sample_and_extremes.x[0], False))
-    return Chart([Panel(marks, layout.label(layout.x[0]), response_label(fit), _title(fit))])
+    layout = solution.layout
+    if not solution.layout.one_x:
+        return Chart([Panel([], y_label=response_label(solution), title="This fit was saved without its rows.")])
+    marks = curve_marks(solution, grid_over(solution.data.sample_and_extremes.x[0], False))
+    return Chart([Panel(marks, layout.label(layout.x[0]), response_label(solution), title)])
 
 
-def _title(fit: Fit) -> str:
-    return fit.equation if len(fit.equation) <= _LONGEST_TITLE else ""
-
-
-def drawn(fit: Fit, most: int = DRAWN_POINTS) -> Block:
+def drawn(solution: Solution, most: int = DRAWN_POINTS) -> Block:
     """The rows to draw: thinned when they are many, with the farthest from the curve kept."""
-    block = fit.data.sample_and_extremes
+    block = solution.data.sample_and_extremes
     if block.n <= most:
         return block
-    farthest = np.argsort(np.abs(fit.estimates.residuals(block)))[-most // 100 :]
+    farthest = np.argsort(np.abs(solution.estimates.residuals(block)))[-most // 100 :]
     return block.take(np.union1d(spread_over(block.n, most - len(farthest)), farthest))
 
 
-def response_label(fit: Fit) -> str:
-    left = fit.problem.model.left
-    return notation_for(fit.layout).write(left) if left else fit.layout.label(fit.layout.y)
+def response_label(solution: Solution) -> str:
+    left = solution.model.left
+    return notation_for(solution.layout).write(left) if left else solution.layout.label(solution.layout.y)
 
 
 def crowded(x: Array) -> bool:
@@ -99,13 +96,13 @@ def grid_over(x: Array, log_x: bool) -> Array:
 
 
 @np.errstate(all="ignore")
-def curve_marks(fit: Fit, grid: Array) -> list[Marks]:
-    shape, theta = fit.estimates.shape, fit.estimates.theta
+def curve_marks(solution: Solution, grid: Array) -> list[Marks]:
+    shape, theta = solution.estimates.shape, solution.estimates.theta
     values = shape.values([grid], theta, len(grid))
-    if not fit.problem.model.traits.row_wise and np.isnan(values).mean() > _MOSTLY:  # no curve between the rows
-        grid = fit.data.sample.x[0]
+    if not solution.model.traits.row_wise and np.isnan(values).mean() > _MOSTLY:  # no curve between the rows
+        grid = solution.data.sample.x[0]
         values = shape.values([grid], theta, len(grid))
-    reach = quantile(0.95, fit.error_dof) * evaluation.errors(fit, [grid], values)
+    reach = quantile(0.95, solution.error_dof) * prediction.errors(solution, [grid], values)
     order = np.argsort(grid, kind="stable")
     grid, values, reach = grid[order], values[order], np.where(np.isfinite(reach), reach, np.nan)[order]
     line = Marks("line", grid, values, label="fit", colour=1)

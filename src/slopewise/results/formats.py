@@ -4,39 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from slopewise.errors import InputError
 
 if TYPE_CHECKING:
-    from slopewise.results.result import Result
+    from slopewise.report.book import Book
+    from slopewise.report.document import Chart, Document
 
 
-def _figure(kind: str, result: Result) -> bytes:
+class Exportable(Protocol):
+    def report(self) -> Document: ...
+    def chart(self) -> Chart: ...
+    def book(self) -> Book: ...
+    def saved(self) -> dict[str, Any]: ...
+
+
+def _figure(kind: str, result: Exportable) -> bytes:
     from slopewise.report.figure import as_image
 
     return as_image(result.chart(), kind)
 
 
-def _html(result: Result) -> bytes:
+def _html(result: Exportable) -> bytes:
     from slopewise.report.html import as_page
 
     return as_page(result.report(), result.chart()).encode()
 
 
-def _latex(result: Result) -> bytes:
+def _latex(result: Exportable) -> bytes:
     from slopewise.report.latex import as_latex
 
     return as_latex(result.report()).encode()
 
 
-def _workbook(result: Result) -> bytes:
+def _workbook(result: Exportable) -> bytes:
     from slopewise.report.workbook import as_workbook
 
     return as_workbook(result.report(), result.book())
 
 
-def _json(result: Result) -> bytes:
+def _json(result: Exportable) -> bytes:
     from slopewise.report.json_text import MAX_SAVED_BYTES, as_json
 
     text = as_json(result.saved()) + "\n"
@@ -48,7 +56,7 @@ def _json(result: Result) -> bytes:
     return text.encode()
 
 
-EXPORTS: dict[str, Callable[[Result], bytes]] = {
+EXPORTS: dict[str, Callable[[Exportable], bytes]] = {
     **{f".{kind}": partial(_figure, kind) for kind in ("png", "svg", "pdf")},
     ".html": _html,
     ".tex": _latex,

@@ -6,18 +6,18 @@ import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.columns import Array, listed
+from slopewise.columns import Array
 from slopewise.data.block import name_rows
 from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
 from slopewise.errors import FitWarning, InputError
+from slopewise.notes import Note
 from slopewise.report.document import Chart, Document, Text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import as_text
@@ -26,40 +26,19 @@ from slopewise.results.formats import EXPORTS
 if TYPE_CHECKING:
     from slopewise.report.book import Book
 
+FORMAT = 1
+"""Of saved results."""
 Writer = Callable[[Path], object]
-WARNING_CODES = ("undetermined", "at_bound", "pole", "separation", "rival_solution")
-"""The notes that make part of an answer meaningless. They are warned of, and reported first."""
 
 
-class Note(NamedTuple):
-    code: str
-    message: str
-
-    def text(self) -> Text:
-        return Text(self.message, "warning" if self.code in WARNING_CODES else "note")
+def paragraph(note: Note) -> Text:
+    return Text(note.message, "warning" if note.is_warning else "note")
 
 
 def warn_of(notes: Iterable[Note]) -> None:
     """Called by a verb, so that each warning points at the line that called the verb."""
     for note in notes:
         warnings.warn(note.message, FitWarning, stacklevel=3)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A value with its standard error and interval. It unpacks as those four numbers."""
-
-    value: float
-    stderr: float
-    low: float
-    high: float
-    notes: tuple[Note, ...] = field(default=(), compare=False)
-
-    def __iter__(self) -> Iterator[float]:
-        return iter((self.value, self.stderr, self.low, self.high))
-
-    def to_dict(self) -> dict[str, float]:
-        return dict(zip(("value", "stderr", "low", "high"), self, strict=True))
 
 
 class Result(ABC):
@@ -144,29 +123,10 @@ def frozen(array: Array) -> Array:
     return array
 
 
-def input_files(data: Rows) -> Sequence[Path]:
-    return data.source.table.paths if data.source.table else ()
-
-
-def data_notes(data: Rows) -> list[Note]:
-    """What was skipped or passed over."""
-    summary, notes = data.summary, []
-    if summary.skipped:
-        rows = name_rows(summary.skipped_rows, data.sample.places, summary.skipped)
-        them = "it" if summary.skipped == 1 else "them"
-        notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {them}."))
-    if data.layout.passed_over:
-        names = listed(data.layout.passed_over)
-        notes.append(
-            Note("columns_left_out", f"Left out {names} as a row counter or label; name every x column to use it.")
-        )
-    return notes
-
-
 def data_lines(data: Rows) -> list[Text]:
     """What was read, and which rows were used."""
-    summary, layout, table = data.summary, data.layout, data.source.table
-    lines = [table.description] if table and table.description else []
+    summary, layout, read = data.summary, data.layout, data.provenance.description
+    lines = [read] if read else []
     counts = [f"{summary.n:,} used"] + [f"{summary.skipped:,} skipped"] * (summary.skipped > 0)
     if summary.left_out is not None:
         rows = name_rows(summary.left_out.rows, summary.left_out.places, summary.excluded)

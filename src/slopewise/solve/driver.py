@@ -1,33 +1,34 @@
 """The one way from a problem to its solution."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from slopewise.data.block import Block
 from slopewise.errors import InputError
-from slopewise.problem import Estimates, Problem
+from slopewise.estimates import Estimates
+from slopewise.problem import Problem
+from slopewise.solution import Solution
 from slopewise.solve.domain import check_rows
-from slopewise.solve.irls import reweighted
+from slopewise.solve.irls import LeastSquares, reweighted
 from slopewise.solve.linear.constrained import bounds_that_hold, solve_design
 
 
-def solve(problem: Problem) -> Estimates:
-    if problem.data.whole is not None:
+def solve(problem: Problem) -> Solution:
+    if not problem.data.is_sampled:
         _check_count(problem)
-    if problem.model.is_function:
+    if problem.model.function:
         from slopewise.solve.functions.solver import solve_function
 
-        estimates = solve_function(problem, _under_loss, _least_squares)
+        problem, estimates = solve_function(problem, _under_noise, _least_squares)
     else:
-        estimates = _under_loss(problem, _least_squares)
+        problem, estimates = _under_noise(problem, _least_squares)
     check_determined(problem, estimates)
-    return estimates
+    return Solution.of(problem, estimates)
 
 
-def _under_loss(problem: Problem, least_squares: Callable[[Problem, bool], Estimates]) -> Estimates:
-    if problem.loss == "huber" or problem.mean_dependent:
+def _under_noise(problem: Problem, least_squares: LeastSquares) -> tuple[Problem, Estimates]:
+    if problem.noise.reweights:
         return reweighted(problem, least_squares)
-    return least_squares(problem, True)
+    return problem, least_squares(problem, True)
 
 
 def check_determined(problem: Problem, estimates: Estimates) -> None:
@@ -40,7 +41,7 @@ def check_determined(problem: Problem, estimates: Estimates) -> None:
 
 def _least_squares(problem: Problem, may_search: bool = True) -> Estimates:
     design = problem.free.design
-    if design is None or problem.errors_in_x:
+    if design is None or problem.noise.adjust:
         from slopewise.solve.nonlinear.conclude import from_linear
         from slopewise.solve.nonlinear.solver import solve_nonlinear
 

@@ -1,4 +1,9 @@
-"""One loop for the two kinds of weight that depend on the fit: the Huber loss, and expressions of the fitted value."""
+"""Iteratively reweighted least squares, for noise whose weights depend on the fit.
+
+Each turn freezes the working weights, solves that least-squares problem, and lets the noise model weigh the rows anew.
+The fixed point solves the quasi-score equations J'W(y - f) = 0. Plain repetition can overshoot it where small fitted
+values have large weights, so on rows that are all kept each step is cut to where the score changes sign.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,18 +13,20 @@ from functools import partial
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block
-from slopewise.data.median import median
 from slopewise.data.rows import Rows
 from slopewise.errors import FitError, InputError
+from slopewise.estimates import Estimates
+from slopewise.noise.base import Noise
 from slopewise.noise.weights import least_size
-from slopewise.noise.working import HUBER, Fitted
-from slopewise.problem import Estimates, Problem
-from slopewise.solve.algebra.factor import cross, lengths
-from slopewise.solve.residuals import weighted_rows
+from slopewise.noise.working import CurrentFit
+from slopewise.problem import Problem
 
-_NORMAL_MEDIAN = 0.6744897501960817  # of |z|
+LeastSquares = Callable[[Problem, bool], Estimates]
+"""Solves at frozen weights. The flag says whether it may search for starts."""
+
 _MOST_TURNS = 1000
 _PATIENCE = 50  # turns in which the change must shrink a little
 _SETTLED = 1e-10  # the change of the fit, against its residuals
@@ -27,52 +34,91 @@ _ROUNDING = 4e-15  # of the response
 _NEARLY = 1e-5  # a change this small that no longer shrinks is the model's own rounding
 _SPIKE = 4  # times the usual step between neighbours
 _CLEARLY_LESS = 0.7
+_AGREED = 1e-13  # of the response
+_SCORINGS = 200
+_TRIALS = 30
 
 
 @np.errstate(all="ignore")
-def reweighted(problem: Problem, solve: Callable[[Problem, bool], Estimates]) -> Estimates:
-    """Solve, take new weights from the answer, and repeat until it stands still."""
-    data, layout = problem.data, problem.data.layout
-    raw = layout.extra.index(layout.y) if problem.model.left else 0
-    estimates, scale = _robust_start(problem, solve) if problem.loss == "huber" else solve(problem, True), 0.0
-    floor = least_size(data.sample.extra[raw] if problem.model.left else data.sample.y)
-    fitted = Fitted(estimates.shape, estimates.theta, problem.weighting, problem.model.left, raw, floor)
-    few = data.whole if problem.loss != "huber" else None
-    if few and not (problem.bounds or problem.errors_in_x):
-        fitted = fitted.scored(estimates.root, few)
+def reweighted(problem: Problem, solve: LeastSquares) -> tuple[Problem, Estimates]:
+    """The problem with its last weights and its noise's own estimates, and the parameters' estimates."""
+    data, noise, left = problem.data, problem.noise, problem.model.left
+    raw = data.layout.extra.index(data.layout.y) if left else 0
+    estimates = _robust_start(problem, solve) if noise.robust else solve(problem, True)
+    floor = least_size(data.sample.extra[raw] if left else data.sample.y)
+    fit = CurrentFit(estimates.shape, estimates.theta, left, raw, floor)
+    few = None if noise.robust or data.is_sampled else data.sample
+    if few and not (problem.bounds or noise.adjust):
+        fit = _scored(noise, fit, estimates.root, few)
     changes: list[float] = []
     while True:
-        weighed = data.map(partial(fitted.stated, False))
-        sample = weighed.sample
-        rounding = _ROUNDING * float(lengths(sample.weigh(sample.y)))
-        if problem.loss == "huber":
-            scale = max(median(weighed, fitted.misses) / _NORMAL_MEDIAN, rounding / math.sqrt(sample.n), 1e-300)
-            weighed = weighed.map(partial(fitted.discounted, scale))
-        start = {**estimates.at_bound, **estimates.values}
-        if few and not problem.bounds and fitted.shape.names == problem.free.params:
-            start = dict(zip(fitted.shape.names, fitted.theta.tolist(), strict=True))
-        estimates = solve(replace(problem, data=weighed, start=start), not changes)._replace(rivals=estimates.rivals)
-        sample, r = weighed.sample, estimates.residuals(weighed.sample)
-        shift = sample.y - r - fitted.values(sample)
-        change, misfit = float(lengths(sample.weigh(shift))), lengths(sample.weigh(r))
-        at_rounding = len(changes) > 3 and min(changes) <= change <= _NEARLY * misfit
-        if change <= _SETTLED * misfit + rounding or at_rounding:
+        noise, working = noise.updated(fit, data)
+        start = estimates.fitted
+        if few and not problem.bounds and fit.shape.names == problem.free.params:
+            start = dict(zip(fit.shape.names, fit.theta.tolist(), strict=True))
+        estimates = solve(replace(problem, data=working, start=start), not changes)._replace(rivals=estimates.rivals)
+        if _has_settled(fit, estimates, working.sample, changes, noise):
             break
-        changes.append(change)
-        if len(changes) > _MOST_TURNS or min(changes) > 0.9 * min(changes[:-_PATIENCE], default=math.inf):
-            what = "The Huber loss" if problem.loss == "huber" else "The weights, which follow the fitted value,"
-            raise FitError(f"{what} did not settle. Check the model, or give weights as a column.")
-        if few and estimates.shape.names == fitted.shape.names:
-            fitted = fitted._replace(shape=estimates.shape).along(estimates.theta - fitted.theta, few)
+        if few and estimates.shape.names == fit.shape.names:
+            fit = _along(noise, fit._replace(shape=estimates.shape), estimates.theta - fit.theta, few)
         else:
-            fitted = fitted._replace(shape=estimates.shape, theta=estimates.theta)
-    final = data.map(partial(fitted._replace(shape=estimates.shape, theta=estimates.theta).stated, True))
-    final.reduce(_count)  # refuses a row whose fitted value has no weight
-    estimates = estimates._replace(data=final)
-    return _with_huber_errors(estimates, scale) if problem.loss == "huber" else estimates
+            fit = fit._replace(shape=estimates.shape, theta=estimates.theta)
+    final = data.map(partial(noise.at_fit, fit._replace(shape=estimates.shape, theta=estimates.theta), True))
+    final.reduce(len)  # refuses a row whose fitted value has no weight
+    return replace(problem, data=final, noise=noise), noise.concluded(estimates, final)
 
 
-def _robust_start(problem: Problem, solve: Callable[[Problem, bool], Estimates]) -> Estimates:
+def _has_settled(before: CurrentFit, estimates: Estimates, rows: Block, changes: list[float], noise: Noise) -> bool:
+    """Adds this turn's change of the fitted values to `changes`, and gives up if they stop shrinking."""
+    r = estimates.residuals(rows)
+    change = float(lengths(rows.weigh(rows.y - r - before.values(rows))))
+    misfit, rounding = lengths(rows.weigh(r)), _ROUNDING * float(lengths(rows.weigh(rows.y)))
+    at_rounding = len(changes) > 3 and min(changes) <= change <= _NEARLY * misfit
+    if change <= _SETTLED * misfit + rounding or at_rounding:
+        return True
+    changes.append(change)
+    if len(changes) > _MOST_TURNS or min(changes) > 0.9 * min(changes[:-_PATIENCE], default=math.inf):
+        raise FitError(f"{noise.what_is_iterated} did not settle. Check the model, or give weights as a column.")
+    return False
+
+
+def _scored(noise: Noise, fit: CurrentFit, directions: Array, block: Block) -> CurrentFit:
+    """Fisher's scoring to where the weights and the fit agree.
+
+    Solving anew at fixed weights is less safe: one stray count where the curve is tiny outweighs all the rest.
+    """
+    for _ in range(_SCORINGS):
+        rows = noise.at_fit(fit, False, block)
+        jacobian = rows.weigh(directions.T @ fit.shape.gradient(block.x, fit.theta, block.n)).T
+        r = fit.residuals(rows)
+        if not (np.isfinite(jacobian).all() and np.isfinite(r).all()):
+            break
+        step = np.linalg.lstsq(jacobian, r)[0]
+        if not lengths(jacobian @ step) > _AGREED * lengths(rows.weigh(block.y)):
+            break
+        fit = _along(noise, fit, directions @ step, block)
+    return fit
+
+
+def _along(noise: Noise, fit: CurrentFit, step: Array, block: Block) -> CurrentFit:
+    """As far along the step, or past it, as the score stays positive when the rows are weighted afresh on the way."""
+
+    def score(share: float) -> tuple[float, CurrentFit]:
+        there = fit._replace(theta=fit.theta + share * step)
+        rows, slope = noise.at_fit(there, False, block), step @ fit.shape.gradient(block.x, there.theta, block.n)
+        return float(rows.weigh(slope) @ there.residuals(rows)), there
+
+    first, low, high, share = score(0.0)[0], 0.0, math.inf, 1.0
+    for _ in range(_TRIALS):
+        left, there = score(share)
+        if not first > 0 or abs(left) <= 0.2 * first:
+            break
+        low, high = (share, high) if left > 0 else (low, share)
+        share = min((low + high) / 2, 2 * low if high == math.inf else high)
+    return there
+
+
+def _robust_start(problem: Problem, solve: LeastSquares) -> Estimates:
     """Least squares can bend a curve through one wild point, and reweighting from there stays on it.
 
     So the rows are also fitted without their spikes, and that start is taken if it leaves clearly less scatter.
@@ -98,32 +144,3 @@ def _robust_start(problem: Problem, solve: Callable[[Problem, bool], Estimates])
         return found[0]
     scatter = [np.median(np.abs(block.weigh(each.residuals(block)))) for each in (plain, *found)]
     return found[0] if found and scatter[1] < _CLEARLY_LESS * scatter[0] else plain
-
-
-def _count(block: Block) -> int:
-    return block.n
-
-
-def _with_huber_errors(estimates: Estimates, scale: float) -> Estimates:
-    """Huber's covariance with his small-sample correction: that of plain least squares, for another scatter."""
-    n, p = estimates.data.summary.n, estimates.rank
-    sums = estimates.data.reduce(partial(_huber_sums, estimates._replace(data=None), scale))  # type: ignore[arg-type]
-    inside, clipped, squares = sums[p:, p:].diagonal().tolist()
-    share = max(inside, 1.0) / n
-    correction = 1 + p / n * (1 - share) / share
-    scatter = correction * scale * math.sqrt(clipped / (n - p)) / share if n > p else math.nan
-    undo = np.linalg.inv(np.linalg.cholesky(sums[:p, :p])).T
-    return estimates._replace(
-        root=estimates.root @ undo,
-        param_root=estimates.param_root @ undo,
-        norm=scale * math.sqrt(squares),
-        totals=None,
-        scatter=(scatter, n - p),
-        huber_scale=scale,
-    )
-
-
-def _huber_sums(estimates: Estimates, scale: float, block: Block) -> Array:
-    rows = weighted_rows(estimates, block)
-    z = rows[-1] / scale
-    return cross(np.vstack([estimates.root.T @ rows[:-1], np.abs(z) <= HUBER, np.clip(z, -HUBER, HUBER), z]))

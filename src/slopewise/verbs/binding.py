@@ -10,10 +10,10 @@ from slopewise.data.layout import matrix_names
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.calculus import ALIASES, FUNCTIONS
-from slopewise.models.catalogue import CATALOGUE
+from slopewise.models.catalogue import CATALOGUE, REGRESSION
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
-from slopewise.models.parser import NAME, Formula, parse
+from slopewise.models.parser import NAME, Formula, names_of, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended
 from slopewise.verbs.roles import Given, Roles, choose
@@ -39,10 +39,6 @@ class Bound(NamedTuple):
             )
 
 
-def names_of(*sides: Node | None) -> list[str]:
-    return list(dict.fromkeys(n.value for side in sides if side for n in e.walk(side) if n.op in ("name", "quoted")))
-
-
 def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Collection[str] = ()) -> Bound:
     """`aside` names columns with other roles. The `insisted` names are parameters, however like a column they look."""
     formula = parse(text)
@@ -53,7 +49,7 @@ def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Coll
         refuse(text, columns)
     if formula.left is None and formula.right.op == "name":
         known = [name for name in CATALOGUE if not name.startswith("poly")]
-        close = difflib.get_close_matches(formula.right.value.lower(), [*CATALOGUE, "linear"], n=1)
+        close = difflib.get_close_matches(formula.right.value.lower(), [*CATALOGUE, REGRESSION], n=1)
         raise InputError(
             f"There is no model {text.strip()!r}.{f' Did you mean {close[0]!r}?' if close else ''} "
             f"Name one of linear, poly2 to poly20, {', '.join(known)}; or type a formula such as a*exp(-x/tau)."

@@ -1,121 +1,98 @@
-"""Turn a verb's arguments into a problem."""
+"""From a spec to a problem."""
 
 import math
 import numbers
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from slopewise.algebra import compiled
 from slopewise.columns import Column, listed, matches, scaled_alike
 from slopewise.data.block import Block, row_numbers
 from slopewise.data.layout import Layout, short_names
-from slopewise.data.rows import Rows, Source
+from slopewise.data.rows import Rows
 from slopewise.data.summary import Rules
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
 from slopewise.models import expression as e
-from slopewise.models.catalogue import lookup
+from slopewise.models.catalogue import lookup, takes_many_x
 from slopewise.models.expression import Node
 from slopewise.models.model import Model, linear_model, named_model
-from slopewise.models.parser import parse
+from slopewise.models.parser import names_of, parse
 from slopewise.models.printing import Notation, quote
 from slopewise.models.signature import Function, function_of
-from slopewise.noise.weights import Finish, Weighting
+from slopewise.noise.base import Noise
+from slopewise.noise.kinds import noise_of
+from slopewise.noise.preparation import Preparation
 from slopewise.problem import Problem
-from slopewise.solve.algebra import compiled
 from slopewise.verbs import options
-from slopewise.verbs.binding import Bound, bind_expression, bind_formula, names_of
+from slopewise.verbs.binding import Bound, bind_expression, bind_formula
 from slopewise.verbs.functions import as_columns, tried
 from slopewise.verbs.roles import Given, Roles, choose, gather
+from slopewise.verbs.spec import ModelLike, Spec
 
-ModelLike = str | Callable[..., Any]
 
-
-def build_problem(
-    data: Any,
-    model: ModelLike,
-    *,
-    x: Any = None,
-    y: Any = None,
-    sigma: Any = None,
-    sigma_x: Any = None,
-    weights: Any = None,
-    loss: str = "squares",
-    start: Mapping[str, float] | Sequence[float] | None = None,
-    fixed: Mapping[str, float] | None = None,
-    bounds: Mapping[str, Any] | None = None,
-    exclude: Iterable[int] = (),
-    x_range: Any = None,
-    verb: str = "fit",
-    carry: Sequence[Column] = (),
-    keys: Sequence[str] = (),
-    **reading: Any,
-) -> Problem:
-    """The arguments are those of `fit`.
+def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] = ()) -> Problem:
+    """Open the data, give its columns their roles, and tie the model and the noise to them.
 
     Rows that lack a value in a `carry` column are skipped too. `keys` are the columns that name groups: with them, the
     rows are left unchecked, since a fault in one group must not stop the others.
     """
-    options.check_combination(sigma, sigma_x, weights, loss)
-    excluded = options.rows_to_exclude(exclude)
-    trust = {k: v for k, v in (("sigma", sigma), ("weights", weights), ("sigma_x", sigma_x)) if v is not None}
-    arrays = {f"<{option}>": value for option, value in trust.items() if not _is_text_or_number(value)}
-    name = lookup(model) if isinstance(model, str) else None
-    columns, named = as_columns(x, y, callable(model)), options.names_given(start, fixed, bounds)
+    per_row, model, many_x = spec.per_row, spec.model, takes_many_x(spec.model)
+    arrays = {f"<{option}>": value for option, value in per_row.items() if not _is_text_or_number(value)}
+    columns, named = (
+        as_columns(spec.x, spec.y, callable(model)),
+        options.names_given(spec.start, spec.fixed, spec.bounds),
+    )
     if callable(model):
-        model = replace(function_of(model, named, options.count_of(start)), by_columns=columns is not None)
-    given = gather(data, columns or x, y, arrays, mentioned(model), excluded, **reading)
+        model = replace(function_of(model, named, options.count_of(spec.start)), by_columns=columns is not None)
+    given = gather(spec.data, columns or spec.x, spec.y, arrays, spec.mentioned, spec.exclude, **spec.reading)
     if given.x is None or given.y is None:
-        given = given._replace(call=(verb, model) if isinstance(model, str) and name != "line" else (verb,))
-    bound = _bind(model, name, given, [*arrays, *keys, *_aside(trust, given)], named)
-    if sigma is not None:
+        given = given._replace(call=_call_of(spec))
+    bound = _bind(model, given, [*arrays, *keys, *_aside(per_row, given)], named)
+    if spec.sigma is not None:
         bound.check_sigma()
     roles, extra = bound.roles, bound.extra
-    weighting = _weighting(trust, given.table.columns, roles, extra) if trust else None
+    noise = noise_of(_expressions(per_row, given.table.columns, roles, extra), spec.loss, len(roles.x))
     carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]
     layout = Layout(tuple(roles.x), roles.y, (*extra, *carry), passed_over=roles.passed_over)
-    layout = _as_numbers(layout, categories=name == "linear", carried=len(carry))
-    left = bound.model.left
-    finish = (
-        Finish(left, Notation(layout.short_names).write(left) if left else "", weighting) if left or weighting else None
-    )
-    dataset = open_dataset(given.table, layout, excluded, x_range, finish, keys)
-    resolved = linear_in(dataset) if name == "linear" else bound.model
-    start, fixed, box = options.constraints(resolved.params, start, fixed, bounds)
-    problem = Problem(resolved, dataset, weighting, loss, start, fixed, box)
-    return tried(problem, keys) if resolved.is_function else problem
+    layout = _as_numbers(layout, categories=many_x, carried=len(carry))
+    rows = open_rows(given.table, layout, spec, _preparation(bound.model.left, noise, layout), keys)
+    resolved, rows = linear_in(rows) if many_x else (bound.model, rows)
+    problem = Problem(resolved, rows, noise, *options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds))
+    return tried(problem, keys) if resolved.function else problem
 
 
-def open_dataset(
-    table: Table,
-    layout: Layout,
-    exclude: Sequence[int] = (),
-    x_range: Any = None,
-    finish: Finish | None = None,
-    keys: Sequence[str] = (),
+def _call_of(spec: Spec) -> tuple[str, ...]:
+    """The verb, and its model unless that is the default."""
+    is_default = not isinstance(spec.model, str) or lookup(spec.model) == Spec().model
+    return (spec.verb,) if is_default else (spec.verb, str(spec.model))
+
+
+def _preparation(left: Node | None, noise: Noise, layout: Layout) -> Preparation | None:
+    if left is None and noise.weights is None:
+        return None
+    return Preparation(left, Notation(layout.short_names).write(left) if left else "", noise)
+
+
+def open_rows(
+    table: Table, layout: Layout, spec: Spec, prepare: Preparation | None = None, keys: Sequence[str] = ()
 ) -> Rows:
     compiled.reconsider()
     piece = table.load(list(dict.fromkeys([*layout.names, *keys])))
     layout = layout.coded(table, piece)
-    if exclude:
-        _check_exclude(exclude, table, piece)
-    window = None if x_range is None else options.window(x_range, layout)
-    rules = Rules([c.name for c in layout.columns], exclude, window, finish)
-    if keys:
-        return Rows(Source(table if piece is None else table.holding(piece), layout, rules))
-    return Rows.open(table, layout, rules, piece)
+    if spec.exclude:
+        _check_exclude(spec.exclude, table, piece)
+    window = None if spec.x_range is None else options.window(spec.x_range, layout)
+    rules = Rules([c.name for c in layout.columns], spec.exclude, window, prepare)
+    return (Rows.unchecked if keys else Rows.open)(table, layout, rules, piece)
 
 
-def mentioned(model: ModelLike) -> list[str]:
-    """The names in a formula, some of which may be columns."""
-    return names_of(*parse(model)) if isinstance(model, str) and lookup(model) is None else []
-
-
-def linear_in(data: Rows) -> Model:
+def linear_in(data: Rows) -> tuple[Model, Rows]:
     """The `linear` model of a dataset's inputs. Labels that occur only in rows left out get no coefficient."""
     layout = data.layout
     text = {i: layout.codings[c.name] for i, c in enumerate(layout.x) if c.kind == "text"}
@@ -125,12 +102,11 @@ def linear_in(data: Rows) -> Model:
             text[i] = coding._replace(
                 levels=tuple(v if n else None for v, n in zip(coding.levels, counts[i], strict=True))
             )
-        data.source.known = layout._replace(
-            codings={**layout.codings, **{layout.x[i].name: c for i, c in text.items()}}
+        data = data.with_layout(
+            layout._replace(codings={**layout.codings, **{layout.x[i].name: c for i, c in text.items()}})
         )
-    return linear_model(
-        tuple(short_names(layout.x)), tuple(text[i].levels if i in text else None for i in range(len(layout.x)))
-    )
+    levels = tuple(text[i].levels if i in text else None for i in range(len(layout.x)))
+    return linear_model(tuple(short_names(layout.x)), levels), data
 
 
 def _count_levels(sizes: Mapping[int, int], block: Block) -> dict[int, Any]:
@@ -141,12 +117,13 @@ def _add_each(a: dict[int, Any], b: dict[int, Any]) -> dict[int, Any]:
     return dict(zip(a, map(operator.add, a.values(), b.values()), strict=True))
 
 
-def _bind(model: ModelLike, name: str | None, given: Given, aside: Sequence[str], insisted: Sequence[str]) -> Bound:
+def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequence[str]) -> Bound:
+    name, many_x = lookup(model) if isinstance(model, str) else None, takes_many_x(model)
     if isinstance(model, str) and name is None:
         return bind_formula(model, given, aside, insisted)
-    roles = choose(given, aside, many=name == "linear")
-    if name == "linear":
-        return Bound(Model(name, e.ZERO, ()), roles, [])  # its terms wait for the levels of text columns
+    roles = choose(given, aside, many=many_x)
+    if many_x:
+        return Bound(Model("", e.ZERO, ()), roles, [])  # its terms wait for the levels of text columns
     if name is not None:
         if len(roles.x) != 1:
             raise InputError(f"{name!r} takes one x column, and {len(roles.x)} were given. For several, use 'linear'.")
@@ -164,10 +141,10 @@ def _is_text_or_number(value: Any) -> bool:
     return isinstance(value, str | numbers.Real) or getattr(value, "ndim", 1) == 0
 
 
-def _aside(trust: Mapping[str, Any], given: Given) -> list[str]:
+def _aside(per_row: Mapping[str, Any], given: Given) -> list[str]:
     """The columns that hold uncertainties. One inside an expression may be x or y too, unless enough remain."""
     columns = given.table.columns
-    texts = [value for value in trust.values() if isinstance(value, str)]
+    texts = [value for value in per_row.values() if isinstance(value, str)]
     if not texts:
         return []
     plain = [c.name for text in texts for c in matches(columns, text)]
@@ -180,9 +157,11 @@ def _aside(trust: Mapping[str, Any], given: Given) -> list[str]:
     return plain + inside if len(set(usable) - {*plain, *inside}) >= 2 else plain
 
 
-def _weighting(trust: Mapping[str, Any], columns: Sequence[Column], roles: Roles, extra: list[Column]) -> Weighting:
+def _expressions(
+    per_row: Mapping[str, Any], columns: Sequence[Column], roles: Roles, extra: list[Column]
+) -> dict[str, Node]:
     def expression(option: str) -> Node:
-        value = trust[option]
+        value = per_row[option]
         if _is_text_or_number(value) and not isinstance(value, str):
             node = e.number(value)
         else:
@@ -197,10 +176,9 @@ def _weighting(trust: Mapping[str, Any], columns: Sequence[Column], roles: Roles
             raise InputError(f"{option} is {node.value:g} in every row. Make it a finite number above zero.")
         return node
 
-    kind: Literal["sigma", "weights"] = "sigma" if "sigma" in trust else "weights"
-    if "sigma_x" in trust and len(roles.x) != 1:
+    if "sigma_x" in per_row and len(roles.x) != 1:
         raise InputError("sigma_x cannot be combined with several x columns. Fit one x, or leave sigma_x out.")
-    return Weighting(kind, expression(kind), len(roles.x), expression("sigma_x") if "sigma_x" in trust else None)
+    return {option: expression(option) for option in per_row}
 
 
 def _check_unit(option: str, column: Column, measured: Column) -> None:

@@ -4,12 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from slopewise.columns import listed
+from slopewise.columns import Column, listed
 from slopewise.errors import FitError, InputError
 from slopewise.inference.equation import left_side
-from slopewise.models.catalogue import CATALOGUE, lookup
+from slopewise.models.catalogue import CATALOGUE, competitors, lookup
 from slopewise.models.model import named_model
 from slopewise.models.printing import Notation
 from slopewise.problem import Problem
@@ -18,9 +16,10 @@ from slopewise.results.comparison import Comparison
 from slopewise.results.fit import Fit
 from slopewise.results.result import warn_of
 from slopewise.verbs import options
-from slopewise.verbs.build import ModelLike, build_problem, mentioned
+from slopewise.verbs.build import build_problem
 from slopewise.verbs.fit import fitted
 from slopewise.verbs.roles import names_in, opened
+from slopewise.verbs.spec import ModelLike, Spec
 
 MAX_MODELS = 100
 
@@ -52,17 +51,15 @@ def compare(
 
     `start`, `fixed` and `bounds` apply to every model that has a parameter of that name.
     """
+    spec = Spec.of("compare", locals())._replace(start=None, fixed=None, bounds=None)
     named = [] if models is None else [models] if isinstance(models, str) or callable(models) else list(models)
     if len(named) > MAX_MODELS:
         raise InputError(f"There are {len(named):,} models to compare, and the limit is {MAX_MODELS}. Name fewer.")
-    candidates = named or [name for name, row in CATALOGUE.items() if row.competes]
-    excluded = options.rows_to_exclude(exclude)
-    wanted = [*(names_in(x) or ()), *(names_in(y) or ()), *(name for m in candidates for name in mentioned(m))]
-    table, reading = opened(data, wanted, excluded, reading)
-    shared = {"x": x, "y": y, "exclude": excluded, "x_range": x_range, **reading}
-    shared |= {"sigma": sigma, "sigma_x": sigma_x, "weights": weights, "loss": loss}
+    candidates = named or competitors()
+    mentioned = [name for model in candidates for name in spec._replace(model=model).mentioned]
+    spec = opened(spec, [*(names_in(x) or ()), *(names_in(y) or ()), *mentioned])
     constraints = _given(start=start, fixed=fixed, bounds=bounds)
-    problems = _on_the_same_rows(table, candidates, shared, constraints)
+    problems = _on_the_same_rows(spec, candidates, constraints)
     _check_names(constraints, problems.values())
     reference = next((problem for problem in problems.values() if problem.model.left is None), None)
     response = _response(reference or next(iter(problems.values())))
@@ -75,7 +72,7 @@ def compare(
         except (InputError, FitError) as error:
             skipped[name] = error
         free = len(set(problem.model.params) - constraints.get("fixed", {}).keys())
-        needed = ranking.rows_needed(free, problem.absolute)
+        needed = ranking.rows_needed(free, problem.noise.dispersion_known)
         if _response(problem) == response and 0 < (n := problem.data.summary.n) < needed:
             short.append(name)
             skipped[name] = InputError(f"It needs at least {needed} rows to be ranked, and there are {n}.")
@@ -112,18 +109,16 @@ def _constrained(problem: Problem, constraints: Constraints) -> Problem:
     return replace(problem, start=start, fixed=fixed, bounds=bounds)
 
 
-def insisting(model: ModelLike, names: Collection[str]) -> dict[str, tuple[None, None]]:
-    """Bounds that hold nothing back, and say only that these names in a formula are parameters and no slips."""
-    return {name: (None, None) for name in mentioned(model) if name in names}
+def insisting(spec: Spec, names: Collection[str]) -> Spec:
+    """With bounds that hold nothing back, and say only that these names in a formula are parameters and no slips."""
+    return spec._replace(bounds={name: (None, None) for name in spec.mentioned if name in names} | (spec.bounds or {}))
 
 
-def _on_the_same_rows(
-    table: Any, models: Sequence[ModelLike], shared: dict[str, Any], constraints: Constraints
-) -> dict[str, Problem]:
+def _on_the_same_rows(spec: Spec, models: Sequence[ModelLike], constraints: Constraints) -> dict[str, Problem]:
     """A row that any model has to skip is skipped by all."""
     insisted = {name for values in constraints.values() for name in values}
 
-    def posed(**more: Any) -> dict[str, Problem]:
+    def built(carry: Sequence[Column] = ()) -> dict[str, Problem]:
         problems: dict[str, Problem] = {}
         plain = None
         for model in dict.fromkeys(models):
@@ -131,19 +126,17 @@ def _on_the_same_rows(
             if plain and name in CATALOGUE:
                 problem = replace(plain, model=named_model(name))
             else:
-                problem = build_problem(
-                    table, model, verb="compare", bounds=insisting(model, insisted), **shared, **more
-                )
+                problem = build_problem(insisting(spec._replace(model=model), insisted), carry)
                 plain = problem if name in CATALOGUE else plain
             label = problem.model.name
-            while label in problems and problem.model.is_function:
+            while label in problems and problem.model.function:
                 label += "'"
             problems[label] = problem
         return problems
 
-    problems = posed()
+    problems = built()
     used = {frozenset(problem.data.layout.columns) for problem in problems.values()}
-    return problems if len(used) == 1 else posed(carry=sorted(frozenset.union(*used), key=lambda c: c.name))
+    return problems if len(used) == 1 else built(carry=sorted(frozenset.union(*used), key=lambda c: c.name))
 
 
 def _response(problem: Problem) -> str:
@@ -153,15 +146,8 @@ def _response(problem: Problem) -> str:
 def _fit(problem: Problem, asked: bool) -> Fit:
     """A model that nobody asked for competes only with a fit that is sound."""
     fit = fitted(problem)
-    if not asked and fit.estimates.undetermined:
-        raise FitError(f"The data cannot determine {listed(fit.estimates.undetermined, quote=False)}.")
-    if not asked and problem.model.design is None and not _monotonic(fit):
+    if not asked and fit.solution.estimates.undetermined:
+        raise FitError(f"The data cannot determine {listed(fit.solution.estimates.undetermined, quote=False)}.")
+    if not asked and any(note.code == "pole" for note in fit.warnings):
         raise FitError("Its best fit has a pole inside the data.")
     return fit
-
-
-def _monotonic(fit: Fit) -> bool:
-    x = np.unique(fit.data.sample_and_extremes.x[0])
-    values = fit.values_at([x], len(x))
-    steps, slack = np.diff(values), 1e-9 * np.ptp(values)
-    return bool((steps >= -slack).all() or (steps <= slack).all())

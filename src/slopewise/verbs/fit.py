@@ -11,7 +11,8 @@ from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.result import warn_of
 from slopewise.solve.driver import solve
-from slopewise.verbs.build import ModelLike, build_problem
+from slopewise.verbs.build import build_problem
+from slopewise.verbs.spec import ModelLike, Spec
 
 
 def fit(
@@ -51,30 +52,13 @@ def fit(
         InputError: The file, a column, the formula or an option cannot be used.
         FitError: No converged answer was found.
     """
-    problem = build_problem(
-        data,
-        model,
-        x=x,
-        y=y,
-        sigma=sigma,
-        sigma_x=sigma_x,
-        weights=weights,
-        loss=loss,
-        start=start,
-        fixed=fixed,
-        bounds=bounds,
-        exclude=exclude,
-        x_range=x_range,
-        **reading,
-    )
-    result = fitted(problem)
+    result = fitted(build_problem(Spec.of("fit", locals())))
     warn_of(result.warnings)
     return result
 
 
 def fitted(problem: Problem) -> Fit:
-    problem = about_origin(problem)
-    return Fit.of(problem, solve(problem))
+    return Fit(solve(about_origin(problem)))
 
 
 def _scanned(data: Rows) -> Array:

@@ -31,26 +31,13 @@ def tried(problem: Problem, keys: Sequence[str]) -> Problem:
     from slopewise.solve.functions.traits import examined, with_checked_trace
 
     data = problem.data
-    problem = with_checked_trace(problem, _first_rows(data) if keys else data.sample)
-    if problem.model.opaque is None:
+    problem = with_checked_trace(problem, data.first_complete() if keys else data.sample)
+    if problem.model.has_formula:
         return problem
     if keys:
         return _tried_on_groups(problem, keys)
-    return examined(problem, data, _raw(data) if data.whole and data.summary.n < data.summary.total else None)
-
-
-def _raw(data: Rows) -> Block | None:
-    source = data.source
-    piece = source.stream().load(source.layout.names)
-    return None if piece is None else source.layout.block(piece, source.places, source.rules.exclude)
-
-
-def _first_rows(data: Rows) -> Block:
-    """Of a table of groups, whose rows are still unchecked."""
-    source = data.source
-    rows = source.layout.block(source.stream().head(source.layout.names), source.places, range(1 << 62))
-    rows = Block(np.array(rows.x, dtype=float), np.asarray(rows.y, dtype=float), rows.rows)
-    return rows.take(np.isfinite(rows.columns).all(axis=0))
+    some_unused = not data.is_sampled and data.summary.n < data.summary.total
+    return examined(problem, data, data.unfiltered() if some_unused else None)
 
 
 def _tried_on_groups(problem: Problem, keys: Sequence[str]) -> Problem:
@@ -59,14 +46,12 @@ def _tried_on_groups(problem: Problem, keys: Sequence[str]) -> Problem:
     from slopewise.models.frame import Frame, Frames
     from slopewise.solve.functions.traits import examined, frame_of, with_frame
 
-    table = problem.data.source.stream()
-    if table.streams_as:
+    grouped = Grouped.of(problem.data, keys)
+    if grouped is None:
         return problem
-    grouped = Grouped(problem.data.source, keys, table.piece)
 
     def group(index: int) -> tuple[Rows, Block]:
-        end = grouped.ends[index]
-        return grouped.dataset(index), grouped.raw.take(slice(end - grouped.sizes[index], end))
+        return grouped.rows_of(index), grouped.unfiltered(index)
 
     def frames() -> Iterator[tuple[Frame, Any]]:
         for index in range(len(grouped.sizes)):

@@ -11,24 +11,6 @@ from slopewise.columns import listed
 from slopewise.data.layout import Layout
 from slopewise.errors import InputError
 
-LOSSES = ("squares", "huber")
-
-
-def check_combination(sigma: Any, sigma_x: Any, weights: Any, loss: str) -> None:
-    if loss not in LOSSES:
-        raise InputError(f"There is no loss {loss!r}. Choose 'squares' or 'huber'.")
-    if sigma is not None and weights is not None:
-        raise InputError(
-            "sigma and weights cannot be combined. Give sigma for known uncertainties, weights for relative trust."
-        )
-    if sigma_x is not None and sigma is None:
-        raise InputError("sigma_x needs sigma: the fit weighs errors in x against errors in y. Give both.")
-    if loss == "huber" and sigma is not None:
-        raise InputError(
-            f"loss='huber' cannot be combined with {'sigma' if sigma_x is None else 'sigma and sigma_x'}: "
-            "the Huber loss estimates the scatter that sigma states. Give weights of 1/sigma^2 instead."
-        )
-
 
 def rows_to_exclude(exclude: Any) -> tuple[int, ...]:
     if exclude is None or (isinstance(exclude, tuple) and not exclude):

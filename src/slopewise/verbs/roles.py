@@ -11,10 +11,11 @@ from slopewise.columns import Column, find, listed, matches
 from slopewise.data.labels import labels_of
 from slopewise.data.layout import matrix_names
 from slopewise.data.pairing import check_pairing
-from slopewise.data.tables import Table, as_table, check_reading, columns_of, from_columns, has_named_columns
+from slopewise.data.tables import Table, as_table, columns_of, from_columns, has_named_columns
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_matrix, to_numbers
 from slopewise.errors import InputError
+from slopewise.verbs.spec import Spec
 
 _COUNTER = (
     r"(?:.* )?(?:id|#)|index|idx|i|no|nr|№|n[°º]|num|number|counter|unnamed: 0|level 0|lfd nr|s(?:l|r)? no"
@@ -77,12 +78,11 @@ def gather(
     return Given(table, chosen[: len(x_names)] if x_names else None, chosen[-1] if y_names else None)
 
 
-def opened(
-    data: Any, wanted: Sequence[str], exclude: Collection[int], reading: dict[str, Any]
-) -> tuple[Table | None, dict[str, Any]]:
-    """`data` as a table that can be read many times, and the reading options that are still to be used."""
-    check_reading(reading)
-    return (None, reading) if data is None else (as_table(data, wanted, exclude, **reading), {})
+def opened(spec: Spec, wanted: Sequence[str]) -> Spec:
+    """With its data as a table that can be read many times."""
+    if spec.data is None:
+        return spec
+    return spec._replace(data=as_table(spec.data, wanted, spec.exclude, **spec.reading), reading={})
 
 
 def names_in(choice: Any) -> list[str] | None:

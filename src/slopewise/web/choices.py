@@ -10,9 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 from slopewise.columns import number_or_text, typed_end
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
-from slopewise.models.catalogue import lookup
-from slopewise.models.parser import parse
-from slopewise.verbs.binding import names_of
+from slopewise.models.catalogue import lookup, takes_many_x
+from slopewise.models.parser import names_of, parse
 from slopewise.verbs.roles import Given, choose
 from slopewise.web import limits
 
@@ -73,7 +72,7 @@ class Choices(BaseModel):
 
     def columns_for(self, model: str) -> dict[str, Any]:
         """`x` and `y`, except where a formula names its own."""
-        x = self.x if lookup(model) == "linear" else self.x[0]
+        x = self.x if takes_many_x(model) else self.x[0]
         if lookup(model):
             return {"x": x, "y": self.y}
         formula = parse(model)

@@ -16,7 +16,7 @@ from slopewise.descent.report import stability
 from slopewise.report.document import Chart, Marks
 from slopewise.web import limits
 from slopewise.web.choices import Choices, Span, given, numbers_by_name
-from slopewise.web.views import Page, Shown, posed
+from slopewise.web.views import Page, Shown, built
 
 if TYPE_CHECKING:
     from slopewise.descent.result import Descent
@@ -31,7 +31,7 @@ def descend(table: Table, choices: Choices, page: Page) -> Shown:
     options = choices.for_fit()
     start = options.pop("start", {}) | numbers_by_name(choices.descent_start)
     options |= given(start={name: value for name, value in start.items() if name not in options.get("fixed", ())})
-    problem = posed(table, choices.model, options, page)
+    problem = built(table, choices.model, options, page)
     limits.check_work(limits.work_of(problem) + limits.descent_work(problem, choices.method, choices.steps))
     options |= given(
         method=choices.method,
@@ -100,10 +100,10 @@ def _window(descent: Descent, pair: list[int], before: Sequence[Span] | None) ->
     if before and ((np.transpose(before)[0] <= path) & (path <= np.transpose(before)[1])).all():
         return before
     ends, exact = np.array(window(descent, pair)), descent.exact
-    if exact and descent.problem.free.design and not exact.estimates.undetermined:
+    if exact and descent.problem.free.design and not exact.solution.estimates.undetermined:
         # Room for the whole contour through the start, so that the bowl looks like one.
         rise = np.sqrt(max(2 * exact.n * descent.costs[0] - exact.rss, 0.0))
-        reach = _ROOM * rise * np.linalg.norm(exact.estimates.param_root[pair], axis=1)
+        reach = _ROOM * rise * np.linalg.norm(exact.solution.estimates.param_root[pair], axis=1)
         best = best_params(descent)[pair]
         ends = np.transpose([np.minimum(ends[:, 0], best - reach), np.maximum(ends[:, 1], best + reach)])
     return [(low, high) for low, high in ends.tolist()]

@@ -32,12 +32,12 @@ def too_large() -> str:
 
 def work_of(problem: Problem, profile: bool = False) -> float:
     """An estimate of what fitting costs. A model with too many parameters is refused outright."""
-    model, weighting = problem.free, problem.weighting
-    p, linear = len(model.params), model.design is not None and not problem.bounds and not problem.errors_in_x
+    model = problem.free
+    p, linear = len(model.params), model.design is not None and not problem.bounds and not problem.noise.adjust
     if p > (most := COEFFICIENTS if linear else NONLINEAR_PARAMETERS):
         raise InputError(f"The model has {p:,} parameters, and the page's limit for its kind is {most}. {ELSEWHERE}")
     size, n = sum(1 for _ in walk(model.expr)), problem.data.summary.n
-    reweighted = problem.loss == "huber" or problem.errors_in_x or bool(weighting and weighting.mean_dependent)
+    reweighted = not problem.noise.is_least_squares
     once = n * (size + p * p) if linear else (n * (1 + 4 * p * profile) + _SEARCHED_ROWS) * size * p * _PASSES
     return once * ((_PASSES if linear else 4) if reweighted else 1)
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from slopewise.verbs.spec import flag_of
 from slopewise.web.uploads import Upload
 
 _ONE_LINE = 88
@@ -35,7 +36,7 @@ def _call(start: str, arguments: Sequence[str], keywords: Mapping[str, Any]) -> 
 
 
 def _flags(name: str, value: Any) -> Iterator[str]:
-    flag = f"-{name}" if name in ("x", "y") else f"--{name.replace('_', '-')}"
+    flag = flag_of(name)
     if value is True:
         yield flag
         return

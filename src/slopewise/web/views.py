@@ -9,13 +9,14 @@ import slopewise as sw
 from slopewise.columns import number_or_text, typed_x
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
-from slopewise.models.catalogue import CATALOGUE
+from slopewise.models.catalogue import competitors
 from slopewise.problem import Problem
 from slopewise.report.document import Chart
 from slopewise.results.fit import Fit
 from slopewise.results.result import Result
 from slopewise.verbs.build import build_problem
 from slopewise.verbs.compare import insisting
+from slopewise.verbs.spec import Spec
 from slopewise.web import limits
 from slopewise.web.choices import Choices, given
 
@@ -36,11 +37,11 @@ class Shown(NamedTuple):
     """In place of the result's own."""
 
 
-def posed(table: Table, model: str, options: dict[str, Any], page: Page) -> Problem:
+def built(table: Table, model: str, options: dict[str, Any], page: Page) -> Problem:
     """The problem, to be weighed before it is solved. The page learns its parameters' names."""
-    bounds = insisting(model, [*options.get("start", ()), *options.get("fixed", ())]) | options.get("bounds", {})
-    rest = {name: value for name, value in options.items() if name not in ("start", "fixed", "bounds")}
-    problem = build_problem(table, model, bounds=bounds, **rest)
+    named = [*options.get("start", ()), *options.get("fixed", ())]
+    spec = Spec.of("fit", {**options, "data": table, "model": model, "start": None, "fixed": None})
+    problem = build_problem(insisting(spec, named))
     page["parameters"] = problem.model.params[: limits.NONLINEAR_PARAMETERS * 2]
     page["columns_used"] = {"x": [c.name for c in problem.data.layout.x], "y": problem.data.layout.y.name}
     page["columns_chosen"] = [role for role in "xy" if role in options]
@@ -49,7 +50,7 @@ def posed(table: Table, model: str, options: dict[str, Any], page: Page) -> Prob
 
 def fit(table: Table, choices: Choices, page: Page) -> Shown:
     options = choices.for_fit()
-    problem = posed(table, choices.model, options, page)
+    problem = built(table, choices.model, options, page)
     limits.check_work(limits.work_of(problem, choices.profile))
     result = sw.fit(table, choices.model, **options)
     asked = _answerable(result, choices, page)
@@ -60,9 +61,9 @@ def fit(table: Table, choices: Choices, page: Page) -> Shown:
 
 def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
     """The questions that have answers. One that has none gets its error, and does not hide the fit."""
-    several = len(result.layout.x) > 1
-    kind = "sigma" if result.problem.absolute else "weight"
-    reading = given(**{kind: number_or_text(choices.new_reading)}) if result.problem.weighting else {}
+    several = len(result.solution.layout.x) > 1
+    noise = result.solution.noise
+    reading = given(**{noise.reading_option: number_or_text(choices.new_reading)}) if noise.weights else {}
     questions = given(
         predict=[typed_x(at, several) for at in choices.predict],
         invert=[*map(number_or_text, choices.invert)],
@@ -83,11 +84,12 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
 
 
 def compare(table: Table, choices: Choices, page: Page) -> Shown:
-    usual = [name for name, row in CATALOGUE.items() if row.competes]
+    usual = competitors()
     models = [] if sorted(choices.models) == sorted(usual) else choices.models
     options: dict[str, Any] = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
     insisted = [name for values in choices.constraints().values() for name in values]
-    problems = [build_problem(table, model, bounds=insisting(model, insisted), **options) for model in models or usual]
+    spec = Spec.of("compare", options | {"data": table})
+    problems = [build_problem(insisting(spec._replace(model=model), insisted)) for model in models or usual]
     limits.check_work(sum(map(limits.work_of, problems)))
     page["parameters_of"] = {problem.model.name: problem.model.params for problem in problems}
     options |= choices.constraints({name for problem in problems for name in problem.model.params})

@@ -1,49 +1,86 @@
 """Write down a fit: what predicting needs, the rows that drawing needs, and a checksum of each."""
 
-from __future__ import annotations
-
 import hashlib
 import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from slopewise.data.block import Block
-from slopewise.results.result import strict
+from slopewise.data.rows import Rows
+from slopewise.inference import parameters, prediction
+from slopewise.inference.findings import Answers, Findings
+from slopewise.noise.kinds import noise_state
+from slopewise.results.fit_report import has_intercept
+from slopewise.results.result import FORMAT, strict
 from slopewise.results.saved.expression import shape_state, tree
 from slopewise.results.saved.layout import layout_state
-
-if TYPE_CHECKING:
-    from slopewise.results.fit import Fit
+from slopewise.solution import Solution
 
 SEALED = ("model", "equation", "origin", "n", "parameters", "alternatives", "notes", "excluded", "state")
 """The entries that loading relies on, besides the rows."""
 
 
-def with_state(fit: Fit, summary: Mapping[str, Any]) -> dict[str, Any]:
-    """The summary as strict JSON, with all that `load` needs. None of it depends on where the data came from."""
-    if fit.problem.model.is_function:
+def described(solution: Solution, findings: Findings, answers: Answers) -> dict[str, Any]:
+    """Strict JSON, with all that `load` needs. None of it depends on where the data came from."""
+    summary = _summary(solution, findings, answers)
+    if solution.model.function:
         return strict({**summary, "state": None})
-    saved = strict({**summary, "state": _state(fit)})
+    saved = strict({**summary, "state": _state(solution, findings)})
     return saved | {"checksum": checksum([saved[key] for key in SEALED])}
 
 
-def with_rows(fit: Fit) -> dict[str, Any]:
-    """`to_dict()` and the rows that the fit keeps."""
-    if not fit.has_rows:
-        return fit.to_dict()
-    data, table = fit.data, fit.data.source.table
+def _summary(solution: Solution, findings: Findings, answers: Answers) -> dict[str, Any]:
+    diagnostics, left_out, table = findings.diagnostics, solution.data.summary.left_out, {}
+    for row in parameters.table(solution):
+        cells: dict[str, Any] = {key: getattr(row, key) for key in ("value", "stderr", "low", "high", "p_value")}
+        if row.unit:
+            cells["unit"] = row.unit
+        if answers.profile:
+            cells["profile_low"], cells["profile_high"] = answers.profile[row.name]
+        if row.name in diagnostics.hc3:
+            cells["stderr_hc3"] = diagnostics.hc3[row.name]
+        table[row.name] = cells
+    return {
+        "format": FORMAT,
+        "kind": "fit",
+        "model": solution.model.name,
+        "equation": findings.equation,
+        "x": [column.name for column in solution.layout.x],
+        "y": solution.layout.y.name,
+        "origin": solution.model.origin,
+        "n": solution.n,
+        "dof": solution.dof,
+        "rss": solution.rss,
+        "scatter": solution.scatter,
+        "r_squared": solution.r_squared(),
+        **({} if has_intercept(solution) else {"r_squared_uncentered": solution.r_squared(centred=False)}),
+        "parameters": table,
+        "alternatives": findings.alternatives,
+        "notes": (*findings.notes, *answers.notes),
+        "excluded": left_out.rows if left_out else [],
+        **({"discounted": diagnostics.discounted} if solution.noise.robust else {}),
+        "predictions": [{"x": x, **estimate.to_dict()} for x, estimate in answers.predictions],
+        "inversions": [{"y": y, **estimate.to_dict()} for y, estimate in answers.inversions],
+        "derived": [{"expression": text, **estimate.to_dict()} for text, estimate in answers.derived],
+    }
+
+
+def rows_state(data: Rows) -> dict[str, Any]:
+    """The rows that a fit keeps."""
+    if not data.has_values:
+        return {}
+    data.scan()
     rows = strict(
         {
-            "read": table.description if table else "",
+            "read": data.provenance.description,
             "places": data.sample.places,
             "used": _block(data.sample),
-            "extremes": None if data.whole else _block(data.summary.extremes),
+            "extremes": _block(data.summary.extremes) if data.is_sampled else None,
             "left_out": _block(data.summary.left_out),
         }
     )
-    return fit.to_dict() | {"rows": rows, "rows_checksum": checksum(rows)}
+    return {"rows": rows, "rows_checksum": checksum(rows)}
 
 
 def checksum(value: Any) -> str:
@@ -52,26 +89,18 @@ def checksum(value: Any) -> str:
     return hashlib.sha256(json.dumps(uniform, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _state(fit: Fit) -> dict[str, Any]:
-    problem, estimates, summary, sample_and_extremes = (
-        fit.problem,
-        fit.estimates,
-        fit.data.summary,
-        fit.data.sample_and_extremes,
-    )
-    weighting, diagnostics = problem.weighting, fit.diagnostics
-    carried = problem.model.left and weighting and weighting.kind == "sigma" and not weighting.of_left_side
+def _state(solution: Solution, findings: Findings) -> dict[str, Any]:
+    problem, estimates, summary = solution.problem, solution.estimates, solution.data.summary
+    diagnostics, shape_null = findings.diagnostics, prediction.shape_null(solution)
     return {
-        "columns": layout_state(fit.layout),
-        "ranges": [(column.min(), column.max()) for column in sample_and_extremes.x],
-        "sampled": fit.data.whole is None,
+        "columns": layout_state(solution.layout),
+        "ranges": [(column.min(), column.max()) for column in solution.data.sample_and_extremes.x],
+        "sampled": solution.data.is_sampled,
         "counts": {"total": summary.total, "skipped": summary.skipped, "excluded": summary.excluded},
         "names": problem.model.params,
         "right": tree(problem.model.expr),
         "left": tree(problem.model.left),
-        "weighting": weighting and [weighting.kind, tree(weighting.expr), tree(weighting.sigma_x)],
-        **({"sigma_of_response": True} if carried else {}),
-        "loss": problem.loss,
+        **noise_state(solution.noise, problem.model.left, tree),
         "fixed": list(problem.fixed),
         "bounds": problem.bounds,
         "free": list(estimates.values),
@@ -82,12 +111,11 @@ def _state(fit: Fit) -> dict[str, Any]:
         "root": estimates.root,
         "param_root": None if np.array_equal(estimates.param_root, estimates.root) else estimates.param_root,
         "null": estimates.null,
-        **({} if fit.shape_null is None else {"shape_null": fit.shape_null}),
+        **({} if shape_null is None else {"shape_null": shape_null}),
         "norm": estimates.norm,
-        "totals": fit.totals,
+        "totals": solution.totals,
         "scatter": estimates.scatter and list(map(float, estimates.scatter)),
-        "huber_scale": estimates.huber_scale,
-        "own_notes": len(fit.notes) - len(fit.answers.notes),
+        "own_notes": len(findings.notes),
         "verdict": {
             "hc3": diagnostics.hc3,
             "discounted": diagnostics.discounted,
@@ -97,4 +125,4 @@ def _state(fit: Fit) -> dict[str, Any]:
 
 
 def _block(block: Block | None) -> dict[str, Any] | None:
-    return block and {"numbers": block.rows, "columns": block.columns, "w": block.w, "sigma_x": block.sigma_x}
+    return block and {"numbers": block.rows, "columns": block.columns, "w": block.w, "sigma_x": block.noise_column}

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of
 from slopewise.columns import Array
 from slopewise.data.block import Block, spread_over
-from slopewise.problem import ChangePoint, Problem, step_limit
-from slopewise.solve.algebra.batched import box_of
+from slopewise.estimates import ChangePoint, step_limit
+from slopewise.problem import Problem
 from slopewise.solve.functions.jumps import SPLIT, column_met, crossing, jump_between
 from slopewise.solve.local.marquardt import minimise, rounding
 from slopewise.solve.local.separable import separable_of

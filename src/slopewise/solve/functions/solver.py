@@ -7,9 +7,10 @@ import numpy as np
 
 from slopewise.data.progress import progress
 from slopewise.errors import InputError
+from slopewise.estimates import Estimates
 from slopewise.models.calls import observed
-from slopewise.problem import Estimates, Problem
-from slopewise.solve.functions.steps import LeastSquares
+from slopewise.problem import Problem
+from slopewise.solve.functions.steps import StepAwareSolver
 from slopewise.solve.functions.traits import (
     examined,
     frame_of,
@@ -18,37 +19,39 @@ from slopewise.solve.functions.traits import (
     with_checked_trace,
     with_frame,
 )
+from slopewise.solve.irls import LeastSquares
 
-Solver = Callable[[Problem, bool], Estimates]
+Solved = tuple[Problem, Estimates]
+UnderNoise = Callable[[Problem, LeastSquares], Solved]
 
 
-def solve_function(problem: Problem, under_loss: Callable[[Problem, Solver], Estimates], formula: Solver) -> Estimates:
+def solve_function(problem: Problem, under_noise: UnderNoise, formula: LeastSquares) -> Solved:
     """What the trial calls showed is tried again at the answer, and the fit is redone if it fails there."""
     if problem.model.opaque is None:
-        estimates = under_loss(problem, formula)
-        problem = with_checked_trace(problem, problem.data.sample, _params(problem, estimates))
+        solved = under_noise(problem, formula)
+        problem = with_checked_trace(problem, problem.data.sample, _params(problem, solved[1]))
         if problem.model.opaque is None:
-            return estimates
+            return solved
     if problem.model.opaque.traits is None:
         problem = examined(problem, problem.data)
     problem = of_one_group(problem)
-    estimates = _solve_opaque(problem, under_loss)
-    if problem.model.traits.row_wise and not _still_row_wise(problem, estimates):
-        return _solve_opaque(with_frame(problem, frame_of(problem.data, None)), under_loss)
-    return estimates
+    solved = _solve_opaque(problem, under_noise)
+    if problem.model.traits.row_wise and not _still_row_wise(problem, solved[1]):
+        return _solve_opaque(with_frame(problem, frame_of(problem.data, None)), under_noise)
+    return solved
 
 
-def _solve_opaque(problem: Problem, under_loss: Callable[[Problem, Solver], Estimates]) -> Estimates:
-    traits, solver = problem.model.traits, LeastSquares(problem)
-    if problem.errors_in_x and not traits.row_wise:
+def _solve_opaque(problem: Problem, under_noise: UnderNoise) -> Solved:
+    traits, solver, option = problem.model.traits, StepAwareSolver(problem), problem.noise.option
+    if problem.noise.adjust and not traits.row_wise:
         raise InputError(
-            "sigma_x cannot be combined with a function whose value in one row depends on the others. "
-            "Leave sigma_x out, or use a formula."
+            f"{option} cannot be combined with a function whose value in one row depends on the others. "
+            f"Leave {option} out, or use a formula."
         )
     with ExitStack() as stack:
         if traits.slow:
             stack.enter_context(observed(stack.enter_context(progress(f"Fitting {problem.model.name}", None))))
-        return solver.completed(under_loss(problem, solver))
+        return solver.completed(*under_noise(problem, solver))
 
 
 @np.errstate(all="ignore")

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from slopewise.algebra.factor import EPS, lengths
 from slopewise.columns import Array, listed
-from slopewise.data.block import Block, join
-from slopewise.data.rows import Rows
+from slopewise.data.block import Block
 from slopewise.errors import FitError, InputError
-from slopewise.noise.working import Fitted
-from slopewise.problem import ChangePoint, Estimates, Problem, step_limit
-from slopewise.solve.algebra.factor import EPS, lengths
+from slopewise.estimates import ChangePoint, Estimates, step_limit
+from slopewise.noise.working import CurrentFit
+from slopewise.problem import Problem
 from slopewise.solve.functions.jumps import couplings, edges_of
 from slopewise.solve.functions.scan import Line, Scan
 from slopewise.solve.functions.traits import with_edges
@@ -27,7 +27,7 @@ _NORMAL_95 = 1.959963984540054
 _UNIFORM = math.sqrt(12)  # a gap over the standard deviation of a position anywhere in it
 
 
-class LeastSquares:
+class StepAwareSolver:
     """Solves one problem, under each weighting that its loss asks for. Its edges are held where scans put them."""
 
     def __init__(self, problem: Problem) -> None:
@@ -46,7 +46,7 @@ class LeastSquares:
                 if self._looked or problem.model.traits.slow or not self._finds_edges(searched_values(problem)):
                     raise
             else:
-                if self._looked or not self._finds_edges({**estimates.at_bound, **estimates.values}):
+                if self._looked or not self._finds_edges(estimates.fitted):
                     return estimates
         elif not self._values:
             smooth = with_edges(problem, [])
@@ -72,20 +72,21 @@ class LeastSquares:
         return bool(self.problem.edges)
 
     def _scanned(self, problem: Problem, may_search: bool) -> Estimates:
-        if problem.errors_in_x:
-            raise InputError("sigma_x cannot be combined with a step in the model function. Leave sigma_x out.")
+        if problem.noise.adjust:
+            option = problem.noise.option
+            raise InputError(f"{option} cannot be combined with a step in the model function. Leave {option} out.")
         self._turns += 1
         if may_search or self._turns.bit_count() == 1:  # weights settle geometrically, so ever fewer turns need a scan
-            self._values = _best_gaps(problem, _every_row(problem, problem.data), self._values)
+            self._values = _best_gaps(problem, _every_row(problem), self._values)
         values = self._values
         held = holding_edges(problem, values)
         estimates = polished(held, held.free.curve, values)
         self._values = {**values, **estimates.at_bound, **estimates.values}
         return estimates
 
-    def completed(self, estimates: Estimates) -> Estimates:
-        estimates = estimates._replace(model=self.problem.model)
-        return _with_steps(self.problem, estimates, self._values) if self.problem.edges else estimates
+    def completed(self, problem: Problem, estimates: Estimates) -> tuple[Problem, Estimates]:
+        problem = replace(problem, model=self.problem.model)
+        return problem, _with_steps(problem, estimates, self._values) if problem.edges else estimates
 
 
 def _lines(problem: Problem, values: dict[str, float], name: str) -> list[Line]:
@@ -121,13 +122,15 @@ def _best_gaps(problem: Problem, rows: Block, values: dict[str, float]) -> dict[
 @np.errstate(all="ignore")
 def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]) -> Estimates:
     """With the edges among the values, and their uncertainty in the covariance."""
-    rows = _every_row(problem, estimates.data)
+    rows = _every_row(problem)
     dof = max(rows.n - estimates.rank - len(problem.edges), 0)
     # Exact data still leave the gap open, and an error is kept as a multiple of the scatter.
     norm = max(estimates.norm, EPS * float(lengths(rows.weigh(rows.y))))
     scatter = estimates.scatter[0] if estimates.scatter else norm / math.sqrt(max(dof, 1))
-    scatter, limit = (1.0, step_limit(0.95)) if problem.absolute else (scatter, step_limit(0.95, max(dof, 1)))
-    rows = rows if estimates.huber_scale is None else _discounted(rows, estimates)
+    scatter, limit = (
+        (1.0, step_limit(0.95)) if problem.noise.dispersion_known else (scatter, step_limit(0.95, max(dof, 1)))
+    )
+    rows = problem.noise.discounted(CurrentFit(estimates.shape, estimates.theta), rows)
     steps, at_bound = {}, dict(estimates.at_bound)
     for name in problem.edges:
         scans = [Scan(problem, rows, values, line, scatter**2) for line in _lines(problem, values, name)]
@@ -182,15 +185,8 @@ def _spread(matrix: Array, estimates: Estimates, names: list[str]) -> Array:
     return spread
 
 
-def _discounted(rows: Block, estimates: Estimates) -> Block:
-    assert estimates.huber_scale is not None
-    return Fitted(estimates.shape, estimates.theta, None, None, 0, 0.0).discounted(estimates.huber_scale, rows)
-
-
-def _every_row(problem: Problem, data: Rows) -> Block:
-    if data.streamed:
-        raise InputError(
-            f"Placing the step at {listed(problem.edges, quote=False)} needs the rows in memory, and these are "
-            "streamed. Load the table first, as sw.read(path) does, or give the position a fixed value."
-        )
-    return data.whole or join(list(data.blocks()))
+def _every_row(problem: Problem) -> Block:
+    return problem.data.in_memory(
+        f"Placing the step at {listed(problem.edges, quote=False)} needs",
+        "Load the table first, as sw.read(path) does, or give the position a fixed value.",
+    )

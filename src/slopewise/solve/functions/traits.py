@@ -154,14 +154,14 @@ def of_one_group(problem: Problem) -> Problem:
     rows = problem.data.sample
     if not rows.n:
         problem.data.reduce(len)
-    if problem.data.whole is None:
+    if problem.data.is_sampled:
         raise _too_many(problem.data)
     return with_frame(problem, opaque.frame.of(np.array(rows.x), rows.y))
 
 
 def frame_of(data: Rows, raw: Block | None) -> Frame:
-    rows, summary = data.whole, data.summary
-    if rows is None:
+    rows, summary = data.sample, data.summary
+    if data.is_sampled:
         raise _too_many(data)
     if summary.n == summary.total:
         return Frame(np.array(rows.x), np.arange(rows.n), np.arange(0))

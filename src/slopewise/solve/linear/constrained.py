@@ -9,9 +9,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths
+from slopewise.estimates import Estimates
 from slopewise.models.design import Design
-from slopewise.problem import Estimates, Problem
-from slopewise.solve.algebra.factor import lengths
+from slopewise.problem import Problem
 from slopewise.solve.linear.solver import solve_linear
 
 _SWAMPED = 1e4  # fixed terms this many times the response's range would round its last digits away
@@ -19,7 +20,7 @@ _SWAMPED = 1e4  # fixed terms this many times the response's range would round i
 
 def solve_design(problem: Problem, design: Design) -> Estimates:
     """`design` is that of the free parameters."""
-    full = problem.model.design if problem.fixed and not problem.errors_in_x else None
+    full = problem.model.design if problem.fixed and not problem.noise.adjust else None
     if full is not None and full.powers and (sample := problem.data.sample).n:
         with np.errstate(all="ignore"):
             swamped = np.abs(design.columns(sample.x, sample.y)[1] - sample.y).max() > _SWAMPED * np.ptp(sample.y)

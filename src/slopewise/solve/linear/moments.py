@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra import compiled
+from slopewise.algebra.factor import cross
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.models.design import Basis, Design
-from slopewise.solve.algebra import compiled
-from slopewise.solve.algebra.factor import cross
 
 _CACHE_CELLS = 1 << 16  # half a megabyte: stays in a core's own cache
 _ONES = np.ones(_CACHE_CELLS)
@@ -54,7 +54,7 @@ class Moments(NamedTuple):
 
 def moments_of(design: Design, data: Rows) -> Moments:
     basis = None
-    if data.whole is None and not data.streamed:
+    if data.is_borrowed:
         basis = _basis_for(design, data.sample)
     return data.reduce(partial(block_moments, design, basis), Moments.merge, Moments.sound)
 

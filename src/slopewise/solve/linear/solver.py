@@ -12,15 +12,15 @@ from functools import partial
 
 import numpy as np
 
+from slopewise.algebra import factor as f
+from slopewise.algebra.factor import EPS, Factor
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.data.threads import serial_blas
+from slopewise.estimates import Estimates
 from slopewise.models import expression as e
 from slopewise.models.design import Basis, Design
-from slopewise.problem import Estimates
-from slopewise.solve.algebra import factor as f
-from slopewise.solve.algebra.factor import EPS, Factor
 from slopewise.solve.domain import refuse_undefined
 from slopewise.solve.linear.exact import Products, exact_products, two_sum
 from slopewise.solve.linear.moments import Moments, cache_rows, moments_of, weighted_matrix
@@ -69,7 +69,6 @@ def solve_linear(design: Design, data: Rows) -> Estimates:
         dict(zip(design.names, values, strict=True)),
         param_root,
         math.sqrt(squares) / basis.scale[-1],
-        data,
         null,
         undetermined,
         totals=moments.totals() if design.offset == e.ZERO else None,

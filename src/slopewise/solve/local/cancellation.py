@@ -10,14 +10,14 @@ from functools import lru_cache
 
 import numpy as np
 
+from slopewise.algebra.batched import Box
+from slopewise.algebra.factor import EPS
 from slopewise.columns import Array
-from slopewise.data.block import Block
+from slopewise.data.block import Block, pick
 from slopewise.models import expression as e
 from slopewise.models.curve import Curve, spread
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
-from slopewise.solve.algebra.batched import Box, pick
-from slopewise.solve.algebra.factor import EPS
 from slopewise.solve.local.marquardt import Minima, minimise
 from slopewise.solve.local.separable import Separable, System
 
@@ -28,7 +28,7 @@ _OF_RESPONSE = 1e-9  # and below this share of the response it is no cancellatio
 
 def mostly_rounding(curve: Curve, block: Block, theta: Array) -> Array:
     """For each column of `theta`."""
-    if "add" not in curve.operations or "call" in curve.operations:
+    if "add" not in curve.operations or not curve.has_formula:
         return np.zeros(theta.shape[1], bool)
     shape = (theta.shape[1], block.y.shape[-1])
     plain, nudged = (np.broadcast_to(each, shape) for each in _tape(curve)(block.x, spread(theta.T)))

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.algebra.batched import Box
 from slopewise.columns import Array
-from slopewise.data.block import Block
+from slopewise.data.block import Block, pick
 from slopewise.models import expression as e
 from slopewise.models.calculus import derivative
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
-from slopewise.solve.algebra.batched import Box, pick
 from slopewise.solve.local.marquardt import rounding
 from slopewise.solve.local.separable import Separable
 

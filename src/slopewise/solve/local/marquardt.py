@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import Box, eliminate
 from slopewise.columns import Array
-from slopewise.data.block import Block
-from slopewise.solve.algebra.batched import Box, eliminate, pick
+from slopewise.data.block import Block, pick
 from slopewise.solve.local.separable import Separable, System, moved
 
 _FIRST_DAMPING = 1e-3

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra import factor as f
+from slopewise.algebra.batched import Box
+from slopewise.algebra.factor import EPS, Factor, settle
 from slopewise.columns import Array, listed
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.errors import FitError
-from slopewise.models.curve import Curve, settle
-from slopewise.solve.algebra import factor as f
-from slopewise.solve.algebra.batched import Box
-from slopewise.solve.algebra.factor import EPS, Factor
+from slopewise.models.curve import Curve
+from slopewise.noise.residuals import curve_rows, pieces
 from slopewise.solve.linear.moments import cache_rows
 from slopewise.solve.local.cancellation import mostly_rounding
 from slopewise.solve.local.separable import amplitudes, moved
-from slopewise.solve.residuals import curve_rows, pieces
 
 _MOST_STEPS = 60
 _MOST_CUTS = 12
@@ -62,7 +62,7 @@ class Polisher:
     def __init__(self, curve: Curve, data: Rows, box: Box | None) -> None:
         self.curve, self.data, self.box = curve, data, box
         self.by_ratio = np.array([name in amplitudes(curve.expr) for name in curve.names], dtype=bool)
-        self.blur = _NUMERIC_BLUR if "call" in curve.operations else EPS
+        self.blur = _NUMERIC_BLUR if not curve.has_formula else EPS
         self.blocked = False
         """Whether the last step met the edge of where the formula can be worked out."""
         self.cuts = 0
@@ -171,7 +171,7 @@ class Polisher:
         lost = self._runaways(here)
         step, gain = self._step(here)
         # At a corner of the cost the step never shrinks, though nothing nearby is lower.
-        allowed = _INSIGNIFICANT if self.curve.operations & {"abs", "call"} else 0.01
+        allowed = _INSIGNIFICANT if not self.curve.is_smooth else 0.01
         if lost or gain <= allowed * self._scatter(here):
             return lost
         pace = np.abs(step) / (np.abs(here.theta) + 1e-300)

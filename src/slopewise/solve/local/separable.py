@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import Box, eliminate, grams, runs
 from slopewise.columns import Array
-from slopewise.data.block import Block
+from slopewise.data.block import Block, pick
 from slopewise.models import expression as e
 from slopewise.models.calculus import derivative
 from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
-from slopewise.solve.algebra.batched import Box, eliminate, grams, pick, runs
-from slopewise.solve.residuals import curve_rows
+from slopewise.noise.residuals import curve_rows
 
 _SWAMPED = 1e20  # of the response's sum of squares: subtracting an offset this large leaves six digits of the response
 _HUGE = 1e300  # stands for the reciprocal of zero
@@ -56,7 +56,7 @@ class Separable:
 
     def residuals(self, block: Block, theta: Array, box: Box | None) -> Array:
         """The weighted residuals, batch by rows. The linear parameters in `theta` are set to their best."""
-        if block.sigma_x is not None:
+        if block.adjust is not None:
             return self._orthogonal(block, theta)[-1]
         return self._project(block, theta, box, 0)[0][-1]
 
@@ -81,7 +81,7 @@ class Separable:
         return System(gram[k:, k:], size[k:-1])
 
     def _rows(self, block: Block, theta: Array, box: Box | None) -> Array:
-        if block.sigma_x is not None:
+        if block.adjust is not None:
             return self._orthogonal(block, theta)
         k = self.linear.stop
         z, memory = self._project(block, theta, box, self.nonlinear.stop - k)

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra import factor as f
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.errors import FitError
+from slopewise.estimates import Estimates, Rival
 from slopewise.models.model import round_origin
-from slopewise.problem import Estimates, Problem, Rival
-from slopewise.solve.algebra import factor as f
+from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import Minima, rounding
 from slopewise.solve.local.polish import Drift, Polisher
 from slopewise.solve.local.separable import Separable, amplitudes
@@ -56,7 +57,7 @@ def candidate(problem: Problem, model: Separable, rows: Block, theta: Array, swi
     except FitError as error:
         norm = Polisher(model.curve, problem.data, None).norm_at(theta)
         return Candidate(theta, norm if norm >= 0 else math.inf, error)
-    values = {**estimates.at_bound, **estimates.values}
+    values = estimates.fitted
     theta = np.array([values[name] for name in model.names])
     return Candidate(theta, estimates.norm, estimates, pole_of(model.curve, rows.x, theta) is not None, swing)
 
@@ -83,7 +84,7 @@ def contenders(problem: Problem, search: Search, minima: Minima, known: Sequence
         return
     model, rows = search.model, search.judged
     dof = max(rows.n - len(model.names), 1)
-    variance = 1.0 if problem.absolute and minima.cost[0] < dof else minima.cost[0] / dof
+    variance = 1.0 if problem.noise.dispersion_known and minima.cost[0] < dof else minima.cost[0] / dof
     floor = 1e6 * rounding(rows)
     close = minima.take(minima.cost <= minima.cost[0] + 2 * RIVAL * variance + floor)
     swing = np.zeros(len(close.cost))
@@ -126,7 +127,7 @@ def _within_limit(problem: Problem, candidates: Sequence[Candidate]) -> list[Can
 
 def _scatter(problem: Problem, lowest: Candidate) -> float:
     scatter = lowest.norm / math.sqrt(max(problem.data.summary.n - len(lowest.theta), 1))
-    return max(scatter, 1.0) if problem.absolute else scatter
+    return max(scatter, 1.0) if problem.noise.dispersion_known else scatter
 
 
 def answer(problem: Problem, names: Sequence[str], candidates: Sequence[Candidate]) -> Estimates:
@@ -159,7 +160,7 @@ def _differs(problem: Problem, other: Candidate, known: Candidate, names: Sequen
         return True
     block, theirs = problem.data.sample, dict(zip(names, other.theta, strict=True))
     errors = dict(zip(estimates.values, f.lengths(estimates.param_root) * scatter, strict=True))
-    ours = {**estimates.at_bound, **estimates.values}
+    ours = estimates.fitted
     beyond = any(abs(theirs[name] - ours[name]) > 2 * errors.get(name, math.inf) for name in names)
     apart = f.lengths(block.weigh(estimates.residuals(block) - other.outcome.residuals(block)))
     return bool(beyond and apart > 0.01 * scatter + 1e-9 * f.lengths(block.weigh(block.y)))

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from slopewise.algebra import factor as f
+from slopewise.algebra.batched import box_of
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.errors import FitError
+from slopewise.estimates import Estimates
 from slopewise.models import expression as e
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Basis
-from slopewise.problem import Estimates, Problem
-from slopewise.solve.algebra import factor as f
-from slopewise.solve.algebra.batched import box_of
+from slopewise.problem import Problem
 from slopewise.solve.domain import check_rows
 from slopewise.solve.local.equivalents import tidy
 from slopewise.solve.local.marquardt import minimise
@@ -41,10 +42,9 @@ def conclude(problem: Problem, model: Separable, rows: Block, theta: Array) -> E
 
 def canonical(problem: Problem, values: dict[str, float]) -> dict[str, float]:
     """A named model's one form, unless that would break a fixed value or a bound."""
-    named = problem.model.named
-    if not named or not named.canonical:
+    if problem.model.canonical is None:
         return values
-    new = named.canonical({**values, **problem.fixed})
+    new = problem.model.canonical({**values, **problem.fixed})
     allowed = {**problem.bounds, **{name: (value, value) for name, value in problem.fixed.items()}}
     return {k: new[k] for k in values} if all(low <= new[k] <= high for k, (low, high) in allowed.items()) else values
 
@@ -59,12 +59,12 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
     """The minimum on every row that lies near these values."""
     data, box = problem.data, box_of(problem.bounds, curve.names)
     theta = np.array([values[name] for name in curve.names])
-    if problem.errors_in_x:
+    if problem.noise.adjust:
         whole = separable_of(curve.expr, curve.names, project=False)
         theta = minimise(whole, data.sample, theta[:, None], box, _ORTHOGONAL_STEPS, 1e-7).theta[:, 0]
     polisher = Polisher(curve, data, box)
     if not len(theta):
-        return Estimates(curve, theta, np.zeros((0, 0)), {}, np.zeros((0, 0)), polisher.norm_at(theta), data)
+        return Estimates(curve, theta, np.zeros((0, 0)), {}, np.zeros((0, 0)), polisher.norm_at(theta))
     if (first := polisher.at(theta)) is None:
         check_rows([curve.expr], data)
         raise FitError("The model has no value on some rows at the best parameters found. Give start or bounds.")
@@ -77,7 +77,7 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
     factor = point.factor
     unseen = np.zeros(len(theta), bool) if factor.null is None else f.moved_by(factor.null, 1 / factor.norms)
     undetermined = tuple(name for name, moved in zip(curve.names, unseen, strict=True) if moved or name in lost)
-    estimates = Estimates(curve, point.theta, factor.root, values, factor.root, point.norm, data, factor.null)
+    estimates = Estimates(curve, point.theta, factor.root, values, factor.root, point.norm, factor.null)
     return estimates._replace(undetermined=undetermined, runaway=lost)
 
 

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from slopewise.algebra.batched import Box
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block
-from slopewise.problem import Estimates, Problem
-from slopewise.solve.algebra.batched import Box
-from slopewise.solve.algebra.factor import lengths
+from slopewise.estimates import Estimates
+from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import rounding
 from slopewise.solve.local.separable import Separable
 from slopewise.solve.nonlinear.candidates import Candidate

@@ -5,11 +5,12 @@ from itertools import islice
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.errors import FitError
-from slopewise.problem import Estimates, Problem
-from slopewise.solve.algebra.batched import box_of
+from slopewise.estimates import Estimates
+from slopewise.problem import Problem
 from slopewise.solve.domain import check_rows
 from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.separable import Separable, separable_of
@@ -83,7 +84,7 @@ def _downhill(problem: Problem, model: Separable, block: Block, intact: bool) ->
 
 
 def _outline(problem: Problem) -> Block:
-    block = problem.data.sample_and_extremes._replace(sigma_x=None)
+    block = problem.data.sample_and_extremes.unadjusted()
     if not block.n:
         problem.data.reduce(len)  # says why there are no rows
     return _in_safe_units(block)
@@ -98,7 +99,7 @@ def _in_safe_units(block: Block) -> Block:
 def _search(problem: Problem, model: Separable, block: Block, intact: bool, start: Mapping[str, float]) -> Search:
     """Pooling could lose a fast wave, and beyond the rows that are kept it takes a pass, which few parts can spare."""
     n = problem.data.summary.n
-    if model.expr.op == "call":
+    if not model.curve.has_formula:
         return FunctionSearch(model, block if intact else in_order(block), start, problem.bounds, n, intact)
     few_parts = model.nonlinear.stop - model.nonlinear.start <= 2
     if len(block.x) == 1 and not waves_in(model.expr) and (block.n == n or not few_parts):
@@ -120,7 +121,7 @@ def _searched(problem: Problem, search: Search, known: list[Candidate]) -> list[
     traits = problem.model.traits
     if traits.slow or not traits.row_wise or not len(search.open):
         return [*known, *waiting]
-    if problem.model.opaque:  # calls are dear, so only a plainly poor fit is worth more of them
+    if not problem.model.has_formula:  # calls are dear, so only a plainly poor fit is worth more of them
         found = [*known, *waiting]
         if found and leaves_pattern(search, preferred(problem, found)):
             found += list(contenders(problem, search, search.further(np.transpose([c.theta for c in found])), found))

@@ -10,14 +10,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block, spread_over
+from slopewise.estimates import Estimates, Rival
 from slopewise.models import expression as e
 from slopewise.models.curve import stack
 from slopewise.models.tape import Tape
-from slopewise.problem import Estimates, Problem, Rival
-from slopewise.solve.algebra.batched import box_of
-from slopewise.solve.algebra.factor import lengths
+from slopewise.problem import Problem
 from slopewise.solve.local.equivalents import relabelled
 from slopewise.solve.local.marquardt import minimise
 from slopewise.solve.local.separable import Separable, separable_of
@@ -63,7 +64,7 @@ def may_have_twins(model: Separable) -> bool:
     """It takes a parameter that does more than one thing, and no wave, whose periods would pass for twins."""
     nonlinear = model.names[model.nonlinear]
     uses = [node.value for node in e.walk(model.expr) if node.op == "param" and node.value in nonlinear]
-    plain = model.curve.operations.isdisjoint([*WAVES, "call"])
+    plain = model.curve.has_formula and model.curve.operations.isdisjoint(WAVES)
     return plain and 1 < len(nonlinear) <= _MOST_STEPPED and len(uses) > len(nonlinear)
 
 

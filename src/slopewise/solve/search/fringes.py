@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from slopewise.algebra import factor as f
 from slopewise.columns import Array
 from slopewise.data.block import Block
-from slopewise.solve.algebra import factor as f
 from slopewise.solve.search.multistart import Search
 from slopewise.solve.search.waves import waves_in
 

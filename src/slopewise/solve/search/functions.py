@@ -71,7 +71,7 @@ def searched_values(problem: Problem) -> dict[str, float]:
     free, intact, block = (
         problem.free,
         not problem.model.traits.row_wise,
-        problem.data.sample_and_extremes._replace(sigma_x=None),
+        problem.data.sample_and_extremes.unadjusted(),
     )
     model, rows = separable_of(free.expr, free.params), block if intact else in_order(block)
     minima = FunctionSearch(model, rows, problem.start, problem.bounds, problem.data.summary.n, intact).run()

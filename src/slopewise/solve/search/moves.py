@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from slopewise.algebra.batched import Box, box_of
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.models import expression as e
 from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
-from slopewise.solve.algebra.batched import Box, box_of
 from slopewise.solve.local.equivalents import anonymous
 from slopewise.solve.local.marquardt import minimise
 from slopewise.solve.local.separable import Separable, separable_of

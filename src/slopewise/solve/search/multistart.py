@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
-from slopewise.solve.algebra.batched import box_of
 from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable, separable_of
@@ -177,7 +177,7 @@ class Search:
                 patience += 1 + q // 2
             elif rows.n >= _AMPLE * len(model.names):  # so many rows would have shown a pattern if one were left
                 patience = min(patience, 2)
-            work += starts.size * rows.n * _STEPS * (30 if "call" in model.curve.operations else 1)
+            work += starts.size * rows.n * _STEPS * (30 if not model.curve.has_formula else 1)
             if cost <= 1e6 * rounding(rows) or quiet >= patience or work > _MOST_WORK:
                 break
             if cost < explored * (1 - 10 * SAME) and (quiet or thorough):

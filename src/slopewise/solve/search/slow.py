@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import box_of
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.errors import FitError
 from slopewise.models import expression as e
 from slopewise.models.calls import Memory
 from slopewise.models.expression import Node
-from slopewise.solve.algebra.batched import box_of
 from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable
 from slopewise.solve.search.draws import SamplingContext, draw

@@ -1,4 +1,4 @@
-"""The weighted residuals of a model and their derivatives, with or without errors in x."""
+"""A model's whitened residuals and Jacobian on a block, and the response's own sums of squares."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,27 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths, settle
 from slopewise.columns import Array, Columns
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.errors import InputError
-from slopewise.models.curve import Curve, curve_of, settle, spread, stack
-from slopewise.problem import Estimates
-from slopewise.solve.algebra.factor import lengths
+from slopewise.estimates import Estimates
+from slopewise.models.curve import Curve, curve_of, spread
 
 _FARTHEST = 8
-_FOOT_STEPS = 30
-_FOOT_TOLERANCE = 1e-11  # in units of sigma_x
 
 
 def pieces(curve: Curve, block: Block, size: int) -> Iterable[Block]:
     """A Python function may read its rows as a whole, so they stay together."""
-    return [block] if "call" in curve.operations else block.split(size)
+    return block.split(size) if curve.has_formula else [block]
 
 
 def curve_rows(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:
     """One row of weighted derivatives for each parameter, then the weighted residuals. Derivatives may be NaN."""
-    x, y, w = (block.x, block.y, block.w) if block.sigma_x is None else _nearest_points(curve, block, theta, shape)
+    x, y, w = (block.x, block.y, block.w) if block.adjust is None else block.adjust(curve, block, theta, shape)
     memory = curve.tape.load(x, theta)
     (fitted,) = curve.tape.run(memory)
     z = np.empty((len(theta) + 1, *shape))
@@ -43,56 +41,24 @@ def curve_rows(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[in
 def weighted_rows(estimates: Estimates, block: Block) -> Array:
     """`curve_rows` at a solution, in its working parameters."""
     shape = estimates.shape
-    if block.sigma_x is None:
+    if block.adjust is None:
         return block.weigh(np.vstack([shape.gradient(block.x, estimates.theta, block.n), estimates.residuals(block)]))
     return settle(curve_rows(curve_of(shape.expr, shape.names), block, spread(estimates.theta), (block.n,)))
 
 
 @np.errstate(all="ignore")
 def projections(estimates: Estimates, block: Block) -> Columns:
-    """Where on the curve each row belongs: its own x, unless that has an error too."""
-    if block.sigma_x is None:
+    """Where on the curve each row belongs: its own x, unless the noise model moves it."""
+    if block.adjust is None:
         return block.x
     curve = curve_of(estimates.shape.expr, estimates.shape.names)
-    return _nearest_points(curve, block, spread(estimates.theta), (block.n,))[0]
+    return block.adjust(curve, block, spread(estimates.theta), (block.n,))[0]
 
 
 def farthest(estimates: Estimates, block: Block) -> Block:
     """The few rows with the largest weighted residuals."""
-    r = weighted_rows(estimates, block)[-1] if block.sigma_x is not None else block.weigh(estimates.residuals(block))
+    r = weighted_rows(estimates, block)[-1] if block.adjust is not None else block.weigh(estimates.residuals(block))
     return block.take(np.sort(np.argpartition(-np.abs(r), min(_FARTHEST, block.n) - 1)[:_FARTHEST]))
-
-
-def _nearest_points(
-    curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]
-) -> tuple[list, Array, Array]:
-    """Each point's foot on the curve, and a response and weight that make the residual there its whole distance.
-
-    Distances are in units of each row's sigmas. The foot is found by Newton's method, with a step that is halved
-    wherever it leads further from the curve.
-    """
-    assert block.w is not None
-    assert block.sigma_x is not None
-    x, y, w, sigma_x = block.x[0], block.y, block.w, block.sigma_x
-
-    def at(shift: Array) -> Array:
-        value, slope, bend = stack(curve.along_x([x + sigma_x * shift], theta), shape)
-        miss = (y - value) * w
-        return np.array([shift**2 + miss**2, miss, settle(slope * sigma_x * w), settle(bend * sigma_x**2 * w)])
-
-    shift, share = np.zeros(shape), np.ones(shape)
-    here = at(shift)
-    for _ in range(_FOOT_STEPS):
-        distance, miss, slope, bend = here
-        step = share * (miss * slope - shift) / np.maximum(1 + slope**2 - miss * bend, (1 + slope**2) / 4)
-        if not (np.abs(step) > _FOOT_TOLERANCE * (1 + np.abs(shift))).any():
-            break
-        there = at(shift + step)
-        nearer = there[0] <= distance * (1 + 1e-12)
-        shift, here = np.where(nearer, shift + step, shift), np.where(nearer, there, here)
-        share = np.where(nearer, 1.0, share / 4)
-    slope = here[2]
-    return [x + sigma_x * shift], y + slope * shift / w, w / np.sqrt(1 + slope**2)
 
 
 def response_totals(data: Rows) -> tuple[float, float]:
@@ -115,10 +81,9 @@ def _merge_spreads(a: tuple[float, float, float], b: tuple[float, float, float])
     return weight, a[1] + gap * (b[0] / weight) ** 2, math.hypot(a[2], b[2], gap * a[0] * (b[0] / weight))
 
 
-def refuse_if_changed(estimates: Estimates) -> None:
+def refuse_if_changed(estimates: Estimates, data: Rows) -> None:
     """A fit of many rows reads the caller's own arrays again, and they may have been written to since."""
-    data = estimates.data
-    if data.whole is not None or data.streamed:
+    if not data.is_borrowed:
         return
     norm = data.reduce(partial(_residual_norm, estimates), math.hypot)
     rounding = 1e-9 * (estimates.totals[1] if estimates.totals else 0.0)
@@ -127,6 +92,6 @@ def refuse_if_changed(estimates: Estimates) -> None:
 
 
 def _residual_norm(estimates: Estimates, block: Block) -> float:
-    if block.sigma_x is not None:
+    if block.adjust is not None:
         return float(lengths(weighted_rows(estimates, block)[-1]))
     return float(lengths(block.weigh(estimates.residuals(block))))

@@ -122,3 +122,13 @@ def lengths(rows: Array) -> Array:
 def moved_by(null: Array, reach: Array) -> Array:
     """Which quantities change along the null space, given how far each could change in any direction."""
     return lengths(null) > _NULL_SHARE * reach
+
+
+def settle(slopes: Array) -> Array:
+    """Give undefined derivatives their limit, in place.
+
+    Where a curve has a value and its derivative comes out as 0 times infinity (x^b at x = 0, the far tail of a
+    sigmoid), the curve is flat in that parameter.
+    """
+    slopes[~np.isfinite(slopes)] = 0
+    return slopes

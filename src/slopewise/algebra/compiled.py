@@ -40,7 +40,7 @@ def load() -> Kernels | None:
 
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return None
-        from slopewise.solve.algebra import kernels
+        from slopewise.algebra import kernels
     except Exception:  # a broken install raises ImportError, OSError or whatever else its libraries do
         return None
     return kernels

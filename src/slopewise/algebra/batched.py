@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from slopewise.algebra.factor import settle
 from slopewise.columns import Array
-from slopewise.data.block import Block
-from slopewise.models.curve import settle
 
 Box = tuple[Array, Array]
 """The low and the high bound of each parameter."""
@@ -78,15 +77,3 @@ def runs(count: int, cells: int) -> list[slice]:
     """Runs of `count` systems, each of so many cells, that fit the cache."""
     size = max(1, _BATCH_CELLS // cells)
     return [slice(i, i + size) for i in range(0, count, size)]
-
-
-def pick(block: Block, members: Array | slice) -> Block:
-    """The data of some systems. A column with one axis belongs to them all."""
-    if block.y.ndim == 1:
-        return block
-
-    def picked(column: Array | None) -> Array | None:
-        return column if column is None or column.ndim == 1 else column[members]
-
-    x, w, sigma_x = list(map(picked, block.x)), picked(block.w), picked(block.sigma_x)
-    return block._replace(x=x, y=block.y[members], w=w, sigma_x=sigma_x)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Factorisations and kernels, which know no model and no rows."""

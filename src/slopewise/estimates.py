@@ -1,0 +1,81 @@
+"""What a solver finds: plain values, with no link to the rows."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from slopewise.columns import Array
+from slopewise.data.block import Block
+from slopewise.models.curve import Shape
+
+
+class Rival(NamedTuple):
+    values: dict[str, float]
+    norm: float
+
+
+class ChangePoint(NamedTuple):
+    """What a scan found of a step's position."""
+
+    lows: tuple[tuple[float, float], ...]
+    """From the outside in: a rise of the residual sum, in variances, and the lowest position that it allows."""
+    highs: tuple[tuple[float, float], ...]
+    curves: tuple[dict[str, float], dict[str, float]]
+    """The free parameters, refitted at each end of the 95% interval."""
+
+    def interval(self, limit: float) -> tuple[float, float]:
+        low, high = (next(end for rise, end in side if not rise > limit) for side in (self.lows, self.highs))
+        return low, high
+
+
+def step_limit(level: float, dof: float = math.inf) -> float:
+    """The rise of the residual sum, in variances, that bounds a step's position.
+
+    On each side of the true position the log-likelihood is a random walk with a drift, whose highest point is
+    exponentially distributed. So twice the higher of the two lies below c with chance (1 - exp(-c/2))², which makes the
+    95% limit 7.35 and not 3.84. For an estimated variance, exp(-c/2) becomes its mean, (1 + c/dof)^(-dof/2).
+    """
+    known = -2 * math.log(1 - math.sqrt(level))
+    return known if dof == math.inf else dof * math.expm1(known / dof)
+
+
+class Estimates(NamedTuple):
+    """A minimum. A root L of a covariance is for unit scatter: the covariance is scatter² L L'."""
+
+    shape: Shape
+    theta: Array
+    """The shape's working parameters, in which predictions keep their digits."""
+    root: Array
+    values: dict[str, float]
+    """The free parameters, by name."""
+    param_root: Array
+    norm: float
+    """The root of the weighted residual sum of squares."""
+    null: Array | None = None
+    """Columns: the directions in which the parameters can move without changing the fit."""
+    undetermined: tuple[str, ...] = ()
+    at_bound: Mapping[str, float] = {}
+    """Parameters held on a bound, which are not among `values`."""
+    rivals: tuple[Rival, ...] = ()
+    totals: tuple[float, float] | None = None
+    """The weighted norms of the response about its mean and about zero, if they came for free."""
+    scatter: tuple[float, float] | None = None
+    """The scatter for standard errors and its degrees of freedom, when they do not follow from `norm`."""
+    runaway: tuple[str, ...] = ()
+    """Those of the `undetermined` that were still improving the fit on their way to infinity."""
+    shape_null: Array | None = None
+    """`null` in the shape's working parameters, where those are not the model's own."""
+    steps: Mapping[str, ChangePoint] = {}
+    """For each parameter that places a step. The shape holds it as a constant."""
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[1]
+
+    @property
+    def fitted(self) -> dict[str, float]:
+        """Every parameter that was not fixed."""
+        return {**self.values, **self.at_bound}
+
+    def residuals(self, block: Block) -> Array:
+        return block.y - self.shape.values(block.x, self.theta, block.n)

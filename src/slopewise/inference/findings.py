@@ -1,0 +1,55 @@
+"""What is read from a fit's rows, and what was asked of it. A saved fit keeps the first, as its rows may be gone."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from slopewise.columns import listed
+from slopewise.data.block import name_rows
+from slopewise.data.rows import Rows
+from slopewise.inference import alternatives, equation, prediction, warnings
+from slopewise.inference.diagnostics import Diagnostics, diagnose
+from slopewise.notes import Estimate, Note
+from slopewise.solution import Solution
+
+
+class Findings(NamedTuple):
+    equation: str
+    notes: tuple[Note, ...]
+    alternatives: dict[str, dict[str, float]]
+    diagnostics: Diagnostics
+
+    @classmethod
+    def of(cls, solution: Solution) -> "Findings":
+        prediction.refuse_if_rewritten(solution)
+        diagnostics = diagnose(solution)
+        notes = (*warnings.of(solution), *data_notes(solution.data), *diagnostics.notes)
+        return cls(equation.as_text(solution), notes, alternatives.of(solution), diagnostics)
+
+
+class Answers(NamedTuple):
+    """What was asked of a fit, to be shown with it."""
+
+    predictions: Sequence[tuple[Any, Estimate]] = ()
+    inversions: Sequence[tuple[float, Estimate]] = ()
+    derived: Sequence[tuple[str, Estimate]] = ()
+    profile: dict[str, tuple[float, float]] | None = None
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        asked = (*self.predictions, *self.inversions, *self.derived)
+        return tuple(note for _, estimate in asked for note in estimate.notes)
+
+
+def data_notes(data: Rows) -> list[Note]:
+    """What was skipped or passed over."""
+    summary, notes = data.summary, []
+    if summary.skipped:
+        rows = name_rows(summary.skipped_rows, data.sample.places, summary.skipped)
+        them = "it" if summary.skipped == 1 else "them"
+        notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {them}."))
+    if data.layout.passed_over:
+        names = listed(data.layout.passed_over)
+        notes.append(
+            Note("columns_left_out", f"Left out {names} as a row counter or label; name every x column to use it.")
+        )
+    return notes

@@ -1,1 +1,0 @@
-"""Factorisations and kernels."""

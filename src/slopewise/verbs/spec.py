@@ -1,0 +1,87 @@
+"""All that the user said of a fit, and the one table of its options that the command and the page read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from slopewise.data.tables import check_reading
+from slopewise.models.catalogue import lookup
+from slopewise.models.parser import names_of, parse
+from slopewise.noise.kinds import PER_ROW, check_combination
+from slopewise.verbs.options import rows_to_exclude
+
+ModelLike = str | Callable[..., Any]
+
+
+class Spec(NamedTuple):
+    """The fields are the arguments of `fit`. What can be checked without the data has been."""
+
+    data: Any = None
+    model: ModelLike = "line"
+    x: Any = None
+    y: Any = None
+    sigma: Any = None
+    sigma_x: Any = None
+    weights: Any = None
+    loss: str = "squares"
+    start: Any = None
+    fixed: Any = None
+    bounds: Any = None
+    exclude: tuple[int, ...] = ()
+    x_range: Any = None
+    reading: Mapping[str, Any] = {}
+    verb: str = "fit"
+
+    @classmethod
+    def of(cls, verb: str, arguments: Mapping[str, Any]) -> Spec:
+        """From a verb's own arguments, of which those that are no field are passed over."""
+        spec = cls(**{name: arguments[name] for name in cls._fields if name in arguments}, verb=verb)
+        check_reading(spec.reading)
+        check_combination(spec.sigma, spec.sigma_x, spec.weights, spec.loss)
+        return spec._replace(exclude=rows_to_exclude(spec.exclude))
+
+    @property
+    def per_row(self) -> dict[str, Any]:
+        """Those of the noise's options that were given."""
+        return {name: value for name in PER_ROW if (value := getattr(self, name)) is not None}
+
+    @property
+    def mentioned(self) -> list[str]:
+        """The names in the model's formula, some of which may be columns."""
+        typed = isinstance(self.model, str) and lookup(self.model) is None
+        return names_of(*parse(self.model)) if typed else []
+
+
+class Option(NamedTuple):
+    syntax: Literal["text", "texts", "rows", "range", "by name", "ranges by name"]
+    """How it is typed, where only text can be."""
+    metavar: str
+    help: str
+
+
+OPTIONS = {
+    "x": Option("texts", "COL", "The x column, by name or position. Repeat for several."),
+    "y": Option("texts", "COL", "The y column, by name or position."),
+    "sigma": Option("text", "S", "The known uncertainty of y: a column, number or expression."),
+    "weights": Option("text", "W", "Relative weights: a column, number or expression."),
+    "sigma_x": Option("text", "S", "The known uncertainty of x. Needs --sigma."),
+    "loss": Option("text", "huber", "Discount rows far from the curve."),
+    "start": Option("by name", "k=V", "A parameter's start value."),
+    "fixed": Option("by name", "k=V", "Hold a parameter at a value."),
+    "bounds": Option("ranges by name", "k=LO:HI", "Keep a parameter in a range."),
+    "exclude": Option("rows", "ROW", "Leave out this line of the file."),
+    "x_range": Option("range", "LO:HI", "Keep this window of x. Either end may be empty."),
+}
+READING = {
+    "sheet": Option("text", "NAME", "The workbook's sheet."),
+    "cells": Option("text", "B5:C14", "Where the table is."),
+    "decimal": Option("text", "MARK", "The decimal mark: . or ,"),
+    "encoding": Option("text", "NAME", "The text's encoding, such as cp1252."),
+    "dates": Option("text", "ORDER", "The order of day, month and year: dmy, mdy or ymd."),
+    "missing": Option("texts", "TEXT", "Count cells with this text as missing."),
+}
+
+
+def flag_of(name: str) -> str:
+    return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
