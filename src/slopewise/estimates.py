@@ -9,9 +9,9 @@ from slopewise.data.block import Block
 from slopewise.models.curve import Shape
 
 
-class Rival(NamedTuple):
+class OtherMinimum(NamedTuple):
     values: dict[str, float]
-    norm: float
+    residual_norm: float
 
 
 class ChangePoint(NamedTuple):
@@ -45,18 +45,18 @@ class Estimates(NamedTuple):
     shape: Shape
     theta: Array
     """The shape's working parameters, in which predictions keep their digits."""
-    root: Array
+    cov_factor: Array
     values: dict[str, float]
     """The free parameters, by name."""
-    param_root: Array
-    norm: float
+    param_cov_factor: Array
+    residual_norm: float
     """The root of the weighted residual sum of squares."""
     null: Array | None = None
     """Columns: the directions in which the parameters can move without changing the fit."""
     undetermined: tuple[str, ...] = ()
     at_bound: Mapping[str, float] = {}
     """Parameters held on a bound, which are not among `values`."""
-    rivals: tuple[Rival, ...] = ()
+    other_minima: tuple[OtherMinimum, ...] = ()
     totals: tuple[float, float] | None = None
     """The weighted norms of the response about its mean and about zero, if they came for free."""
     scatter: tuple[float, float] | None = None
@@ -70,7 +70,7 @@ class Estimates(NamedTuple):
 
     @property
     def rank(self) -> int:
-        return self.root.shape[1]
+        return self.cov_factor.shape[1]
 
     @property
     def fitted(self) -> dict[str, float]:

@@ -61,11 +61,11 @@ class Solution:
 
     @property
     def rss(self) -> float:
-        return self.estimates.norm * self.estimates.norm
+        return self.estimates.residual_norm * self.estimates.residual_norm
 
     @property
     def scatter(self) -> float:
-        return self.estimates.norm / math.sqrt(self.dof) if self.dof > 0 else math.nan
+        return self.estimates.residual_norm / math.sqrt(self.dof) if self.dof > 0 else math.nan
 
     @property
     def error_scale(self) -> float:
@@ -90,13 +90,15 @@ class Solution:
     def stderr(self) -> dict[str, float]:
         estimates = self.estimates
         errors = dict.fromkeys(self.model.params, 0.0) | dict.fromkeys(estimates.at_bound, math.nan)
-        errors.update(zip(estimates.values, (lengths(estimates.param_root) * self.error_scale).tolist(), strict=True))
+        errors.update(
+            zip(estimates.values, (lengths(estimates.param_cov_factor) * self.error_scale).tolist(), strict=True)
+        )
         return errors | dict.fromkeys(estimates.undetermined, math.inf)
 
     def covariance(self) -> Array:
         estimates, place = self.estimates, {name: i for i, name in enumerate(self.model.params)}
         factor = np.zeros((len(place), estimates.rank))
-        factor[[place[name] for name in estimates.values]] = estimates.param_root * self.error_scale
+        factor[[place[name] for name in estimates.values]] = estimates.param_cov_factor * self.error_scale
         with np.errstate(over="ignore"):  # the variance of a parameter above 1e154 has no float
             cov = factor @ factor.T
         for name in (*estimates.undetermined, *estimates.at_bound):
@@ -111,7 +113,7 @@ class Solution:
 
     def r_squared(self, centred: bool = True) -> float:
         total = self.totals[0 if centred else 1]
-        return 1 - (self.estimates.norm / total) ** 2 if total > 0 else math.nan
+        return 1 - (self.estimates.residual_norm / total) ** 2 if total > 0 else math.nan
 
 
 def witnessed(problem: Problem, estimates: Estimates) -> Array | None:

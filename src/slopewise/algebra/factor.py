@@ -16,10 +16,10 @@ _DIRECT_INVERSE = 32
 
 
 class Factor(NamedTuple):
-    """For a matrix A, one column a parameter: (A'A)^-1 = root root', leaving out the directions in `null`."""
+    """For a matrix A, one column a parameter: (A'A)^-1 = L L' for the `cov_factor` L, leaving out the directions in `null`."""
 
-    root: Array
-    norms: Array
+    cov_factor: Array
+    column_norms: Array
     """Of A's columns."""
     inflation: float
     """The largest variance inflation factor: about the square of the condition number of the scaled A."""
@@ -49,15 +49,15 @@ def cross(z: Array) -> Array:
 def by_cholesky(gram: Array, most_inflation: float = _MOST_INFLATION) -> Factor | None:
     """None unless the matrix behind `gram` is well conditioned."""
     try:
-        root = _inverse_root(gram)
+        cov_factor = _inverse_cholesky(gram)
     except np.linalg.LinAlgError:
         return None
     squares = gram.diagonal()
-    inflation = max((np.vecdot(root, root) * squares).tolist(), default=1.0)
-    return Factor(root, np.sqrt(squares), inflation) if inflation <= most_inflation else None
+    inflation = max((np.vecdot(cov_factor, cov_factor) * squares).tolist(), default=1.0)
+    return Factor(cov_factor, np.sqrt(squares), inflation) if inflation <= most_inflation else None
 
 
-def _inverse_root(gram: Array) -> Array:
+def _inverse_cholesky(gram: Array) -> Array:
     """The inverse of the upper Cholesky factor.
 
     NumPy has no triangular solve, but the factor of [[gram, I], [I, huge]] holds that inverse below the first block.
@@ -67,12 +67,12 @@ def _inverse_root(gram: Array) -> Array:
         bordered = _border(p).copy()
         bordered[:p, :p] = gram
         return np.linalg.cholesky(bordered)[p:, :p]
-    h, root = p // 2, np.zeros(gram.shape)
-    first = root[:h, :h] = _inverse_root(gram[:h, :h])
+    h, cov_factor = p // 2, np.zeros(gram.shape)
+    first = cov_factor[:h, :h] = _inverse_cholesky(gram[:h, :h])
     across = first.T @ gram[:h, h:]
-    second = root[h:, h:] = _inverse_root(gram[h:, h:] - across.T @ across)
-    root[:h, h:] = -(first @ across) @ second
-    return root
+    second = cov_factor[h:, h:] = _inverse_cholesky(gram[h:, h:] - across.T @ across)
+    cov_factor[:h, h:] = -(first @ across) @ second
+    return cov_factor
 
 
 @cache
@@ -80,7 +80,7 @@ def _border(p: int) -> Array:
     return np.kron([[0, 1], [1, 1e300]], np.eye(p))
 
 
-def triangle(pieces: Iterable[Array]) -> Array:
+def r_factor(pieces: Iterable[Array]) -> Array:
     """R of the tall matrix whose transposed runs of rows are `pieces`."""
     return reduce(merge_triangles, (_r_of(piece.T) for piece in pieces))
 

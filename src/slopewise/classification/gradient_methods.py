@@ -26,7 +26,7 @@ class Surprise(ByRows):
         self.likelihood, self.data, self.best = likelihood, likelihood.data, peak
         self.n = self.data.summary.n
         self.standard_error = 1 / math.sqrt(self.n)
-        self._metric = np.linalg.inv(peak.root) * self.standard_error
+        self._metric = np.linalg.inv(peak.cov_factor) * self.standard_error
 
     def at(self, theta: Array) -> Point:
         sums, apart = self.likelihood.at(theta, curvature=False), self._metric @ (theta - self.best.theta)
@@ -55,4 +55,4 @@ def descend_to(likelihood: Likelihood, peak: Peak, method: str) -> tuple[Peak, i
             f"After {steps:,} steps, {method!r} is still {distance:.2g} standard errors from the maximum; converged "
             f"means within {rule.tolerance}. Use method='newton'."
         )
-    return Peak(taken.thetas[-1], taken.costs[-1] * land.n, peak.root), steps, distance
+    return Peak(taken.thetas[-1], taken.costs[-1] * land.n, peak.cov_factor), steps, distance

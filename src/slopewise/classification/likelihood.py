@@ -43,14 +43,14 @@ class Logit:
     """
 
     basis: Basis
-    root: Array
+    cov_factor: Array
     """Carries one class's coordinates to coefficients of the basis's rows. A vector scales each row alone."""
     codes: Array
     """The value of y that stands for each class."""
 
     @property
     def width(self) -> int:
-        return self.root.shape[-1]
+        return self.cov_factor.shape[-1]
 
     @property
     def size(self) -> int:
@@ -58,7 +58,7 @@ class Logit:
 
     def lifted(self, columns: Array) -> Array:
         """Columns of one class's coordinates, as columns of coefficients."""
-        return self.root @ columns if self.root.ndim == 2 else self.root[:, None] * columns
+        return self.cov_factor @ columns if self.cov_factor.ndim == 2 else self.cov_factor[:, None] * columns
 
     def coefficients(self, theta: Array) -> Array:
         """One row for each class but the first."""
@@ -66,7 +66,7 @@ class Logit:
 
     def sums(self, theta: Array, curvature: bool, block: Block) -> Sums:
         with np.errstate(all="ignore"):
-            two = len(self.codes) == 2 and self.root.ndim == 1 and (curvature or self._in_place)
+            two = len(self.codes) == 2 and self.cov_factor.ndim == 1 and (curvature or self._in_place)
             rows = _SCORED_ROWS if two else cache_rows(self.size if curvature else self.width)
             each = partial(self._two_classes if two else self._any_classes, theta, curvature)
             return reduce(Sums.merge, map(each, block.split(rows)))
@@ -87,8 +87,8 @@ class Logit:
     @cached_property
     def _in_place(self) -> bool:
         """Whether the columns can be used as they lie, with their centres taken off afterwards."""
-        plain = self.root.ndim == 1 and self.basis.design.plain and not self.basis.scaled
-        return plain and bool((np.abs(self._centre) * self.root[1:]).max(initial=0) <= _IN_PLACE_OFFSET)
+        plain = self.cov_factor.ndim == 1 and self.basis.design.plain and not self.basis.scaled
+        return plain and bool((np.abs(self._centre) * self.cov_factor[1:]).max(initial=0) <= _IN_PLACE_OFFSET)
 
     @cached_property
     def _centre(self) -> Array:
@@ -121,14 +121,16 @@ class Logit:
             miss = sign * odds / total
             pull = np.full(self.width, miss.sum())
             pull[1:] = _product(self._bases(block), miss) - self._centre * pull[0]
-            return Sums(float(loss), pull * self.root, None)
+            return Sums(float(loss), pull * self.cov_factor, None)
         working = block._replace(y=sign * total, w=root_odds / total)
         gram = block_moments(self.basis.design, self.basis, working).gram
-        return Sums(float(loss), gram[-1, :-1] * self.root, gram[:-1, :-1] * np.outer(self.root, self.root))
+        return Sums(
+            float(loss), gram[-1, :-1] * self.cov_factor, gram[:-1, :-1] * np.outer(self.cov_factor, self.cov_factor)
+        )
 
     def _any_classes(self, theta: Array, curvature: bool, block: Block) -> Sums:
         z = self.basis.matrix(block.x, block.y)[:-1]
-        z = self.root.T @ z if self.root.ndim == 2 else z * self.root[:, None]
+        z = self.cov_factor.T @ z if self.cov_factor.ndim == 2 else z * self.cov_factor[:, None]
         logs = log_probabilities(theta.reshape(-1, self.width) @ z)
         p, own = np.exp(logs), np.sign(np.abs(block.y - self.codes[:, None]))
         own = np.subtract(1, own, out=own)  # 1 for the row's class; NaN spreads from a missing label

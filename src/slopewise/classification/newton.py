@@ -29,7 +29,7 @@ _SINGULAR = 1e-15
 class Peak(NamedTuple):
     theta: Array
     loss: float
-    root: Array
+    cov_factor: Array
     """The inverse Hessian is root root'."""
 
 
@@ -51,14 +51,14 @@ def maximise(likelihood: Likelihood, theta: Array, fallback: tuple[Array, float]
             break
         if free and sums.loss < math.log(2):  # every row's own class is more likely than all the others together
             return Separated(theta, True)
-        root, singular = inverse_root(sums)
-        scaled = sums.pull @ root
-        step, gain = root @ scaled, float(scaled @ scaled)
+        cov_factor, singular = inverse_root(sums)
+        scaled = sums.pull @ cov_factor
+        step, gain = cov_factor @ scaled, float(scaled @ scaled)
         reach, flat = math.sqrt(n * (step @ step)), gain <= _NO_GAIN_A_ROW * n
         if free and flat and (singular or reach > max(_SHORT, last_reach / 2)):
-            return Separated(root[:, 0] if singular else step, False)
+            return Separated(cov_factor[:, 0] if singular else step, False)
         if (gain <= settled or (flat and gain > last_gain / 2)) and (reach <= _SHORT or not free):
-            return Peak(theta + step, sums.loss - gain / 2, root)
+            return Peak(theta + step, sums.loss - gain / 2, cov_factor)
         (theta, sums), last_reach, last_gain = _along(likelihood, theta, sums, step), reach, gain
     raise FitError(
         "The likelihood has no maximum that can be found. Look for stray values in the x columns, or give a ridge."
@@ -69,19 +69,19 @@ def approach(likelihood: Likelihood, part: Likelihood, theta: Array) -> Array:
     """Come close to the maximum with the Hessian of a `part` of the rows: the gradient alone costs far less."""
     if not (sums := part.at(theta)).sound():
         return theta
-    root = inverse_root(sums)[0]
-    theta, sums = _along(part, theta, sums, root @ (sums.pull @ root))
-    root, kept, last_loss, last_gain = inverse_root(sums)[0], theta, math.inf, math.nan
+    cov_factor = inverse_root(sums)[0]
+    theta, sums = _along(part, theta, sums, cov_factor @ (sums.pull @ cov_factor))
+    cov_factor, kept, last_loss, last_gain = inverse_root(sums)[0], theta, math.inf, math.nan
     for _ in range(_GRADIENT_STEPS):
         sums, n = likelihood.at(theta, curvature=False), likelihood.data.summary.n
         if not (sums.loss < last_loss and sums.sound()):
             return kept
-        scaled = sums.pull @ root * (part.data.summary.n / n)
+        scaled = sums.pull @ cov_factor * (part.data.summary.n / n)
         gain = float(scaled @ scaled) * n / part.data.summary.n
         shrink = gain / (last_gain or math.nan)
         if shrink > _CONTRACTION:
             break
-        theta, kept, last_loss, last_gain = theta + root @ scaled, theta, sums.loss, gain
+        theta, kept, last_loss, last_gain = theta + cov_factor @ scaled, theta, sums.loss, gain
         if 4 * gain * shrink <= _settled(likelihood):  # what the next step would be
             break
     return theta

@@ -57,8 +57,8 @@ class Classified(NamedTuple):
         """The model's own coefficients and their standard errors, one row for each class but the first."""
         logit = self.likelihood.logit
         values = logit.basis.to_params(logit.coefficients(self.peak.theta).T).T
-        roots = np.split(self.peak.root, len(values))
-        errors = np.array([f.lengths(logit.basis.to_params(logit.lifted(root))) for root in roots])
+        cov_factors = np.split(self.peak.cov_factor, len(values))
+        errors = np.array([f.lengths(logit.basis.to_params(logit.lifted(cov_factor))) for cov_factor in cov_factors])
         errors[:, np.isin(logit.basis.design.names, self.undetermined)] = math.inf
         return values, errors
 
@@ -99,10 +99,10 @@ def _coordinates(design: Design, data: Rows, codes: Array) -> tuple[Logit, tuple
     basis = design.basis_for(sample.x, sample.y).of_inputs()
     factor = f.by_cholesky(f.cross(basis.matrix(sample.x, sample.y)[:-1]))
     if factor is not None:
-        return Logit(basis, math.sqrt(sample.n) / factor.norms, codes), ()
+        return Logit(basis, math.sqrt(sample.n) / factor.column_norms, codes), ()
     linear = solve_linear(design, data)
     assert isinstance(linear.shape, Basis)
-    return Logit(linear.shape.of_inputs(), linear.root * math.sqrt(data.summary.n), codes), linear.undetermined
+    return Logit(linear.shape.of_inputs(), linear.cov_factor * math.sqrt(data.summary.n), codes), linear.undetermined
 
 
 def _standardised(design: Design, data: Rows, codes: Array) -> Logit:
@@ -114,8 +114,8 @@ def _standardised(design: Design, data: Rows, codes: Array) -> Logit:
     spread = np.sqrt(np.maximum(moments.gram.diagonal()[:-1] / moments.n - means**2, 0.0))
     spread[0] = 1.0
     varies = spread > 0
-    root = 1 / spread if varies.all() else np.eye(len(spread))[:, varies] / spread[varies]
-    return Logit(moments.basis.of_inputs(), root, codes)
+    cov_factor = 1 / spread if varies.all() else np.eye(len(spread))[:, varies] / spread[varies]
+    return Logit(moments.basis.of_inputs(), cov_factor, codes)
 
 
 def _penalised(standard: Logit, data: Rows, ridge: float, start: Array | None = None) -> Classified:

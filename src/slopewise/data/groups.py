@@ -31,7 +31,7 @@ T = TypeVar("T")
 _PADDING = 1.5  # groups that share an array differ in length by at most this factor
 _PART_CELLS = 1 << 18  # of one column: the work that a thread takes at a time
 _COPIED_CELLS = 1 << 21
-_HAND_BYTES = 32 << 20
+_BUCKET_BYTES = 32 << 20
 _MOST_HAND_BYTES = 160 << 20
 
 
@@ -176,7 +176,7 @@ def rows_with(key: Mapping[str, Any], piece: Piece) -> Piece:
 
 def through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Iterator[Piece]:
     """A file too large for memory as pieces that hold whole groups, sorted through a temporary folder."""
-    count = -(-table.file.estimated_rows * (len(names) + 1) * 8 // _HAND_BYTES)
+    count = -(-table.file.estimated_rows * (len(names) + 1) * 8 // _BUCKET_BYTES)
     with tempfile.TemporaryDirectory(prefix="slopewise-") as folder:
         for piece in table.pieces(names):
             for hand, rows in deal(piece, keys, count):

@@ -185,7 +185,7 @@ class Rows:
             raise InputError(f"{purpose} the rows in memory, and these are streamed. {remedy}")
         return join(list(self.blocks()))
 
-    def within_reach(self) -> Rows:
+    def without_rereading(self) -> Rows:
         """Every row if no file need be read for them, and else the sample and the extremes."""
         return Rows.of(self.sample_and_extremes, self.layout) if self.in_fixed_order else self
 

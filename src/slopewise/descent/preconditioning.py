@@ -72,11 +72,11 @@ class Steered:
         return nearer or after.cost <= before.cost * (1 + _COST_ROUNDING)
 
     def _measure(self, theta: Array) -> None:
-        root = self.objective.curvature(theta)
+        cov_factor = self.objective.curvature(theta)
         # A parameter keeps some of its largest scale, or it would leap wherever the curve barely depends on it.
-        self.norms = np.maximum(lengths(root.T), self.norms / 2)
+        self.norms = np.maximum(lengths(cov_factor.T), self.norms / 2)
         size = np.where(self.norms > 0, self.norms, 1.0)
-        _, singular, axes = np.linalg.svd(root / size, full_matrices=False)
+        _, singular, axes = np.linalg.svd(cov_factor / size, full_matrices=False)
         kept = singular > _FLAT * singular.max(initial=0.0)
         self.singular, self.axes, self.size, self.age = singular[kept], axes[kept], size, 0
         self._rescale()

@@ -41,9 +41,9 @@ class Quadratic(Squares):
         placed = np.zeros((design.height - 1, len(design.names)))
         placed[design.rows, range(len(design.names))] = design.multipliers
         centring = (raw.change_from(centred)[:-1, :-1] @ placed)[design.active]
-        root = _inverse_root(best, design.active, centring) / math.sqrt(self.data.summary.n)
-        self.shifted, self._centring, self._own_root = shifted, centring, root @ centring
-        self._root, self._bottom = root if shifted else self._own_root, root @ best.theta[design.active]
+        cov_factor = _inverse_cholesky(best, design.active, centring) / math.sqrt(self.data.summary.n)
+        self.shifted, self._centring, self._own_root = shifted, centring, cov_factor @ centring
+        self._root, self._bottom = cov_factor if shifted else self._own_root, cov_factor @ best.theta[design.active]
         self._basis = centred.of_inputs() if shifted else raw
         self._lift = np.eye(design.height - 1)[:, design.active] if shifted else placed
         """Carries theta to the coefficients of the basis's rows."""
@@ -132,9 +132,9 @@ class Quadratic(Squares):
         return b @ self._lift
 
 
-def _inverse_root(best: Estimates, active: slice, centring: Array) -> Array:
+def _inverse_cholesky(best: Estimates, active: slice, centring: Array) -> Array:
     """R with R'R = Z Z', for the centred design Z: it undoes the covariance's root and ignores its null space."""
-    both = best.root[active] if best.null is None else np.hstack([best.root[active], centring @ best.null])
+    both = best.cov_factor[active] if best.null is None else np.hstack([best.cov_factor[active], centring @ best.null])
     size = lengths(both)
     return np.linalg.inv(both / size[:, None])[: best.rank] / size
 

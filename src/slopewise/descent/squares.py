@@ -39,10 +39,10 @@ class Squares(Objective):
                 "squared errors to be held. Express them in other units."
             )
         self.rounding = (1e-13 * about_mean + 4 * f.EPS * about_zero) / math.sqrt(n)
-        self.standard_error = best.norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
+        self.standard_error = best.residual_norm / math.sqrt(n * (n - best.rank)) if best and n > best.rank else 0.0
         if best and dispersion_known:
             self.standard_error = 1 / math.sqrt(n)
-        self.lowest = best.norm**2 / (2 * n) if best else 0.0
+        self.lowest = best.residual_norm**2 / (2 * n) if best else 0.0
 
     def from_params(self, params: Array) -> Array:
         return params
@@ -86,7 +86,7 @@ class Curved(Squares, ByRows):
         return Point(theta, means.item(-2) / 2, means[:-2], math.sqrt(means.item(-1)))
 
     def curvature(self, theta: Array) -> Array:
-        r = self.data.reduce(partial(_triangle, self.curve, theta), f.merge_triangles)
+        r = self.data.reduce(partial(_r_factor, self.curve, theta), f.merge_triangles)
         return r / math.sqrt(self.data.summary.n)
 
     def pull(self, block: Block, theta: Array) -> Array:
@@ -151,6 +151,6 @@ def _block_sums(curve: Curve, theta: Array, best: tuple[Shape, Array] | None, bl
     return total
 
 
-def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
+def _r_factor(curve: Curve, theta: Array, block: Block) -> Array:
     parts = pieces(curve, block, _PIECE_ROWS)
-    return f.triangle(piece.weigh(curve.gradient(piece.x, theta, piece.n)) for piece in parts)
+    return f.r_factor(piece.weigh(curve.gradient(piece.x, theta, piece.n)) for piece in parts)

@@ -189,10 +189,10 @@ def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     near = _fit_from(problem, {name: result.params[name] for name in problem.free.params})
     if near is None:
         return result
-    behind = near.solution.estimates.norm - exact.solution.estimates.norm
-    if abs(behind) <= _SAME_MINIMUM * exact.solution.estimates.norm + 100 * result.objective.rounding * math.sqrt(
-        exact.n
-    ):
+    behind = near.solution.estimates.residual_norm - exact.solution.estimates.residual_norm
+    if abs(
+        behind
+    ) <= _SAME_MINIMUM * exact.solution.estimates.residual_norm + 100 * result.objective.rounding * math.sqrt(exact.n):
         return replace(result, exact=near) if result.status == "converged" else result
     return towards(near) if behind < 0 else replace(result, valley=near)
 

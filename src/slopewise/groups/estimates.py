@@ -64,7 +64,7 @@ class GroupEstimates(NamedTuple):
     def enter(self, index: int, fit: Fit) -> None:
         names, params, stderr = fit.solution.problem.free.params, fit.params, fit.stderr
         self.values[:, index], self.errors[:, index] = [params[k] for k in names], [stderr[k] for k in names]
-        self.norms[index], self.counts[index] = fit.solution.estimates.norm, fit.n
+        self.norms[index], self.counts[index] = fit.solution.estimates.residual_norm, fit.n
         if warnings := fit.warnings:
             self.warnings[index] = warnings
 

@@ -17,9 +17,9 @@ class Joint(NamedTuple):
     """As `Estimates`, with the group as a last axis. A group's root covers its own and the shared parameters."""
 
     theta: Array
-    roots: Array
+    cov_factors: Array
     values: Array
-    param_roots: Array
+    param_cov_factors: Array
     norms: Array
     undetermined: Array
     at_bound: Array
@@ -33,8 +33,8 @@ class Joint(NamedTuple):
 
     def from_basis(self, basis: Basis) -> "Joint":
         undetermined = np.broadcast_to(self.undetermined.any(axis=0), self.undetermined.shape)
-        values, roots = basis.to_params(self.theta), basis.to_params(self.roots)
-        return self._replace(values=values, param_roots=roots, undetermined=undetermined, basis=basis)
+        values, cov_factors = basis.to_params(self.theta), basis.to_params(self.cov_factors)
+        return self._replace(values=values, param_cov_factors=cov_factors, undetermined=undetermined, basis=basis)
 
     def rows(self, i: int) -> Block:
         return self.block.take(slice(self.edges[i], self.edges[i + 1]))
@@ -42,13 +42,13 @@ class Joint(NamedTuple):
     def estimates(self, problem: Problem, i: int) -> Estimates:
         """For the problem of group i."""
         names, values, held = np.array(problem.free.params), self.values[:, i], self.at_bound[:, i]
-        used = self.roots[:, :, i].any(axis=0)
+        used = self.cov_factors[:, :, i].any(axis=0)
         return Estimates(
             self.basis or problem.free.curve,
             self.theta[:, i],
-            self.roots[:, used, i],
+            self.cov_factors[:, used, i],
             dict(zip(names[~held].tolist(), values[~held].tolist(), strict=True)),
-            self.param_roots[:, used, i][~held],
+            self.param_cov_factors[:, used, i][~held],
             float(self.norms[i]),
             undetermined=tuple(names[self.undetermined[:, i]].tolist()),
             at_bound=dict(zip(names[held].tolist(), values[held].tolist(), strict=True)),

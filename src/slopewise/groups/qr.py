@@ -41,12 +41,12 @@ def _orthogonalise(z: Array, free: Array, r: Array) -> None:
 
 def inverted(r: Array) -> Array:
     """The inverse of each upper triangle: a root of the covariance. A row of zeros stays one."""
-    root = np.zeros(r.shape)
+    cov_factor = np.zeros(r.shape)
     for i in reversed(range(len(r))):
-        root[i, i] = 1
-        root[i] -= np.einsum("kb,kjb->jb", r[i, i + 1 :], root[i + 1 :])
-        root[i] /= np.where(r[i, i] > 0, r[i, i], np.inf)
-    return root
+        cov_factor[i, i] = 1
+        cov_factor[i] -= np.einsum("kb,kjb->jb", r[i, i + 1 :], cov_factor[i + 1 :])
+        cov_factor[i] /= np.where(r[i, i] > 0, r[i, i], np.inf)
+    return cov_factor
 
 
 def row_lengths(matrices: Array) -> Array:
@@ -64,21 +64,21 @@ def arrow(r: Array, own: int, held: Array) -> tuple[Array, Array, Array]:
     For each group: a root of its covariance, the Gauss-Newton step, and which parameters are undetermined.
     """
     p, norms = len(held), row_lengths(r.swapaxes(0, 1))[:-1]
-    pooled, whole = f.triangle([unabsorbed(r, own)]), f.lengths(norms[own:])
+    pooled, whole = f.r_factor([unabsorbed(r, own)]), f.lengths(norms[own:])
     pooled[:, :-1] *= ~held[own:, 0] & (f.lengths(pooled[:, :-1].T) > _LOST * whole)
     factor = f.by_svd(pooled[:, :-1], _LOST, _LOST * whole)
     assert factor.left is not None
     # A group's own parameters follow the others along `pull`, which carries the shared uncertainty over to them.
-    own_root = inverted(r[:own, :own])
-    pull = -np.einsum("ikb,kjb->ijb", own_root, r[:own])
-    roots, rank = np.zeros((p, *held.shape)), factor.root.shape[1]
-    roots[:own, :own], roots[own:, own : own + rank] = own_root, factor.root[:, :, None]
-    roots[:own, own : own + rank] = np.einsum("ikb,kj->ijb", pull[:, own:-1], factor.root)
+    own_cov_factor = inverted(r[:own, :own])
+    pull = -np.einsum("ikb,kjb->ijb", own_cov_factor, r[:own])
+    cov_factors, rank = np.zeros((p, *held.shape)), factor.cov_factor.shape[1]
+    cov_factors[:own, :own], cov_factors[own:, own : own + rank] = own_cov_factor, factor.cov_factor[:, :, None]
+    cov_factors[:own, own : own + rank] = np.einsum("ikb,kj->ijb", pull[:, own:-1], factor.cov_factor)
     steps = np.empty(held.shape)
-    steps[own:] = (step := factor.root @ (factor.left @ pooled[:, -1]))[:, None]
+    steps[own:] = (step := factor.cov_factor @ (factor.left @ pooled[:, -1]))[:, None]
     steps[:own] = np.einsum("ikb,k->ib", pull[:, own:], np.r_[step, -1])
     lost = r.diagonal().T[:-1] == 0
-    lost[own:] = factor.null is not None and f.moved_by(factor.null, 1 / factor.norms)[:, None]
+    lost[own:] = factor.null is not None and f.moved_by(factor.null, 1 / factor.column_norms)[:, None]
     lost &= ~held
     lost[:own] |= ((np.abs(pull[:, :-1]) * norms[:own, None] > 1e-6 * norms) & lost).any(axis=1)
-    return roots, steps, lost
+    return cov_factors, steps, lost

@@ -36,7 +36,7 @@ class Fits(Result):
     """`table` has a row for each curve, and `fits[key]` is that curve's whole `Fit`."""
 
     problem: Problem
-    tally: GroupEstimates
+    group_estimates: GroupEstimates
     fit_of: Callable[[int], Fit]
     shared: tuple[str, ...]
     y_named: bool
@@ -46,7 +46,7 @@ class Fits(Result):
     def of(
         cls,
         problem: Problem,
-        tally: GroupEstimates,
+        group_estimates: GroupEstimates,
         fit_of: Callable[[int], Fit],
         responses: Sequence[Any] = (),
         shared: Sequence[str] = (),
@@ -56,9 +56,11 @@ class Fits(Result):
 
         y_named = bool(responses) and isinstance(responses[0], str)
         if y_named:
-            *keys, last = tally.keys
-            tally = tally._replace(keys=pl.DataFrame([*keys, pl.Series(last.name, responses)[last]]))
-        return cls(problem, tally, fit_of, tuple(shared), y_named)
+            *keys, last = group_estimates.keys
+            group_estimates = group_estimates._replace(
+                keys=pl.DataFrame([*keys, pl.Series(last.name, responses)[last]])
+            )
+        return cls(problem, group_estimates, fit_of, tuple(shared), y_named)
 
     @property
     def origin(self) -> float:
@@ -70,7 +72,7 @@ class Fits(Result):
         """The group, each parameter and its standard error, `rss`, `n`, and `status`: `ok` or the cause."""
         import polars as pl
 
-        tally, count = self.tally, len(self)
+        group_estimates, count = self.group_estimates, len(self)
         status = pl.Series(["ok"]).new_from_index(0, count)
         if causes := self._causes:
             status = status.scatter(list(causes), list(causes.values()))
@@ -79,16 +81,20 @@ class Fits(Result):
             for name, pair in self._estimates.items()
             for end, row in zip(("", "_stderr"), pair, strict=True)
         ]
-        numbers += [("origin", tally.origins)] * self._own_origins
+        numbers += [("origin", group_estimates.origins)] * self._own_origins
         own = ["rss", "n", "status"]
         columns: dict[str, Any] = {}
         for name, row in numbers:
             columns[free_name(name, [*own, *columns])] = pl.Series(row, nan_to_null=True)
-        columns |= {"rss": pl.Series(tally.norms**2, nan_to_null=True), "n": tally.counts, "status": status}
-        return pl.DataFrame({free_name(key.name, list(columns)): key for key in tally.keys} | columns)
+        columns |= {
+            "rss": pl.Series(group_estimates.norms**2, nan_to_null=True),
+            "n": group_estimates.counts,
+            "status": status,
+        }
+        return pl.DataFrame({free_name(key.name, list(columns)): key for key in group_estimates.keys} | columns)
 
     def __len__(self) -> int:
-        return len(self.tally.keys)
+        return len(self.group_estimates.keys)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._places)
@@ -101,7 +107,7 @@ class Fits(Result):
 
     def items(self) -> Iterator[tuple[Any, Fit]]:
         """Each curve that has a fit."""
-        return ((key, self[key]) for key, index in self._places.items() if index not in self.tally.failures)
+        return ((key, self[key]) for key, index in self._places.items() if index not in self.group_estimates.failures)
 
     def __getitem__(self, key: Any) -> Fit:
         """For a curve that failed, this raises its error."""
@@ -110,7 +116,7 @@ class Fits(Result):
         if key not in self:
             raise KeyError(f"There is no curve {key!r}. The curves are {listed(self)}.")
         index = self._places[key]
-        if error := self.tally.failures.get(index):
+        if error := self.group_estimates.failures.get(index):
             raise type(error)(f"{_label(key)} has no fit. {error}")
         fit = self.fit_of(index)
         if not self.y_named:
@@ -122,25 +128,27 @@ class Fits(Result):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        tally, notes = self.tally, []
+        group_estimates, notes = self.group_estimates, []
         for code in WARNING_CODES:
-            if found := {i: n for i, each in sorted(tally.warnings.items()) for n in each if n.code == code}:
+            if found := {i: n for i, each in sorted(group_estimates.warnings.items()) for n in each if n.code == code}:
                 notes.append(Note(code, self._about(list(found), next(iter(found.values())).message)))
-        if failed := sorted(tally.failures):
-            notes.append(Note("failed", self._about(failed, f"There is no fit. {tally.failures[failed[0]]}")))
+        if failed := sorted(group_estimates.failures):
+            notes.append(Note("failed", self._about(failed, f"There is no fit. {group_estimates.failures[failed[0]]}")))
         if self._own_origins:
             message = (
                 f"Curves far from x = {general(self.origin, 12)} are written about an origin of their own, where their "
                 "amplitude is; see the table's origin column."
             )
             notes.append(Note("own_origins", message))
-        if skipped := tally.summary.skipped:
-            rows = name_rows(list(dict.fromkeys(tally.summary.skipped_rows)), self.problem.data.provenance.places)
+        if skipped := group_estimates.summary.skipped:
+            rows = name_rows(
+                list(dict.fromkeys(group_estimates.summary.skipped_rows)), self.problem.data.provenance.places
+            )
             message = f"Skipped {skipped:,} point{'s' * (skipped > 1)} for a missing value, first in {rows}"
             notes.append(Note("rows_skipped", f"{message}; fill in the value to use a point."))
-        if tally.unlabelled:
-            rows = f"{tally.unlabelled:,} row{'s' * (tally.unlabelled > 1)}"
-            message = f"Skipped {rows} for a missing value in {listed(tally.keys.columns)}"
+        if group_estimates.unlabelled:
+            rows = f"{group_estimates.unlabelled:,} row{'s' * (group_estimates.unlabelled > 1)}"
+            message = f"Skipped {rows} for a missing value in {listed(group_estimates.keys.columns)}"
             notes.append(Note("rows_skipped", f"{message}; give every row its group's label to use it."))
         return tuple(notes)
 
@@ -161,22 +169,28 @@ class Fits(Result):
         return super().writers() | frame_writers(lambda: self.table)
 
     def report(self) -> Document:
-        tally, estimates = self.tally, self._estimates
+        group_estimates, estimates = self.group_estimates, self._estimates
         own = [name for name in self.problem.free.params if name not in self.shared]
         rows = []
-        for i, key in enumerate(tally.keys.head(_PRINTED).iter_rows()):
+        for i, key in enumerate(group_estimates.keys.head(_PRINTED).iter_rows()):
             cells = [plus_minus(estimates[name][0][i], estimates[name][1][i]) for name in own]
-            cells = [""] * (len(own) + 1) if i in tally.failures else [*cells, general(tally.norms[i] ** 2)]
+            cells = (
+                [""] * (len(own) + 1)
+                if i in group_estimates.failures
+                else [*cells, general(group_estimates.norms[i] ** 2)]
+            )
             cause = self._causes.get(i, "ok")
-            rows.append((*map(str, key), *cells, str(tally.counts[i]), cause.partition(":")[0].partition(". ")[0]))
+            rows.append(
+                (*map(str, key), *cells, str(group_estimates.counts[i]), cause.partition(":")[0].partition(". ")[0])
+            )
         model = written(self.problem, self.problem.model.expr)
         parts: list[Text | Grid] = [paragraph(note) for note in self.notes if note.is_warning]
         parts.append(Text(model, "equation"))
         if self.shared:
-            i = next(i for i in range(len(self)) if i not in tally.failures)
+            i = next(i for i in range(len(self)) if i not in group_estimates.failures)
             shared = [(name, plus_minus(estimates[name][0][i], estimates[name][1][i])) for name in self.shared]
             parts.append(Grid(("shared parameter", "value ± standard error"), shared))
-        parts.append(Grid((*tally.keys.columns, *own, "rss", "n", "status"), rows))
+        parts.append(Grid((*group_estimates.keys.columns, *own, "rss", "n", "status"), rows))
         if len(self) > _PRINTED:
             parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))
         parts += [paragraph(note) for note in self.notes if not note.is_warning]
@@ -203,10 +217,10 @@ class Fits(Result):
 
     def _panel(self, key: Any) -> Panel:
         index = self._places[key]
-        if index in self.tally.failures:
+        if index in self.group_estimates.failures:
             return Panel([], title=f"{_label(key)}: no fit")
         fit = self[key]
-        title = ": ".join([_label(key), *(note.code for note in self.tally.warnings.get(index, ())[:1])])
+        title = ": ".join([_label(key), *(note.code for note in self.group_estimates.warnings.get(index, ())[:1])])
         block, layout = fit_chart.drawn(fit.solution, _DRAWN_POINTS), fit.solution.layout
         labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit.solution))
         if not layout.one_x:
@@ -222,29 +236,34 @@ class Fits(Result):
 
     @cached_property
     def _own_origins(self) -> bool:
-        return bool((self.tally.origins != self.origin).any())
+        return bool((self.group_estimates.origins != self.origin).any())
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        keys = self.tally.keys
+        keys = self.group_estimates.keys
         return {key: i for i, key in enumerate(keys.rows() if keys.width > 1 else keys.to_series().to_list())}
 
     @cached_property
     def _estimates(self) -> dict[str, tuple[Array, Array]]:
-        tally, problem = self.tally, self.problem
-        found = dict(zip(problem.free.params, zip(tally.values, tally.errors, strict=True), strict=True))
-        found |= {name: (value + 0 * tally.norms, 0 * tally.norms) for name, value in problem.fixed.items()}
+        group_estimates, problem = self.group_estimates, self.problem
+        found = dict(
+            zip(problem.free.params, zip(group_estimates.values, group_estimates.errors, strict=True), strict=True)
+        )
+        found |= {
+            name: (value + 0 * group_estimates.norms, 0 * group_estimates.norms)
+            for name, value in problem.fixed.items()
+        }
         return {name: found[name] for name in problem.model.params}
 
     @cached_property
     def _causes(self) -> dict[int, str]:
-        warnings = self.tally.warnings.items()
+        warnings = self.group_estimates.warnings.items()
         causes = {i: " ".join(f"{note.code}: {note.message}" for note in notes) for i, notes in warnings}
-        return dict(sorted((causes | {i: str(error) for i, error in self.tally.failures.items()}).items()))
+        return dict(sorted((causes | {i: str(error) for i, error in self.group_estimates.failures.items()}).items()))
 
     def _about(self, indices: Sequence[int], message: str) -> str:
         """A note on the first of these curves, which names the others."""
-        first, *others = (_label(self.tally.keys.row(index)) for index in indices)
+        first, *others = (_label(self.group_estimates.keys.row(index)) for index in indices)
         return f"{first}: {message}" + (f" Likewise {listed(others, quote=False)}." if others else "")
 
 

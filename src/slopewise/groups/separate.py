@@ -125,8 +125,8 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> BatchEstimates:
 def _step(curve: Curve, block: Block, theta: Array) -> tuple[Array, Array, Array, Array]:
     """The Gauss-Newton step, the errors for unit scatter, the triangles, and which groups are well conditioned."""
     r = triangles(curve, block, theta)
-    root = inverted(r[:-1, :-1])
-    reach, norms = row_lengths(root), row_lengths(r.swapaxes(0, 1))
+    cov_factor = inverted(r[:-1, :-1])
+    reach, norms = row_lengths(cov_factor), row_lengths(r.swapaxes(0, 1))
     sound = ((r.diagonal().T[:-1] > 0) & ((reach * norms[:-1]) ** 2 <= _MOST_INFLATION)).all(axis=0)
     sound &= ((norms < 1e140) & (norms > 1e-140)).all(axis=0)
-    return np.einsum("ijb,jb->ib", root, r[:-1, -1]), reach, r, sound
+    return np.einsum("ijb,jb->ib", cov_factor, r[:-1, -1]), reach, r, sound

@@ -240,29 +240,29 @@ class _Outer:
                 "Try a simpler model, or give bounds."
             )
         at_bound = on_bounds(values, self.box)
-        roots, steps, undetermined = arrow(r, self.own, at_bound)
-        norms, dof = f.lengths(r[:, -1].T), self.block.n - roots[: self.own, : self.own].any(axis=0).sum()
-        dof -= roots[self.own :, self.own :, 0].any(axis=0).sum()
+        cov_factors, steps, undetermined = arrow(r, self.own, at_bound)
+        norms, dof = f.lengths(r[:, -1].T), self.block.n - cov_factors[: self.own, : self.own].any(axis=0).sum()
+        dof -= cov_factors[self.own :, self.own :, 0].any(axis=0).sum()
         norm = float(f.lengths(norms))
-        if (np.abs(steps) <= _LAST_STEP * row_lengths(roots) * norm).all():
+        if (np.abs(steps) <= _LAST_STEP * row_lengths(cov_factors) * norm).all():
             values = moved(values, steps, np.zeros(len(names), bool), self.box)
         order = [names.index(name) for name in problem.free.params]
-        values, roots = values[order], roots[order]
+        values, cov_factors = values[order], cov_factors[order]
         scatter = (norm / math.sqrt(dof) if dof > 0 else math.nan, int(dof))
         edges, rows = np.r_[0, np.cumsum(self.sizes)], real._replace(w=self.block.w)
-        runaway, pole = self._last_check(values, roots * scatter[0], edges)
+        runaway, pole = self._last_check(values, cov_factors * scatter[0], edges)
         flags = undetermined[order] | runaway, at_bound[order], runaway, pole
-        return Joint(values, roots, values, roots, norms, *flags, scatter, rows, edges)
+        return Joint(values, cov_factors, values, cov_factors, norms, *flags, scatter, rows, edges)
 
-    def _last_check(self, values: Array, roots: Array, edges: Array) -> tuple[Array, Array]:
+    def _last_check(self, values: Array, cov_factors: Array, edges: Array) -> tuple[Array, Array]:
         """Which parameters of each group run away, and which groups may have a pole."""
         free, runaway, pole = self.problem.free, np.zeros(values.shape, bool), np.zeros(len(self.sizes), bool)
         if free.design:
             return runaway, pole
-        for i in np.flatnonzero((row_lengths(roots) > WILD * np.abs(values)).any(axis=0)):
+        for i in np.flatnonzero((row_lengths(cov_factors) > WILD * np.abs(values)).any(axis=0)):
             rows = self.block.take(slice(edges[i], edges[i + 1]))
             noise = f.EPS * float(f.lengths(rows.weigh(rows.y)))
-            runaway[:, i] = np.isin(free.params, runaways(free.curve, rows, values[:, i], roots[..., i], noise))
+            runaway[:, i] = np.isin(free.params, runaways(free.curve, rows, values[:, i], cov_factors[..., i], noise))
         for part, rows in self.parts:
             pole[part.members] = may_have_pole(free.curve, rows.x, values[:, part.members])
         return runaway, pole

@@ -118,15 +118,15 @@ def _fit_columns(problems: Sequence[Problem]) -> Fits:
     import polars as pl
 
     first = about_origin(problems[0], ends_of_x)
-    tally = GroupEstimates.blank(pl.DataFrame({"curve": range(len(problems))}), first)
+    group_estimates = GroupEstimates.blank(pl.DataFrame({"curve": range(len(problems))}), first)
     fits = {}
     for index, problem in enumerate(problems):
         try:
             fits[index] = fitted(replace(problem, model=first.model))
-            tally.enter(index, fits[index])
+            group_estimates.enter(index, fits[index])
         except (InputError, FitError) as error:
-            tally.failures[index] = error
-    return Fits.of(first, tally, fits.__getitem__, [problem.data.layout.y.name for problem in problems])
+            group_estimates.failures[index] = error
+    return Fits.of(first, group_estimates, fits.__getitem__, [problem.data.layout.y.name for problem in problems])
 
 
 def _checked(problem: Problem, shared: Sequence[str]) -> Sequence[str]:

@@ -72,7 +72,7 @@ def derive(solution: Solution, text: str, level: float) -> Estimate:
     if not math.isfinite(value):
         values = ", ".join(f"{name} = {general(params[name])}" for name in sorted(expr.params))
         raise InputError(f"{text} has no value at {values}. Check the expression.")
-    error = float(lengths(gradient @ estimates.param_root)) * solution.error_scale
+    error = float(lengths(gradient @ estimates.param_cov_factor)) * solution.error_scale
     if estimates.null is not None and moved_by(
         gradient @ estimates.null, lengths(np.abs(gradient) @ np.abs(estimates.null))
     ):

@@ -59,7 +59,7 @@ def diagnose(solution: Solution) -> Diagnostics:
     discounted = row_numbers(block.rows)[solution.noise.discounts(r)].tolist()
     if block.n - estimates.rank < _FEWEST_DOF or rows.size > _MOST_CELLS:
         return Diagnostics(notes, discounted=discounted)
-    whitened = rows[:-1].T @ estimates.root
+    whitened = rows[:-1].T @ estimates.cov_factor
     x = projections(estimates, block)
     fitted = prediction.drawn(solution, x, block.n)
     along = x[0] if len(x) == 1 else fitted
@@ -76,7 +76,7 @@ def diagnose(solution: Solution) -> Diagnostics:
         notes.append(Note("curvature", f"{message}; try compare, or add a term."))
     if not robust:
         changed = _has_changed(solution)
-        examined = Rows.of(block, solution.layout) if changed else solution.data.within_reach()
+        examined = Rows.of(block, solution.layout) if changed else solution.data.without_rereading()
         if solution.data.is_sampled:
             wild = _outliers_among_many(solution, examined, r)
         else:
@@ -145,7 +145,7 @@ def _uneven(solution: Solution, ratio: float, sampled: str, with_hc3: bool) -> s
 def _hc3(solution: Solution, whitened: Array, r: Array) -> dict[str, float]:
     """MacKinnon and White's sandwich, which lets each row have its own variance."""
     leverage = np.minimum(np.vecdot(whitened, whitened), 1 - 1e-12)
-    pulls = solution.estimates.param_root @ (whitened.T * (r / (1 - leverage)))
+    pulls = solution.estimates.param_cov_factor @ (whitened.T * (r / (1 - leverage)))
     errors = lengths(pulls) * math.sqrt(solution.n / len(r))
     return {
         k: v

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.algebra.factor import by_svd, lengths, moved_by, triangle
+from slopewise.algebra.factor import by_svd, lengths, moved_by, r_factor
 from slopewise.columns import Array, Columns
 from slopewise.data.block import spread_over
 from slopewise.data.layout import matrix_names
@@ -78,7 +78,7 @@ def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
     """Infinite wherever the data do not determine the curve."""
     estimates, n = solution.estimates, len(fitted)
     slopes = _slopes(solution, x, n)
-    found = lengths(slopes @ estimates.root) * solution.error_scale
+    found = lengths(slopes @ estimates.cov_factor) * solution.error_scale
     for step in estimates.steps.values():  # within a step's interval, the curve may be on either side of it
         free = solution.problem.free
         ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
@@ -123,8 +123,8 @@ def _slopes(solution: Solution, x: Columns, n: int) -> Array:
 def _moved(estimates: Estimates, null: Array, slopes: Array) -> Array:
     """Which values change along the null space. `slopes` has a row for each."""
     # The null vector of a parameter that no row sees has no scale, so any part along it counts.
-    unseen = lengths(estimates.root) < _UNSEEN * lengths(null)
-    return moved_by(slopes @ null, lengths(slopes @ estimates.root)) | (np.abs(slopes[:, unseen]) > 0).any(axis=1)
+    unseen = lengths(estimates.cov_factor) < _UNSEEN * lengths(null)
+    return moved_by(slopes @ null, lengths(slopes @ estimates.cov_factor)) | (np.abs(slopes[:, unseen]) > 0).any(axis=1)
 
 
 def _only_known_at(solution: Solution, null: Array) -> Array | None:
@@ -161,7 +161,7 @@ def shape_null(solution: Solution) -> Array | None:
     rows = solution.data.sample_and_extremes
     open_ = np.array([name in estimates.undetermined or name not in estimates.values for name in names], dtype=bool)
     slopes = rows.weigh(estimates.shape.gradient(rows.x, estimates.theta, rows.n))[open_]
-    if not open_.any() or (found := by_svd(triangle([slopes]), _RANK_TOLERANCE).null) is None:
+    if not open_.any() or (found := by_svd(r_factor([slopes]), _RANK_TOLERANCE).null) is None:
         return None
     null = np.zeros((len(names), found.shape[1]))
     null[open_] = found

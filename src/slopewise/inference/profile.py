@@ -34,7 +34,7 @@ def profile_intervals(problem: Problem, estimates: Estimates, reach: float) -> d
         raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
     if problem.free.design and not noise.adjust and not problem.bounds:
         return {}
-    if not reach > max(1e-7 * estimates.norm, 1e-12 * float(lengths(data.sample.weigh(data.sample.y)))):
+    if not reach > max(1e-7 * estimates.residual_norm, 1e-12 * float(lengths(data.sample.weigh(data.sample.y)))):
         return {}  # the fit is exact
     block = data.in_memory("Profile intervals need", "Use the symmetric ones.")
     refuse_if_changed(estimates, data)
@@ -65,17 +65,17 @@ class _Profile:
 
         free, values = problem.free, estimates.fitted
         self.model = separable_of(free.expr, free.params, not problem.noise.adjust, (name,))
-        self.block, self.reach, self.least = block, reach / unit, (estimates.norm / unit) ** 2
+        self.block, self.reach, self.least = block, reach / unit, (estimates.residual_norm / unit) ** 2
         self.box, self.limits = (
             box_of(problem.bounds, self.model.names),
             problem.bounds.get(name, (-math.inf, math.inf)),
         )
         self.theta = np.array([values[each] for each in self.model.names])
-        roots = dict(zip(estimates.values, estimates.param_root, strict=True))
-        root = np.array([roots.get(each, np.zeros(estimates.rank)) for each in self.model.names])
-        size = float(lengths(root[-1])) if name not in estimates.undetermined else 0.0
+        cov_factors = dict(zip(estimates.values, estimates.param_cov_factor, strict=True))
+        cov_factor = np.array([cov_factors.get(each, np.zeros(estimates.rank)) for each in self.model.names])
+        size = float(lengths(cov_factor[-1])) if name not in estimates.undetermined else 0.0
         self.first = size * reach or 0.1 * abs(values[name]) or 1.0
-        self.tangent = root @ (root[-1] / size) / size if size else np.eye(len(root))[-1]
+        self.tangent = cov_factor @ (cov_factor[-1] / size) / size if size else np.eye(len(cov_factor))[-1]
 
     def _refit(self, value: float, near: Array, tangent: Array) -> tuple[float, Array]:
         """The root of the rise, in units of the limit, and the best parameters there."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from slopewise.columns import closest, listed
-from slopewise.estimates import Rival
+from slopewise.estimates import OtherMinimum
 from slopewise.formatting import general
 from slopewise.notes import Note
 from slopewise.solution import Solution
@@ -28,7 +28,7 @@ def of(solution: Solution) -> tuple[Note, ...]:
             "keep the pole out with bounds or x_range, or choose another model."
         )
         notes.append(Note("pole", message))
-    notes += [Note("rival_solution", _rival(solution, rival)) for rival in estimates.rivals]
+    notes += [Note("rival_solution", _rival(solution, rival)) for rival in estimates.other_minima]
     return tuple(notes)
 
 
@@ -44,12 +44,12 @@ def _pole(solution: Solution, values: Mapping[str, float]) -> str:
     return ", ".join(f"{name} = {general(x)}" for name, x in zip(solution.layout.short_names, place, strict=False))
 
 
-def _rival(solution: Solution, rival: Rival) -> str:
+def _rival(solution: Solution, rival: OtherMinimum) -> str:
     values = ", ".join(
         f"{name} at a limit of the model" if math.isinf(value) else f"{name} = {general(value)}"
         for name, value in rival.values.items()
     )
-    if rival.norm == solution.estimates.norm:
+    if rival.residual_norm == solution.estimates.residual_norm:
         return (
             f"Other values draw the very same curve ({values}), so no data of this kind can tell them apart; "
             "choose between them with start or bounds."
@@ -57,7 +57,7 @@ def _rival(solution: Solution, rival: Rival) -> str:
     pole = _pole(solution, rival.values) if all(map(math.isfinite, rival.values.values())) else ""
     passed_over = f", but has a pole at {pole}" if pole else ""
     return (
-        f"A different solution fits about as well ({values}; residual sum {general(rival.norm * rival.norm)} against "
+        f"A different solution fits about as well ({values}; residual sum {general(rival.residual_norm * rival.residual_norm)} against "
         f"{general(solution.rss)}){passed_over}; choose between them with start or bounds, or measure more points."
     )
 

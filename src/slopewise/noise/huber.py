@@ -56,9 +56,9 @@ class Huber(Normal):
         scatter = correction * self.scale * math.sqrt(clipped / (n - p)) / share if n > p else math.nan
         undo = np.linalg.inv(np.linalg.cholesky(sums[:p, :p])).T
         return estimates._replace(
-            root=estimates.root @ undo,
-            param_root=estimates.param_root @ undo,
-            norm=self.scale * math.sqrt(squares),
+            cov_factor=estimates.cov_factor @ undo,
+            param_cov_factor=estimates.param_cov_factor @ undo,
+            residual_norm=self.scale * math.sqrt(squares),
             totals=None,
             scatter=(scatter, n - p),
         )
@@ -67,7 +67,7 @@ class Huber(Normal):
         rows = weighted_rows(estimates, block)
         z = rows[-1] / self.scale
         influence = np.clip(z, -THRESHOLD, THRESHOLD)
-        return cross(np.vstack([estimates.root.T @ rows[:-1], np.abs(z) <= THRESHOLD, influence, z]))
+        return cross(np.vstack([estimates.cov_factor.T @ rows[:-1], np.abs(z) <= THRESHOLD, influence, z]))
 
     def _loss(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         return rows.reduce(partial(_twice_rho, CurrentFit(estimates.shape, estimates.theta), scale or self.scale))

@@ -22,7 +22,7 @@ class Normal(Noise):
     def _loss(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         """n log(RSS/n): the variance is at its maximum likelihood."""
         n = rows.summary.n
-        return n * (2 * math.log(max(estimates.norm, rounding)) - math.log(n))
+        return n * (2 * math.log(max(estimates.residual_norm, rounding)) - math.log(n))
 
     def _like_the_rows(self, weight: Any, at: Predicted, error_scale: float) -> Array:
         n = len(at.values)
@@ -41,7 +41,9 @@ class Normal(Noise):
         if dof <= 0:
             return []
         where = " at weight 1" if self.weights else f" {unit}".rstrip()
-        return [f"Residual scatter {general(estimates.norm / math.sqrt(dof))}{where} on {degrees_of_freedom(dof)}"]
+        return [
+            f"Residual scatter {general(estimates.residual_norm / math.sqrt(dof))}{where} on {degrees_of_freedom(dof)}"
+        ]
 
 
 EQUAL_SCATTER = Normal()

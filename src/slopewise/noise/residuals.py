@@ -87,7 +87,7 @@ def refuse_if_changed(estimates: Estimates, data: Rows) -> None:
         return
     norm = data.reduce(partial(_residual_norm, estimates), math.hypot)
     rounding = 1e-9 * (estimates.totals[1] if estimates.totals else 0.0)
-    if not abs(norm - estimates.norm) <= 1e-8 * estimates.norm + rounding or data.changed():
+    if not abs(norm - estimates.residual_norm) <= 1e-8 * estimates.residual_norm + rounding or data.changed():
         raise InputError("The data has changed since it was fitted. Fit it again.")
 
 

@@ -31,7 +31,7 @@ class StatedSigma(Noise):
     uneven_remedy = "check the sigmas"
 
     def _loss(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
-        return estimates.norm * estimates.norm
+        return estimates.residual_norm * estimates.residual_norm
 
     def _like_the_rows(self, weight: Any, at: Predicted, error_scale: float) -> Array:
         if weight is not None:
@@ -45,7 +45,7 @@ class StatedSigma(Noise):
             return ()
         from scipy.special import chdtr, chdtrc
 
-        chi_square, ratio = estimates.norm * estimates.norm, estimates.norm / math.sqrt(dof)
+        chi_square, ratio = estimates.residual_norm * estimates.residual_norm, estimates.residual_norm / math.sqrt(dof)
         if chdtrc(dof, chi_square) < _SIGMAS_TOO_SMALL and ratio > _SIGMAS_CLOSE_ENOUGH:
             fault = "too small or the model is wrong, and the errors are too small"
         elif chdtr(dof, chi_square) < _SIGMAS_TOO_LARGE and ratio < 1 / _SIGMAS_CLOSE_ENOUGH:
@@ -63,4 +63,4 @@ class StatedSigma(Noise):
         return ", no error in x, and the stated sigma, not rescaled"
 
     def quality(self, estimates: Estimates, dof: int, unit: str, discounted: str) -> list[str]:
-        return [f"Chi-square {general(estimates.norm * estimates.norm)} on {degrees_of_freedom(dof)}"]
+        return [f"Chi-square {general(estimates.residual_norm * estimates.residual_norm)} on {degrees_of_freedom(dof)}"]

@@ -169,5 +169,5 @@ def _model(
         "The model is written about the middle of the data, because a spreadsheet's 15 digits cannot carry its plain "
         "coefficients. Those are on the Report sheet."
     )
-    errors = np.linalg.norm(solution.estimates.root, axis=1) * solution.error_scale
+    errors = np.linalg.norm(solution.estimates.cov_factor, axis=1) * solution.error_scale
     return shape.expr, list(zip(shape.names, theta.tolist(), errors.tolist(), strict=True)), remarks

@@ -76,7 +76,7 @@ def _rounding(solution: Solution) -> float:
 
 
 def _norm(solution: Solution) -> float:
-    return max(solution.estimates.norm, _rounding(solution))
+    return max(solution.estimates.residual_norm, _rounding(solution))
 
 
 def _p_value(best: Solution, rival: Solution) -> float:

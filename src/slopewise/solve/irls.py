@@ -49,14 +49,16 @@ def reweighted(problem: Problem, solve: LeastSquares) -> tuple[Problem, Estimate
     fit = CurrentFit(estimates.shape, estimates.theta, left, raw, floor)
     few = None if noise.robust or data.is_sampled else data.sample
     if few and not (problem.bounds or noise.adjust):
-        fit = _scored(noise, fit, estimates.root, few)
+        fit = _scored(noise, fit, estimates.cov_factor, few)
     changes: list[float] = []
     while True:
         noise, working = noise.updated(fit, data)
         start = estimates.fitted
         if few and not problem.bounds and fit.shape.names == problem.free.params:
             start = dict(zip(fit.shape.names, fit.theta.tolist(), strict=True))
-        estimates = solve(replace(problem, data=working, start=start), not changes)._replace(rivals=estimates.rivals)
+        estimates = solve(replace(problem, data=working, start=start), not changes)._replace(
+            other_minima=estimates.other_minima
+        )
         if _has_settled(fit, estimates, working.sample, changes, noise):
             break
         if few and estimates.shape.names == fit.shape.names:

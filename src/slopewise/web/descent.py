@@ -103,7 +103,7 @@ def _window(descent: Descent, pair: list[int], before: Sequence[Span] | None) ->
     if exact and descent.problem.free.design and not exact.solution.estimates.undetermined:
         # Room for the whole contour through the start, so that the bowl looks like one.
         rise = np.sqrt(max(2 * exact.n * descent.costs[0] - exact.rss, 0.0))
-        reach = _ROOM * rise * np.linalg.norm(exact.solution.estimates.param_root[pair], axis=1)
+        reach = _ROOM * rise * np.linalg.norm(exact.solution.estimates.param_cov_factor[pair], axis=1)
         best = best_params(descent)[pair]
         ends = np.transpose([np.minimum(ends[:, 0], best - reach), np.maximum(ends[:, 1], best + reach)])
     return [(low, high) for low, high in ends.tolist()]

@@ -78,15 +78,17 @@ def _problem(saved: Any, data: Rows, values: dict[str, float], left: Node | None
 def _solution(state: Any, data: Rows, values: dict[str, float]) -> Estimates:
     shape = shape_from(state["shape"], len(data.layout.x))
     free, at_bound = ({name: values[name] for name in texts(state[key])} for key in ("free", "at_bound"))
-    theta, root = numbers(state["theta"], (len(shape.names),)), numbers(state["root"], (len(shape.names), -1))
-    param_root = numbers(state["root" if state["param_root"] is None else "param_root"], (len(free), root.shape[1]))
+    theta, cov_factor = numbers(state["theta"], (len(shape.names),)), numbers(state["root"], (len(shape.names), -1))
+    param_cov_factor = numbers(
+        state["root" if state["param_root"] is None else "param_root"], (len(free), cov_factor.shape[1])
+    )
     totals, scatter = (state[key] and tuple(numbers(state[key], (2,)).tolist()) for key in ("totals", "scatter"))
     return Estimates(
         shape,
         theta,
-        root,
+        cov_factor,
         free,
-        param_root,
+        param_cov_factor,
         number(state["norm"]),
         null=None if state["null"] is None else numbers(state["null"], (len(free), -1)),
         undetermined=texts(state["undetermined"]),

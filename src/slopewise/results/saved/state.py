@@ -108,11 +108,13 @@ def _state(solution: Solution, findings: Findings) -> dict[str, Any]:
         "undetermined": estimates.undetermined,
         "shape": shape_state(estimates.shape),
         "theta": estimates.theta,
-        "root": estimates.root,
-        "param_root": None if np.array_equal(estimates.param_root, estimates.root) else estimates.param_root,
+        "root": estimates.cov_factor,
+        "param_root": None
+        if np.array_equal(estimates.param_cov_factor, estimates.cov_factor)
+        else estimates.param_cov_factor,
         "null": estimates.null,
         **({} if shape_null is None else {"shape_null": shape_null}),
-        "norm": estimates.norm,
+        "norm": estimates.residual_norm,
         "totals": solution.totals,
         "scatter": estimates.scatter and list(map(float, estimates.scatter)),
         "own_notes": len(findings.notes),

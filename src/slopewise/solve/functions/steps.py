@@ -125,7 +125,7 @@ def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]
     rows = _every_row(problem)
     dof = max(rows.n - estimates.rank - len(problem.edges), 0)
     # Exact data still leave the gap open, and an error is kept as a multiple of the scatter.
-    norm = max(estimates.norm, EPS * float(lengths(rows.weigh(rows.y))))
+    norm = max(estimates.residual_norm, EPS * float(lengths(rows.weigh(rows.y))))
     scatter = estimates.scatter[0] if estimates.scatter else norm / math.sqrt(max(dof, 1))
     scatter, limit = (
         (1.0, step_limit(0.95)) if problem.noise.dispersion_known else (scatter, step_limit(0.95, max(dof, 1)))
@@ -142,10 +142,10 @@ def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]
     lost = [name for name, step in steps.items() if not np.isfinite(step.interval(limit)).all()]
     columns = [_error_column(name, step, values, names, limit) / scatter for name, step in steps.items()]
     return estimates._replace(
-        root=np.pad(estimates.root, ((0, 0), (0, len(steps)))),
+        cov_factor=np.pad(estimates.cov_factor, ((0, 0), (0, len(steps)))),
         values={name: values[name] for name in names},
-        param_root=np.column_stack([_spread(estimates.param_root, estimates, names), *columns]),
-        norm=norm,
+        param_cov_factor=np.column_stack([_spread(estimates.param_cov_factor, estimates, names), *columns]),
+        residual_norm=norm,
         null=None if estimates.null is None else _spread(estimates.null, estimates, names),
         shape_null=estimates.null,
         undetermined=tuple(name for name in names if name in (*estimates.undetermined, *lost)),

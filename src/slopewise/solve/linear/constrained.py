@@ -31,17 +31,17 @@ def solve_design(problem: Problem, design: Design) -> Estimates:
 
 def _held(free: Estimates, fixed: Mapping[str, float]) -> Estimates:
     held = np.array([name in fixed for name in free.values])
-    values, size = np.array(list(free.values.values())), lengths(free.param_root[held])
+    values, size = np.array(list(free.values.values())), lengths(free.param_cov_factor[held])
     gaps = np.array([fixed[name] - value for name, value in free.values.items() if name in fixed])
-    q, r = np.linalg.qr((free.param_root[held] / size[:, None]).T, mode="complete")
+    q, r = np.linalg.qr((free.param_cov_factor[held] / size[:, None]).T, mode="complete")
     u, rest = q[:, : len(size)] @ np.linalg.solve(r[: len(size)].T, gaps / size), q[:, len(size) :]
-    moved = dict(zip(free.values, (values + free.param_root @ u).tolist(), strict=True))
+    moved = dict(zip(free.values, (values + free.param_cov_factor @ u).tolist(), strict=True))
     return free._replace(
-        theta=free.theta + free.root @ u,
-        root=free.root @ rest,
+        theta=free.theta + free.cov_factor @ u,
+        cov_factor=free.cov_factor @ rest,
         values={name: value for name, value in moved.items() if name not in fixed},
-        param_root=free.param_root[~held] @ rest,
-        norm=math.hypot(free.norm, lengths(u)),
+        param_cov_factor=free.param_cov_factor[~held] @ rest,
+        residual_norm=math.hypot(free.residual_norm, lengths(u)),
     )
 
 
@@ -49,10 +49,10 @@ def bounds_that_hold(free: Estimates, bounds: Mapping[str, tuple[float, float]])
     """Lawson and Hanson's least-distance problem: the bounds whose multipliers are positive."""
     from scipy.optimize import nnls
 
-    roots = dict(zip(free.values, free.param_root, strict=True))
+    cov_factors = dict(zip(free.values, free.param_cov_factor, strict=True))
     ends = [(name, end, side) for name, pair in bounds.items() for end, side in zip(pair, (1, -1), strict=True)]
     ends = [(name, end, side) for name, end, side in ends if math.isfinite(end)]
-    rows = np.array([side * np.r_[roots[name], end - free.values[name]] for name, end, side in ends])
+    rows = np.array([side * np.r_[cov_factors[name], end - free.values[name]] for name, end, side in ends])
     rows /= lengths(rows[:, :-1])[:, None]
     rows[:, -1] /= rows[:, -1].max()
     multipliers = nnls(rows.T, np.eye(rows.shape[1])[-1])[0]

@@ -45,14 +45,14 @@ def solve_linear(design: Design, data: Rows) -> Estimates:
     with serial_blas() if 32 < design.height < 400 else nullcontext():
         factor = f.by_cholesky(gram[active, active])
     if factor is not None:
-        v[active] -= factor.root.dot(gram[active].dot(v).dot(factor.root))
+        v[active] -= factor.cov_factor.dot(gram[active].dot(v).dot(factor.cov_factor))
     else:
-        r = data.reduce(partial(_triangle, basis), f.merge_triangles)
+        r = data.reduce(partial(_r_factor, basis), f.merge_triangles)
         factor = f.by_svd(r[:, active], _RANK_TOLERANCE, _rounding_noise(basis, math.sqrt(gram[0, 0]))[active])
-        v[active] -= factor.root @ (factor.left @ (r @ v))
-    root = _with_ones_row(factor.root, design)
-    param_root = basis.to_params(root)
-    v, low, squares, values = _polish(moments, factor, data, v, f.lengths(param_root))
+        v[active] -= factor.cov_factor @ (factor.left @ (r @ v))
+    cov_factor = _with_ones_row(factor.cov_factor, design)
+    param_cov_factor = basis.to_params(cov_factor)
+    v, low, squares, values = _polish(moments, factor, data, v, f.lengths(param_cov_factor))
     theta = (v + low)[:-1] / -basis.scale[-1]
     theta[0] += basis.centre[-1]
     null = shape_null = None
@@ -60,14 +60,14 @@ def solve_linear(design: Design, data: Rows) -> Estimates:
     if factor.null is not None:
         shape_null = _with_ones_row(factor.null, design)
         null = basis.to_params(shape_null)
-        reach = f.lengths(basis.to_params(_with_ones_row(np.diag(1 / factor.norms), design)))
+        reach = f.lengths(basis.to_params(_with_ones_row(np.diag(1 / factor.column_norms), design)))
         undetermined = tuple(name for name, moved in zip(design.names, f.moved_by(null, reach), strict=True) if moved)
     return Estimates(
         basis,
         theta,
-        root,
+        cov_factor,
         dict(zip(design.names, values, strict=True)),
-        param_root,
+        param_cov_factor,
         math.sqrt(squares) / basis.scale[-1],
         null,
         undetermined,
@@ -97,9 +97,9 @@ def _polish(
             return v, low, squares, values
         if size + spread * math.sqrt(max(squares, 0.0)) <= allowed:
             products = data.reduce(partial(_rounded_products, basis, v))
-            step = products[active] @ factor.root
+            step = products[active] @ factor.cov_factor
             squares = products[-1] - step @ step
-            v[active] -= factor.root @ step
+            v[active] -= factor.cov_factor @ step
             noise = EPS * size
             at_rounding = squares < noise**2  # the data is exact, and its residual is only its own rounding
             if at_rounding or noise**2 + noise * math.sqrt(squares / moments.n) <= _TOLERANCE * squares:
@@ -107,9 +107,9 @@ def _polish(
     last = math.inf
     for turn in range(_MOST_CORRECTIONS):
         exact = data.reduce(partial(exact_products, basis, v, low if turn else None), Products.merge)
-        step = exact.totals()[active].dot(factor.root)
+        step = exact.totals()[active].dot(factor.cov_factor)
         gain = float(step.dot(step))
-        low[active] -= factor.root.dot(step)
+        low[active] -= factor.cov_factor.dot(step)
         squares, doubt = exact.squares - gain, factor.contraction * gain
         settled = math.sqrt(gain) * factor.contraction <= _NEGLIGIBLE * size
         if settled and squares <= 8 * doubt + (_NEGLIGIBLE * size) ** 2:
@@ -147,9 +147,9 @@ def _rounding_noise(basis: Basis, ones_norm: float) -> Array:
     return noise
 
 
-def _triangle(basis: Basis, block: Block) -> Array:
+def _r_factor(basis: Basis, block: Block) -> Array:
     height = basis.design.height
-    return f.triangle(weighted_matrix(basis, piece) for piece in block.split(max(cache_rows(height), 8 * height)))
+    return f.r_factor(weighted_matrix(basis, piece) for piece in block.split(max(cache_rows(height), 8 * height)))
 
 
 def _rounded_products(basis: Basis, v: Array, block: Block) -> Array:

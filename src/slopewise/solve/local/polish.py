@@ -55,7 +55,7 @@ class Iterate(NamedTuple):
     factor: Factor
     pull: Array
     """The Gauss-Newton step is factor.root @ pull, and would take pull² off the residual sum."""
-    norm: float
+    residual_norm: float
 
 
 class Polisher:
@@ -78,12 +78,12 @@ class Polisher:
             return None
         safe = all(1e-280 < value < 1e280 for value in squares)
         if safe and (factor := f.by_cholesky(gram[:-1, :-1], _MOST_INFLATION)):
-            return Iterate(theta, factor, gram[-1, :-1].dot(factor.root), math.sqrt(squares[-1]))
-        r = self.data.reduce(partial(_triangle, self.curve, theta), f.merge_triangles)
+            return Iterate(theta, factor, gram[-1, :-1].dot(factor.cov_factor), math.sqrt(squares[-1]))
+        r = self.data.reduce(partial(_r_factor, self.curve, theta), f.merge_triangles)
         if not np.isfinite(r).all():
             return None
         factor = f.by_svd(r[:, :-1], 1e3 * self.blur)
-        if not (bounded := (np.abs(factor.root) < _LARGEST / max(self.response, 1.0)).all(axis=1)).all():
+        if not (bounded := (np.abs(factor.cov_factor) < _LARGEST / max(self.response, 1.0)).all(axis=1)).all():
             raise Drift(np.array(self.curve.names)[~bounded].tolist())
         return Iterate(theta, factor, factor.left @ r[:, -1], float(f.lengths(r[:, -1])))
 
@@ -97,24 +97,30 @@ class Polisher:
         for _ in range(_MOST_STEPS):
             step, gain = self._step(here)
             rate, noise = min(gain / last, 1.0) if past else 1.0, self._noise(here)
-            errors = f.lengths(here.factor.root) * self._scatter(here)
+            errors = f.lengths(here.factor.cov_factor) * self._scatter(here)
             change = (np.abs(step) / np.minimum(np.maximum(np.abs(here.theta), errors), 1e4 * errors)).max()
             past = [*past[-3:], (here.theta, step)]
             if len(past) > 1 and rate <= _SLOW and gain > noise:
-                step = _secant(past, here.factor.norms)
+                step = _secant(past, here.factor.column_norms)
             if gain <= noise or (change * rate <= _TOLERANCE and change <= _LAST_STEP):
                 lost = self._runaways(here)
                 if lost:
                     return here, lost
-                norm = here.norm * math.sqrt(max(1 - (gain / here.norm) ** 2, 0.0)) if gain > noise else here.norm
-                return here._replace(theta=moved(here.theta, step, self.by_ratio, self.box), norm=norm), ()
-            bold = [_extrapolated(past, here.factor.root)] if len(past) > 1 and rate > _SLOW else []
+                norm = (
+                    here.residual_norm * math.sqrt(max(1 - (gain / here.residual_norm) ** 2, 0.0))
+                    if gain > noise
+                    else here.residual_norm
+                )
+                return here._replace(theta=moved(here.theta, step, self.by_ratio, self.box), residual_norm=norm), ()
+            bold = [_extrapolated(past, here.factor.cov_factor)] if len(past) > 1 and rate > _SLOW else []
             there = self._downhill(here, bold, step, noise)
-            idle += there is not None and rate > 0.9 and there.norm >= here.norm * (1 - 1e-9)
+            idle += there is not None and rate > 0.9 and there.residual_norm >= here.residual_norm * (1 - 1e-9)
             if there is None or idle > 5:
                 break
             crawling = (
-                rate > 0.5 and 1 - (there.norm / here.norm) ** 2 < (_CRAWL * self._scatter(here) / here.norm) ** 2
+                rate > 0.5
+                and 1 - (there.residual_norm / here.residual_norm) ** 2
+                < (_CRAWL * self._scatter(here) / here.residual_norm) ** 2
             )
             here, last = there, gain
             if crawling and (lost := self._runaways(here)):
@@ -123,14 +129,14 @@ class Polisher:
 
     def _step(self, here: Iterate) -> tuple[Array, float]:
         """The Gauss-Newton step within the box, and how far it moves the fit."""
-        root, theta = here.factor.root, here.theta
-        step = root.dot(here.pull)
+        cov_factor, theta = here.factor.cov_factor, here.theta
+        step = cov_factor.dot(here.pull)
         if self.box is None or ((self.box[0] <= theta + step) & (theta + step <= self.box[1])).all():
             return step, math.hypot(*here.pull.tolist())
         from scipy.optimize import lsq_linear
 
-        norms, unit = here.factor.norms, math.hypot(*here.pull.tolist())
-        matrix, (low, high) = np.linalg.pinv(root * norms[:, None]), (end - theta for end in self.box)
+        norms, unit = here.factor.column_norms, math.hypot(*here.pull.tolist())
+        matrix, (low, high) = np.linalg.pinv(cov_factor * norms[:, None]), (end - theta for end in self.box)
         found = lsq_linear(matrix, here.pull / unit, (low * norms / unit, high * norms / unit), "bvls", tol=1e-14)
         step = np.where(found.active_mask < 0, low, np.where(found.active_mask > 0, high, found.x * unit / norms))
         self.by_ratio[found.active_mask != 0] = False  # or a bound of zero would never be reached
@@ -144,7 +150,7 @@ class Polisher:
             there = self.at(moved(here.theta, step, self.by_ratio & (abs(step) < 700 * abs(here.theta)), self.box))
             if there is None or not self._sound(there):
                 self.blocked = True
-            elif there.norm <= here.norm * (1 + 4 * EPS) + noise:
+            elif there.residual_norm <= here.residual_norm * (1 + 4 * EPS) + noise:
                 self.cuts = cuts
                 return there
         return None
@@ -155,17 +161,19 @@ class Polisher:
 
     def _noise(self, here: Iterate) -> float:
         """How far rounding alone moves the fit."""
-        terms = float(np.abs(here.theta).dot(here.factor.norms))
-        return EPS * (terms + self.response) + self.blur * math.sqrt(here.factor.inflation) * here.norm
+        terms = float(np.abs(here.theta).dot(here.factor.column_norms))
+        return EPS * (terms + self.response) + self.blur * math.sqrt(here.factor.inflation) * here.residual_norm
 
     def _scatter(self, here: Iterate) -> float:
         return max(
-            here.norm / math.sqrt(max(self.n - len(here.pull), 1)), 1e-9 * self.response / math.sqrt(self.n), 1e-300
+            here.residual_norm / math.sqrt(max(self.n - len(here.pull), 1)),
+            1e-9 * self.response / math.sqrt(self.n),
+            1e-300,
         )
 
     def _runaways(self, here: Iterate) -> tuple[str, ...]:
-        error_root = here.factor.root * self._scatter(here)
-        return runaways(self.curve, self.data.sample, here.theta, error_root, self._noise(here))
+        error_factor = here.factor.cov_factor * self._scatter(here)
+        return runaways(self.curve, self.data.sample, here.theta, error_factor, self._noise(here))
 
     def _stalled(self, here: Iterate) -> tuple[str, ...]:
         lost = self._runaways(here)
@@ -182,14 +190,14 @@ class Polisher:
         raise Drift(names)
 
 
-def runaways(curve: Curve, block: Block, theta: Array, root: Array, noise: float) -> tuple[str, ...]:
+def runaways(curve: Curve, block: Block, theta: Array, cov_factor: Array, noise: float) -> tuple[str, ...]:
     """The parameters whose error dwarfs their value, unless that is only because the value is near zero.
 
-    `root` is that of the covariance, and `noise` how far rounding alone moves the fit.
+    `cov_factor` is that of the covariance, and `noise` how far rounding alone moves the fit.
     """
-    errors, lost = f.lengths(root), []
+    errors, lost = f.lengths(cov_factor), []
     for i in np.flatnonzero(errors > WILD * np.abs(theta)):
-        step = root @ (root[i] / errors[i]) * _PROBE
+        step = cov_factor @ (cov_factor[i] / errors[i]) * _PROBE
         by_ratio = np.isin(curve.names, list(amplitudes(curve.expr)))
         rows = settle(curve_rows(curve, block, list(theta), (block.n,)))
         ahead = curve_rows(curve, block, list(moved(theta, step, by_ratio, None)), (block.n,))
@@ -207,12 +215,12 @@ def _secant(past: Sequence[tuple[Array, Array]], norms: Array) -> Array:
     return step - weighed.dot(step * norms) / weighed.dot(weighed) * (theta - before + turn)
 
 
-def _extrapolated(past: Sequence[tuple[Array, Array]], root: Array) -> Array:
+def _extrapolated(past: Sequence[tuple[Array, Array]], cov_factor: Array) -> Array:
     """Anderson's step. With large residuals Gauss-Newton errs the same way each time, and earlier steps show how."""
     thetas, steps = (np.array(each) for each in zip(*past, strict=True))
-    size = f.lengths(root)
+    size = f.lengths(cov_factor)
     size[size == 0] = 1
-    metric = np.linalg.pinv(root / size[:, None]) / size
+    metric = np.linalg.pinv(cov_factor / size[:, None]) / size
     mix = np.linalg.lstsq(metric @ np.diff(steps, axis=0).T, metric @ steps[-1], rcond=1e-6)[0]
     return steps[-1] - mix @ np.diff(thetas + steps, axis=0)
 
@@ -231,13 +239,13 @@ def _gram(curve: Curve, theta: Array, block: Block) -> Array:
 
 
 @np.errstate(all="ignore")
-def _triangle(curve: Curve, theta: Array, block: Block) -> Array:
+def _r_factor(curve: Curve, theta: Array, block: Block) -> Array:
     def rows(piece: Block) -> Array:
         z = curve_rows(curve, piece, list(theta), (piece.n,))
         settle(z[:-1])
         return z
 
-    return f.triangle(map(rows, _pieces(curve, block)))
+    return f.r_factor(map(rows, _pieces(curve, block)))
 
 
 def _pieces(curve: Curve, block: Block) -> Iterable[Block]:

@@ -15,7 +15,7 @@ from slopewise.algebra import factor as f
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.errors import FitError
-from slopewise.estimates import Estimates, Rival
+from slopewise.estimates import Estimates, OtherMinimum
 from slopewise.models.model import round_origin
 from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import Minima, rounding
@@ -29,7 +29,7 @@ RIVAL = 3.84
 """In residual variances: a solution within this of the best cannot be rejected at 95%."""
 SWING = 1.5
 """A curve that travels this much further between the points than at them may be an alias."""
-_MOST_RIVALS = 3
+_MOST_OTHER_MINIMA = 3
 _BETWEEN = np.array([0, 0.19, 0.38, 0.62, 0.81])  # of a gap in x: uneven, so that no alias can hide
 _EXTREME = 1e285
 _TIE = 1e-6  # of the residuals' norm
@@ -38,7 +38,7 @@ _TIE = 1e-6  # of the residuals' norm
 class Candidate(NamedTuple):
     theta: Array
     """In the order of the searched model's names."""
-    norm: float
+    residual_norm: float
     outcome: Estimates | FitError
     pole: bool = False
     swing: float = 0.0
@@ -59,7 +59,7 @@ def candidate(problem: Problem, model: Separable, rows: Block, theta: Array, swi
         return Candidate(theta, norm if norm >= 0 else math.inf, error)
     values = estimates.fitted
     theta = np.array([values[name] for name in model.names])
-    return Candidate(theta, estimates.norm, estimates, pole_of(model.curve, rows.x, theta) is not None, swing)
+    return Candidate(theta, estimates.residual_norm, estimates, pole_of(model.curve, rows.x, theta) is not None, swing)
 
 
 def _refuse_extremes(problem: Problem, estimates: Estimates) -> None:
@@ -91,7 +91,7 @@ def contenders(problem: Problem, search: Search, minima: Minima, known: Sequence
     if len(rows.x) == 1 and not search.intact:
         at_points, between = swings(model, rows.x[0], close.theta)
         swing = np.where(between > SWING * at_points, between, 0.0)
-    others = 1 + np.argsort(swing[1:] > 0, kind="stable")[:_MOST_RIVALS]
+    others = 1 + np.argsort(swing[1:] > 0, kind="stable")[:_MOST_OTHER_MINIMA]
     old = model.costs(rows, np.transpose([each.theta for each in known]), search.box) if known else np.zeros(0)
     for i in (0, *others):
         if not (np.abs(old - close.cost[i]) <= SAME / 100 * close.cost[i] + floor).any():
@@ -111,22 +111,22 @@ def preferred(problem: Problem, candidates: Sequence[Candidate]) -> Candidate:
     solved = [each for each in near if isinstance(each.outcome, Estimates)] or near
     proper = [each for each in solved if each.finite and not each.pole]
     if not proper:
-        return min(solved, key=lambda each: each.norm * (1 + _TIE * (not each.finite)))
+        return min(solved, key=lambda each: each.residual_norm * (1 + _TIE * (not each.finite)))
     calmest = min(each.swing for each in proper)
     return next(each for each in proper if each.swing <= SWING * calmest)
 
 
 def _within_limit(problem: Problem, candidates: Sequence[Candidate]) -> list[Candidate]:
     """Lowest first."""
-    ordered = sorted(candidates, key=lambda each: each.norm)
+    ordered = sorted(candidates, key=lambda each: each.residual_norm)
     sample = problem.data.sample
     exact = 1e-12 * float(f.lengths(sample.weigh(sample.y)))
-    limit = math.hypot(ordered[0].norm, math.sqrt(RIVAL) * _scatter(problem, ordered[0]), exact)
-    return [each for each in ordered if each.norm <= limit]
+    limit = math.hypot(ordered[0].residual_norm, math.sqrt(RIVAL) * _scatter(problem, ordered[0]), exact)
+    return [each for each in ordered if each.residual_norm <= limit]
 
 
 def _scatter(problem: Problem, lowest: Candidate) -> float:
-    scatter = lowest.norm / math.sqrt(max(problem.data.summary.n - len(lowest.theta), 1))
+    scatter = lowest.residual_norm / math.sqrt(max(problem.data.summary.n - len(lowest.theta), 1))
     return max(scatter, 1.0) if problem.noise.dispersion_known else scatter
 
 
@@ -135,16 +135,16 @@ def answer(problem: Problem, names: Sequence[str], candidates: Sequence[Candidat
     best = preferred(problem, candidates)
     if isinstance(best.outcome, FitError):
         raise best.outcome
-    named, rivals = [best], []
+    named, other_minima = [best], []
     for other in _within_limit(problem, candidates):
-        lower = other.norm < best.norm * (1 - _TIE)
+        lower = other.residual_norm < best.residual_norm * (1 - _TIE)
         proper = other.finite and not other.pole and other.swing <= SWING * best.swing
         if (lower or proper) and all(_differs(problem, other, each, names) for each in named):
             values = dict(zip(names, other.theta.tolist(), strict=True))
             values |= {name: math.copysign(math.inf, values[name]) for name in _runaways(other.outcome)}
             named.append(other)
-            rivals.append(Rival({name: values[name] for name in problem.free.params}, other.norm))
-    return best.outcome._replace(rivals=tuple(rivals[:_MOST_RIVALS]))
+            other_minima.append(OtherMinimum({name: values[name] for name in problem.free.params}, other.residual_norm))
+    return best.outcome._replace(other_minima=tuple(other_minima[:_MOST_OTHER_MINIMA]))
 
 
 def _runaways(outcome: Estimates | FitError) -> Sequence[str]:
@@ -159,7 +159,7 @@ def _differs(problem: Problem, other: Candidate, known: Candidate, names: Sequen
     if not (isinstance(other.outcome, Estimates) and other.finite) or other.pole != known.pole:
         return True
     block, theirs = problem.data.sample, dict(zip(names, other.theta, strict=True))
-    errors = dict(zip(estimates.values, f.lengths(estimates.param_root) * scatter, strict=True))
+    errors = dict(zip(estimates.values, f.lengths(estimates.param_cov_factor) * scatter, strict=True))
     ours = estimates.fitted
     beyond = any(abs(theirs[name] - ours[name]) > 2 * errors.get(name, math.inf) for name in names)
     apart = f.lengths(block.weigh(estimates.residuals(block) - other.outcome.residuals(block)))

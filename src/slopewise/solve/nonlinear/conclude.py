@@ -75,9 +75,11 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
         estimates = polished(problem, rest, values)
         return estimates._replace(at_bound=held | dict(estimates.at_bound))
     factor = point.factor
-    unseen = np.zeros(len(theta), bool) if factor.null is None else f.moved_by(factor.null, 1 / factor.norms)
+    unseen = np.zeros(len(theta), bool) if factor.null is None else f.moved_by(factor.null, 1 / factor.column_norms)
     undetermined = tuple(name for name, moved in zip(curve.names, unseen, strict=True) if moved or name in lost)
-    estimates = Estimates(curve, point.theta, factor.root, values, factor.root, point.norm, factor.null)
+    estimates = Estimates(
+        curve, point.theta, factor.cov_factor, values, factor.cov_factor, point.residual_norm, factor.null
+    )
     return estimates._replace(undetermined=undetermined, runaway=lost)
 
 
@@ -94,14 +96,14 @@ def from_linear(problem: Problem, linear: Estimates) -> Estimates:
     curve = curve_of(e.substitute(basis.expr, dict.fromkeys(basis.names[: active.start], 0.0)), basis.names[active])
     working = polished(replace(problem, start={}), curve, dict(zip(basis.names, linear.theta, strict=True)))
     both = np.zeros((len(basis.names), 1 + working.rank))
-    both[active] = np.column_stack([working.theta, working.root])
+    both[active] = np.column_stack([working.theta, working.cov_factor])
     params = basis.to_params(both)
     return working._replace(
         shape=basis,
         theta=both[:, 0],
-        root=both[:, 1:],
+        cov_factor=both[:, 1:],
         values=dict(zip(free.params, params[:, 0].tolist(), strict=True)),
-        param_root=params[:, 1:],
+        param_cov_factor=params[:, 1:],
         null=None,
         undetermined=free.params if working.undetermined else (),
     )

@@ -83,6 +83,10 @@ def _weakest_part(problem: Problem, search: Search, estimates: Estimates) -> flo
     """The least amplitude, in the standard errors that the rows searched would give it."""
     n, model = problem.data.summary.n, search.model
     share_seen = 1.0 if search.pool else search.rows.n / n
-    errors = lengths(estimates.param_root) * estimates.norm / math.sqrt(max(n - estimates.rank, 1) * share_seen)
+    errors = (
+        lengths(estimates.param_cov_factor)
+        * estimates.residual_norm
+        / math.sqrt(max(n - estimates.rank, 1) * share_seen)
+    )
     t = dict(zip(estimates.values, np.abs(estimates.theta) / errors, strict=True))
     return min((t[name] for name, term in zip(model.names, model.terms, strict=False) if term.params), default=math.inf)

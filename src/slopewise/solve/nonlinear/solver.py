@@ -56,7 +56,7 @@ def _minimum(problem: Problem, may_search: bool) -> Estimates:
         found, proper = _downhill(problem, model, block, intact)
         if isinstance(found.outcome, Estimates) and (proper or not may_search):
             return found.outcome
-        candidates = [found] if found.norm < np.inf else []
+        candidates = [found] if found.residual_norm < np.inf else []
     search = _search(problem, model, block, intact, {} if started else problem.start)
     candidates = _searched(problem, search, candidates)
     if not candidates:
@@ -127,7 +127,9 @@ def _searched(problem: Problem, search: Search, known: list[Candidate]) -> list[
             found += list(contenders(problem, search, search.further(np.transpose([c.theta for c in found])), found))
         return found
     found, fringes = [*known, *islice(waiting, 1)], fringe_seeds(search)
-    doubtful = not found or bool(fringes.size) or in_doubt(problem, search, min(found, key=lambda each: each.norm))
+    doubtful = (
+        not found or bool(fringes.size) or in_doubt(problem, search, min(found, key=lambda each: each.residual_norm))
+    )
     if not (doubtful and _is_sample(search)):  # a sample's runners-up are slow to finish, and pooling will rank them
         found += waiting
     return _searched_on(problem, search, found, fringes) if doubtful else found

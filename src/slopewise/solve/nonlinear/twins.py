@@ -14,7 +14,7 @@ from slopewise.algebra.batched import box_of
 from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block, spread_over
-from slopewise.estimates import Estimates, Rival
+from slopewise.estimates import Estimates, OtherMinimum
 from slopewise.models import expression as e
 from slopewise.models.curve import stack
 from slopewise.models.tape import Tape
@@ -48,15 +48,17 @@ def with_twins(problem: Problem, estimates: Estimates, equals: Array | None = No
     hints = [each for each in ([] if equals is None else equals.T) if not _relabels(model, each, theta, _ROUGHLY)]
     if equals is not None and not (hints or _has_like_parts(model)):
         return estimates
-    errors = dict(zip(estimates.values, lengths(estimates.param_root) * estimates.norm, strict=True))
+    errors = dict(zip(estimates.values, lengths(estimates.param_cov_factor) * estimates.residual_norm, strict=True))
     apart = 2 * np.array([errors[name] for name in model.names]) / np.sqrt(max(problem.data.summary.n - len(theta), 1))
     known = [theta]
     for other in same_curves(problem, model, problem.data.sample, theta, hints).T:
         if (np.abs(other - theta) > apart).any() and not any(_relabels(model, other, each) for each in known):
             known.append(other)
     twins = [dict(zip(model.names, each.tolist(), strict=True)) for each in known[1 : 1 + _MOST_TWINS]]
-    rivals = [Rival({name: twin[name] for name in estimates.values}, estimates.norm) for twin in twins]
-    return estimates._replace(rivals=(*rivals, *estimates.rivals))
+    other_minima = [
+        OtherMinimum({name: twin[name] for name in estimates.values}, estimates.residual_norm) for twin in twins
+    ]
+    return estimates._replace(other_minima=(*other_minima, *estimates.other_minima))
 
 
 @lru_cache(maxsize=256)

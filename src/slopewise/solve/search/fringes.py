@@ -29,8 +29,10 @@ def fringe_seeds(search: Search) -> Array:
         return minima.theta
     rows, theta = near.judged, minima.theta[:, 0]
     jacobian = rows.weigh(model.curve.gradient(rows.x, theta, rows.n))
-    root = f.by_svd(f.triangle([jacobian]), _RANK_TOLERANCE).root * math.sqrt(minima.cost[0] / (rows.n - len(theta)))
-    return theta[:, None] + root @ search.rng.normal(size=(root.shape[1], _SEEDS))
+    cov_factor = f.by_svd(f.r_factor([jacobian]), _RANK_TOLERANCE).cov_factor * math.sqrt(
+        minima.cost[0] / (rows.n - len(theta))
+    )
+    return theta[:, None] + cov_factor @ search.rng.normal(size=(cov_factor.shape[1], _SEEDS))
 
 
 def _fuller_side(block: Block) -> Block | None:

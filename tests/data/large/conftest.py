@@ -19,7 +19,7 @@ def frame(rng):
 def streamed(frame, tmp_path, monkeypatch):
     """The frame as a file that counts as too large for memory."""
     monkeypatch.setattr(tables, "LOAD_BYTES", 1000)
-    monkeypatch.setattr(groups, "_HAND_BYTES", 100_000)
+    monkeypatch.setattr(groups, "_BUCKET_BYTES", 100_000)
     monkeypatch.setattr(text, "WHOLE_BYTES", 10_000)
     monkeypatch.setattr(text, "PART_BYTES", 100_000)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 100_000)
