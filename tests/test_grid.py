@@ -186,8 +186,8 @@ def test_the_stream_and_the_cluster_are_not_loaded(store):
     for storage in "dask", "stream":
         data, options = store(storage, columns("line"), {})
         fit = sw.fit(data, **options)
-        assert fit.data.source.table.load(["x", "y"]) is None
-    assert fit.data.streamed
+        assert fit.solution.data.unfiltered() is None
+    assert fit.solution.data.in_fixed_order
 
 
 @pytest.mark.parametrize(("model", "verb", "option", "storage"), list(cells(CURVES, FITTING)))

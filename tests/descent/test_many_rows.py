@@ -77,7 +77,7 @@ def test_a_file_too_large_to_load_streams(rows, tmp_path, monkeypatch):
     pl.DataFrame(rows).write_parquet(tmp_path / "rows.parquet")
     monkeypatch.setattr("slopewise.data.tables.LOAD_BYTES", 1000)
     descent = sw.descend(tmp_path / "rows.parquet")
-    assert descent.problem.data.streamed
+    assert descent.problem.data.in_fixed_order
     assert descent.params == approx(sw.descend(rows).params)
     assert sw.classify(tmp_path / "rows.parquet", y="kind").values == approx(sw.classify(rows, y="kind").values)
 

@@ -40,7 +40,7 @@ def cases(hostile):
         "categories": hostile[0][-1],
         "wide": sw.fit(x=wide, y=wide.sum(axis=1) + rng.normal(size=420), model="linear"),
     }
-    found = {name: (fit, fit.data.sample.y - fit.residuals) for name, fit in fits.items()}
+    found = {name: (fit, fit.solution.data.sample.y - fit.residuals) for name, fit in fits.items()}
     descent = sw.descend(x=X, y=Y, rate=0.01, steps=5)
     return found | {"descent": (descent, descent.predict(X))}
 

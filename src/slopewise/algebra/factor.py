@@ -16,7 +16,7 @@ _DIRECT_INVERSE = 32
 
 
 class Factor(NamedTuple):
-    """For a matrix A, one column a parameter: (A'A)^-1 = L L' for the `cov_factor` L, leaving out the directions in `null`."""
+    """For a matrix A, one column a parameter: (A'A)^-1 = L L' for the `cov_factor` L, outside the `null` space."""
 
     cov_factor: Array
     column_norms: Array
@@ -25,7 +25,7 @@ class Factor(NamedTuple):
     """The largest variance inflation factor: about the square of the condition number of the scaled A."""
     null: Array | None = None
     left: Array | None = None
-    """From a QR: root @ left is the pseudo-inverse of its R."""
+    """From a QR: cov_factor @ left is the pseudo-inverse of its R."""
 
     @property
     def contraction(self) -> float:

@@ -56,8 +56,9 @@ def _rival(solution: Solution, rival: OtherMinimum) -> str:
         )
     pole = _pole(solution, rival.values) if all(map(math.isfinite, rival.values.values())) else ""
     passed_over = f", but has a pole at {pole}" if pole else ""
+    rss = rival.residual_norm * rival.residual_norm
     return (
-        f"A different solution fits about as well ({values}; residual sum {general(rival.residual_norm * rival.residual_norm)} against "
+        f"A different solution fits about as well ({values}; residual sum {general(rss)} against "
         f"{general(solution.rss)}){passed_over}; choose between them with start or bounds, or measure more points."
     )
 

@@ -52,7 +52,7 @@ def test_a_forked_child_can_fit():
 def test_an_install_with_no_place_for_a_cache(tmp_path):
     """Permissions do not stop root, so files stand where the cache folders would go."""
     shutil.copytree(Path(sw.__file__).parent, tmp_path / "slopewise", ignore=shutil.ignore_patterns("__pycache__"))
-    (blocked := tmp_path / "slopewise" / "solvers" / "__pycache__").touch()
+    (blocked := tmp_path / "slopewise" / "algebra" / "__pycache__").touch()
     env = os.environ | dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     done = python(PRELUDE + "compiled.could_have_saved(60); print(slope(), sw.__file__)", cwd=tmp_path, env=env)
     assert done.stdout.startswith(f"2.0 {tmp_path}"), done.stderr

@@ -27,7 +27,7 @@ def passes(monkeypatch):
 @pytest.mark.parametrize("options", CASES, ids=str)
 def test_a_stream_agrees_with_memory(frame, streamed, options):
     ours, memory = sw.fit(streamed, **options), sw.fit(frame, **options)
-    assert ours.data.streamed
+    assert ours.solution.data.in_fixed_order
     assert ours.params == approx(memory.params, rel=1e-9)
     assert ours.stderr == approx(memory.stderr, rel=1e-7)
     assert (ours.n, ours.rss, ours.r_squared) == approx((memory.n, memory.rss, memory.r_squared), rel=1e-9)
@@ -41,7 +41,7 @@ def test_a_fit_and_its_report_take_few_passes(streamed, passes, model, most):
 
 
 def test_the_sample_of_sorted_rows_is_fair(streamed):
-    x = sw.fit(streamed).data.sample.x[0]
+    x = sw.fit(streamed).solution.data.sample.x[0]
     assert np.histogram(x, 5, (0, 10))[0] / len(x) == approx([0.2] * 5, abs=0.02)
 
 
