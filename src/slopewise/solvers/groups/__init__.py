@@ -68,6 +68,7 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> Answers:
     if box := box_of(problem.bounds, free.params):
         answers.done[:] &= ((box[0] < answers.values.T) & (answers.values.T < box[1])).all(axis=1)
         answers.values[:] = np.where(answers.done | (not linear), np.clip(answers.values.T, *box).T, np.nan)
+    answers.reach[:, ~answers.done] = np.nan
     return answers._replace(done=answers.done & plain)
 
 
@@ -93,7 +94,9 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> Answers:
     theta = tidy(model, block, theta, problem.start, box_of(problem.bounds, model.names))
     if problem.model.named and problem.model.named.canonical:
         theta[:, sure] = canonical_columns(problem, model.names, theta)[:, sure]
-    answers = Answers(theta.copy(), np.empty(theta.shape), np.empty(len(counts)), np.zeros(len(counts), bool))
+    answers = Answers(
+        theta.copy(), np.full(theta.shape, np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
+    )
     live, last = np.flatnonzero(sure), np.zeros(sure.sum())
     may_run_away = model.cofactors.copy()
     may_run_away[model.stepped] = True

@@ -233,6 +233,11 @@ class _Outer:
         tidied = canonical_columns(problem, names, self.values)
         still_shared = (tidied[self.own :].T == tidied[self.own :, 0]).all()
         values, r, _ = self._solve(tidied if still_shared else self.values)
+        if not np.isfinite(r).all():
+            raise FitError(
+                "The shared fit did not converge: a parameter kept drifting to the limit of floating point. "
+                "Try a simpler model, or give bounds."
+            )
         at_bound = on_bounds(values, self.box)
         roots, steps, undetermined = arrow(r, self.own, at_bound)
         norms, dof = f.lengths(r[:, -1].T), self.block.n - roots[: self.own, : self.own].any(axis=0).sum()
