@@ -8,8 +8,8 @@ from pytest import approx
 
 import slopewise as sw
 from slopewise.models import expression as e
-from slopewise.models.calculus import FUNCTIONS
 from slopewise.models.curve import curve_of
+from slopewise.models.operators import FUNCTIONS
 from slopewise.models.parser import parse
 from slopewise.models.printing import Notation
 

@@ -22,6 +22,7 @@ class Named(NamedTuple):
     alternative: Alternative | None = None
     self_evident: bool = False
     """Whether a report need not spell the formula out."""
+    through_origin: bool = False
 
 
 def _positive_width(v: Values) -> Values:
@@ -51,7 +52,12 @@ def _polynomial(degree: int) -> Named:
 CATALOGUE = {
     "line": Named("slope*x + intercept", "Straight line", competes=True, self_evident=True),
     "origin": Named(
-        "slope*x", "Line through the origin", competes=True, alternative="mean of ratios", self_evident=True
+        "slope*x",
+        "Line through the origin",
+        competes=True,
+        alternative="mean of ratios",
+        self_evident=True,
+        through_origin=True,
     ),
     **{f"poly{degree}": _polynomial(degree) for degree in range(2, MAX_DEGREE + 1)},
     "log": Named("a + b*log(x)", "Logarithmic curve", competes=True),

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from slopewise.models import expression as e
-from slopewise.models.calculus import FUNCTIONS
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
 from slopewise.models.opaque import Opaque
+from slopewise.models.operators import FUNCTIONS
 from slopewise.models.parser import MAX_DEPTH
 from slopewise.models.signature import Function
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from slopewise.errors import InputError
 from slopewise.models import expression as e
@@ -14,26 +14,12 @@ from slopewise.models.catalogue import CATALOGUE, REGRESSION, Alternative, Named
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Design, design_of
 from slopewise.models.expression import Node
+from slopewise.models.opaque import Opaque, Traits
 from slopewise.models.parser import parse
-
-if TYPE_CHECKING:
-    from slopewise.models.opaque import Opaque
-    from slopewise.models.signature import Function
+from slopewise.models.signature import Function
 
 MAX_COEFFICIENTS = 5000
 _ORIGIN_SPANS = 2  # zero is "far" when it lies this many spans outside the range of x
-
-
-class Traits(NamedTuple):
-    """What trial calls have shown of a function."""
-
-    row_wise: bool = True
-    """Whether each row's value is the same without the others."""
-    slow: bool = False
-    edges: tuple[str, ...] = ()
-    """The parameters that place a step. The function is not smooth in them."""
-    work_limit: float = math.inf
-    """Python calls, after which a call of a slow function is given up."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +70,11 @@ class Model:
     @property
     def alternative(self) -> Alternative | None:
         return self.named.alternative if self.named else None
+
+    @property
+    def through_origin(self) -> bool:
+        """Whether passing through (0, 0) is the point of the model, so that its chart should show it."""
+        return bool(self.named and self.named.through_origin)
 
     @property
     def needs_no_formula(self) -> bool:

@@ -14,12 +14,23 @@ from slopewise.columns import Array
 from slopewise.errors import InputError
 from slopewise.models.calls import CallError, Memory, call
 from slopewise.models.frame import Frame, Frames
-from slopewise.models.model import Traits
 from slopewise.models.signature import Function
 
 _ANCHOR_BITS = 14  # a slow function's derivatives are taken at parameters rounded to this many bits, and so reused
 _ANCHOR_SHIFT = 3e-4  # of its range: unless the rounding moves the curve more than this
 _BLURRED = 1e-14  # of the function's size: curvature below this is rounding
+
+
+class Traits(NamedTuple):
+    """What trial calls have shown of a function."""
+
+    row_wise: bool = True
+    """Whether each row's value is the same without the others."""
+    slow: bool = False
+    edges: tuple[str, ...] = ()
+    """The parameters that place a step. The function is not smooth in them."""
+    work_limit: float = math.inf
+    """Python calls, after which a call of a slow function is given up."""
 
 
 class Precision(NamedTuple):

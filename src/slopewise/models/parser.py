@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from slopewise.errors import InputError
-from slopewise.models.calculus import ALIASES, FUNCTIONS
 from slopewise.models.expression import PI, Node, number, walk
+from slopewise.models.operators import ALIASES, FUNCTIONS
 from slopewise.models.tape import Tape
 
 MAX_LENGTH = 4000

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from slopewise.models.expression import PI, Node, number
+from slopewise.models.operators import FUNCTIONS
 from slopewise.models.parser import NAME
 
 SUM, PRODUCT, POWER, ATOM = range(4)
@@ -33,7 +34,11 @@ class Notation:
         return f"{self.column(index)}[{self.levels[index][code]}]"
 
     def function(self, name: str, argument: str) -> str:
-        return f"{'ln' if name == 'log' else name}({argument})"
+        return f"{FUNCTIONS[name].printed or name}({argument})"
+
+    def call(self, name: str, arguments: str) -> str:
+        """Of a function that is not in the formula language."""
+        return f"{name}({arguments})"
 
     def group(self, text: str) -> str:
         return f"({text})"
@@ -78,8 +83,10 @@ class Notation:
                 return self.quotient(*node.args), PRODUCT
             case "pow":
                 return self.power(*node.args), POWER
-        name = node.value.name if node.op == "call" else node.op
-        return self.function(name, ", ".join(map(self.write, node.args))), ATOM
+        arguments = ", ".join(map(self.write, node.args))
+        if node.op in FUNCTIONS:
+            return self.function(node.op, arguments), ATOM
+        return self.call(node.value.name if node.op == "call" else node.op, arguments), ATOM
 
 
 def split_sign(node: Node) -> tuple[bool, Node]:

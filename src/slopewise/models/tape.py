@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from slopewise.columns import Array
-from slopewise.models.calculus import FUNCTIONS
 from slopewise.models.expression import TWO, Node
+from slopewise.models.operators import FUNCTIONS
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,

@@ -14,6 +14,7 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
+from slopewise.models.operators import FUNCTIONS
 
 _MOST_UNKNOWNS = 300
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -66,8 +67,10 @@ def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequen
         args = list(map(powers, node.args))
         if node.op in ("mul", "div"):
             return args[0] + args[1] if node.op == "mul" else args[0] - args[1]
-        if node.op in ("neg", "abs", "sqrt"):
-            return args[0] / 2 if node.op == "sqrt" else args[0]
+        if node.op == "neg":
+            return args[0]
+        if node.op in FUNCTIONS and (unit_power := FUNCTIONS[node.op].unit_power) is not None:
+            return args[0] * unit_power
         if node.op == "pow" and node.args[1].op == "number":
             return args[0] * node.args[1].value
         if node.op == "pow":

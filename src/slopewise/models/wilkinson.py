@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from slopewise.columns import Column, find, listed, matches
 from slopewise.errors import InputError
-from slopewise.models.calculus import ALIASES, FUNCTIONS
+from slopewise.models.operators import ALIASES, FUNCTIONS
 from slopewise.models.parser import MAX_DEPTH, TILDE_NAME, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from xlsxwriter.utility import xl_col_to_name
 
 from slopewise.models.expression import PI, Node
+from slopewise.models.operators import FUNCTIONS
 from slopewise.models.printing import ATOM, PRODUCT, SUM, Notation
 
 ROW = "#"
@@ -40,9 +41,10 @@ class CellNotation(Notation):
         return f"EXACT({self.column(index)},{self.labels[index]}${code + 2})"
 
     def function(self, name: str, argument: str) -> str:
-        if name == "log2":
-            return f"LOG({argument},2)"
-        return f"{'LN' if name == 'log' else name.upper()}({argument})"
+        return FUNCTIONS[name].cell % argument
+
+    def call(self, name: str, arguments: str) -> str:
+        return f"{name.upper()}({arguments})"
 
     def negative(self, node: Node) -> str:
         # A spreadsheet reads -x^2 as (-x)^2.

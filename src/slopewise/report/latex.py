@@ -8,6 +8,7 @@ import unicodedata
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.expression import PI, Node
+from slopewise.models.operators import FUNCTIONS
 from slopewise.models.parser import NAME, parse
 from slopewise.models.printing import ATOM, PRODUCT, Notation, quote, split_sign
 from slopewise.report.document import Document, Grid, Text
@@ -38,12 +39,6 @@ _SCRIPTS = re.compile("([⁰¹²³⁴-⁹⁺⁻]+|[₀-₉]+)")
 _SCIENTIFIC = r"(-?\d+(?:\.\d+)?)(?:e(-?\d+))?"
 _NUMERIC = re.compile(rf"<?{_SCIENTIFIC}(?:(?: ± | to ){_SCIENTIFIC})?")
 _INDICATOR = re.compile(rf"`(?:[^`]|``)+`(\[[^\]]*\])?|{NAME.pattern}(\[[^\]]*\])?")
-_KNOWN = {"exp", "sin", "cos", "tan", "sinh", "cosh", "tanh"}
-_FUNCTIONS = {"log": r"\ln", "log10": r"\log_{10}", "log2": r"\log_2"} | {
-    "asin": r"\arcsin",
-    "acos": r"\arccos",
-    "atan": r"\arctan",
-}
 _LINE = 62  # characters of the plain equation that fit across a page
 
 
@@ -135,9 +130,7 @@ class _MathNotation(Notation):
         return f"\\{name}" if name in _GREEK else f"\\textrm{{{escape(name)}}}"
 
     def function(self, name: str, argument: str) -> str:
-        if name in ("sqrt", "abs"):
-            return f"\\sqrt{{{argument}}}" if name == "sqrt" else f"\\left|{argument}\\right|"
-        return _FUNCTIONS.get(name, f"\\{name}" if name in _KNOWN else f"\\mathrm{{{name}}}") + self.group(argument)
+        return FUNCTIONS[name].latex % argument
 
     def group(self, text: str) -> str:
         return f"\\left({text}\\right)"

@@ -41,11 +41,9 @@ def chart(solution: Solution, equation: str) -> Chart:
     log_x = one_x and crowded(across)
     grid = grid_over(across, log_x)
     if one_x:
-        grid = (
-            np.union1d(grid, 0.0)
-            if solution.model.name == "origin" and not log_x and abs(grid).min() < np.ptp(grid)
-            else grid
-        )
+        origin_is_near = abs(grid).min() < np.ptp(grid)
+        if solution.model.through_origin and origin_is_near and not log_x:
+            grid = np.union1d(grid, 0.0)
         main += curve_marks(solution, grid)
     else:
         main.append(Marks("line", grid, grid, label="perfect fit", colour=1))

@@ -9,10 +9,10 @@ from slopewise.columns import Column, closest, find, listed, matches
 from slopewise.data.layout import matrix_names
 from slopewise.errors import InputError
 from slopewise.models import expression as e
-from slopewise.models.calculus import ALIASES, FUNCTIONS
 from slopewise.models.catalogue import CATALOGUE, REGRESSION
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
+from slopewise.models.operators import ALIASES, FUNCTIONS
 from slopewise.models.parser import NAME, Formula, names_of, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from typing import Any
 
 from slopewise.models import expression as e
-from slopewise.models.calculus import FUNCTIONS
 from slopewise.models.curve import Shape, curve_of
 from slopewise.models.design import Basis, Design
 from slopewise.models.expression import Node
 from slopewise.models.model import MAX_COEFFICIENTS
+from slopewise.models.operators import FUNCTIONS
 from slopewise.models.parser import MAX_DEPTH
 from slopewise.results.saved.values import count, number, numbers, require, texts, typed
 

@@ -16,8 +16,7 @@ from slopewise.errors import InputError
 from slopewise.models.calls import CallError, Meter, UnfinishedError, call
 from slopewise.models.frame import Frame, Frames
 from slopewise.models.function import call_of
-from slopewise.models.model import Traits
-from slopewise.models.opaque import Opaque
+from slopewise.models.opaque import Opaque, Traits
 from slopewise.models.signature import Function
 from slopewise.problem import Problem
 from slopewise.solve.functions.jumps import crossing, edges_of

@@ -14,8 +14,8 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.models import expression as e
-from slopewise.models.calculus import UNDO
 from slopewise.models.expression import Node
+from slopewise.models.operators import UNDO
 from slopewise.models.tape import Tape
 from slopewise.solve.local.separable import Separable
 from slopewise.solve.search.waves import WAVES, Spectrum, wave_column, waves_in

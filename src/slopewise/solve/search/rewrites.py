@@ -5,9 +5,9 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.models import expression as e
-from slopewise.models.calculus import UNDO
 from slopewise.models.curve import stack
 from slopewise.models.expression import Node
+from slopewise.models.operators import UNDO
 from slopewise.models.tape import Tape
 
 
