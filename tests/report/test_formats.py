@@ -14,7 +14,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import slopewise as sw
-from slopewise.report.document import Document, Text
+from slopewise.formatting import plus_minus
+from slopewise.report.document import Document, Grid, Text
 from slopewise.report.latex import as_latex
 from slopewise.results import formats as exports
 
@@ -101,6 +102,21 @@ def test_hostile_names_stay_text_in_latex(hostile):
 )
 def test_equations_are_set_as_mathematics(plain, math):
     assert rf"\[ {math} \]" in as_latex(Document("", [Text(plain, "equation")]))
+
+
+def test_a_label_that_looks_like_a_number_stays_text_in_latex():
+    grid = Grid(("run", "well", "value"), [("a", "1e5", plus_minus(1.5e-7, 2e-8))])
+    latex = as_latex(Document("", [grid]))
+    assert r"a & 1e5 & $1.500 \times 10^{-7} \pm 2.00 \times 10^{-8}$" in latex
+    assert "{llr}" in latex
+
+
+def test_answers_and_their_notes_have_a_section_of_their_own():
+    sections = sw.fit(sw.example(), "origin").asked(predict=[400]).report().sections
+    table, note = sections["answers"]
+    assert (table.header[1], note.role) == ("predicted heat (J)", "note")
+    assert sections["summary"][0].header[0] == "parameter"
+    assert sections["more"][0].header[0] == "estimate"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

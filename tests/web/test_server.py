@@ -97,7 +97,9 @@ def test_many_rows_are_thinned_for_drawing_only(ask, rng):
     points = page["chart"]["panels"][0]["marks"][0]
     assert len(points["x"]) <= 5000
     assert "of 30,000 rows" in points["label"]
-    assert {"text": sw.fit(x=x, y=y).equation, "role": "equation"} in page["parts"]
+    assert [(part["role"], part["text"]) for part in page["sections"]["equation"]] == [
+        ("equation", sw.fit(x=x, y=y).equation)
+    ]
 
 
 def test_a_row_that_cannot_be_read_can_be_left_out(ask):

@@ -10,10 +10,12 @@ from slopewise.classification.solver import Classified
 from slopewise.classification.validation import FOLDS
 from slopewise.columns import listed
 from slopewise.descent.rules import RULES
-from slopewise.formatting import general, interval, p_value, plus_minus
+from slopewise.formatting import general, thousands
 from slopewise.inference.distributions import quantile
+from slopewise.inference.parameters import Parameter
 from slopewise.notes import Note
 from slopewise.report.document import Document, Grid, Text
+from slopewise.results.parameter_table import parameter_grid
 from slopewise.results.result import paragraph
 
 if TYPE_CHECKING:
@@ -62,22 +64,17 @@ def document(model: Classifier) -> Document:
 
 
 def _coefficients(model: Classifier) -> Grid:
-    stderr, p_values, reach, rows = model.stderr, model.p_values, quantile(0.95, math.inf), []
+    stderr, p_values = model.stderr, model.p_values
+    z = math.nan if model.ridge else quantile(0.95, math.inf)  # shrunk coefficients get no interval
+    rows, classes = [], []
     for label, params in model.params.items():
         for i, (name, value) in enumerate(params.items()):
             error = stderr[label][name]
-            known = math.isfinite(error)
-            rows.append(
-                (
-                    "" if i else str(label),
-                    name,
-                    plus_minus(value, error) if known else f"{general(value, 6)} (undetermined)",
-                    interval(value - reach * error, value + reach * error, error) if known and not model.ridge else "",
-                    p_value(p_values[label][name]),
-                )
-            )
+            row = Parameter(name, value, error, value - z * error, value + z * error, p_values[label][name])
+            rows.append(row if math.isfinite(error) else row._replace(status="undetermined"))
+            classes.append("" if i else str(label))
     caption = f"The log-odds of each class against {model.labels[0]!s}, for one unit of each column:"
-    return Grid(("class", "coefficient", "value ± standard error", "95% interval", "p"), rows, caption)
+    return parameter_grid(rows, "coefficient", p="p").with_column(0, "class", classes)._replace(caption=caption)
 
 
 def _percent(share: float) -> str:
@@ -99,7 +96,7 @@ def _quality(model: Classifier) -> str:
 def _confusion(model: Classifier) -> Grid:
     labels, counts = list(map(str, model.labels)), model.confusion
     if len(labels) > _WIDEST_CONFUSION:
-        rows = [(label, f"{counts[i].sum():,}", f"{counts[i, i]:,}") for i, label in enumerate(labels)]
+        rows = [(label, thousands(counts[i].sum()), thousands(counts[i, i])) for i, label in enumerate(labels)]
         return Grid(("class", "rows", "predicted right"), rows, "The fitted rows:")
-    cells = [(label, *(f"{count:,}" for count in row)) for label, row in zip(labels, counts, strict=True)]
+    cells = [(label, *map(thousands, row)) for label, row in zip(labels, counts, strict=True)]
     return Grid(("true class", *labels), cells, "The fitted rows, by true class (down) and predicted class (across):")

@@ -184,7 +184,9 @@ def _worked(descent: Descent) -> Grid:
         f"{scaled}{_UPDATES[descent.method]}.{follow}"
     )
     header = ["", *(f"step {i + 1}" if descent.steps else "start" for i in range(len(points)))]
-    return Grid(header, [[label, *(general(value + 0.0, 6) for value in values)] for label, values in rows], caption)
+    return Grid(
+        header, [[label, *(general(value + 0.0, 6) for value in values)] for label, values in rows], caption, "more"
+    )
 
 
 def _divergence(descent: Descent) -> str:

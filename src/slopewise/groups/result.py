@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from slopewise.columns import Array, free_name, listed
 from slopewise.data.block import name_rows, spread_over
-from slopewise.formatting import general, plus_minus
+from slopewise.formatting import as_cell, general, plus_minus
 from slopewise.groups.estimates import GroupEstimates
 from slopewise.inference import prediction
 from slopewise.inference.equation import written
+from slopewise.inference.parameters import Parameter
 from slopewise.notes import WARNING_CODES, Note
 from slopewise.problem import Problem
 from slopewise.report.book import Book, with_table
@@ -21,6 +22,7 @@ from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
 from slopewise.results import fit_chart
 from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
+from slopewise.results.parameter_table import parameter_grid
 from slopewise.results.result import FORMAT, Result, Writer, paragraph, strict, time_lines
 
 if TYPE_CHECKING:
@@ -181,15 +183,20 @@ class Fits(Result):
             )
             cause = self._causes.get(i, "ok")
             rows.append(
-                (*map(str, key), *cells, str(group_estimates.counts[i]), cause.partition(":")[0].partition(". ")[0])
+                (
+                    *map(as_cell, key),
+                    *cells,
+                    as_cell(group_estimates.counts[i]),
+                    cause.partition(":")[0].partition(". ")[0],
+                )
             )
         model = written(self.problem, self.problem.model.expr)
         parts: list[Text | Grid] = [paragraph(note) for note in self.notes if note.is_warning]
         parts.append(Text(model, "equation"))
         if self.shared:
             i = next(i for i in range(len(self)) if i not in group_estimates.failures)
-            shared = [(name, plus_minus(estimates[name][0][i], estimates[name][1][i])) for name in self.shared]
-            parts.append(Grid(("shared parameter", "value ± standard error"), shared))
+            shared = [Parameter(name, estimates[name][0][i], estimates[name][1][i]) for name in self.shared]
+            parts.append(parameter_grid(shared, "shared parameter"))
         parts.append(Grid((*group_estimates.keys.columns, *own, "rss", "n", "status"), rows))
         if len(self) > _PRINTED:
             parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))

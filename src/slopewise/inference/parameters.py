@@ -22,11 +22,11 @@ class Parameter(NamedTuple):
     name: str
     value: float
     stderr: float
-    low: float
-    high: float
-    p_value: float
-    unit: str
-    status: Literal["", "fixed", "at bound", "undetermined"]
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
+    unit: str = ""
+    status: Literal["", "fixed", "at bound", "undetermined"] = ""
 
 
 def table(solution: Solution, limits: Mapping[str, tuple[float, float]] | None = None) -> list[Parameter]:

@@ -1,30 +1,55 @@
 """What a result says and shows, in no particular format. Every string in here is plain text."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from slopewise.columns import Array
+
+Section = Literal["equation", "warnings", "summary", "answers", "more"]
+"""Where a part belongs, for a layout that does not show the parts in their order."""
+_SECTION_OF_ROLE: dict[str, Section] = {"equation": "equation", "warning": "warnings", "detail": "more"}
 
 
 class Text(NamedTuple):
     text: str
     role: Literal["body", "equation", "warning", "note", "detail"] = "body"
+    section: Section = "summary"
+    """Unless its role has a section of its own."""
 
 
 class Grid(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    """A cell is a number only if it is `Numeric`, as the functions of `formatting` make it."""
     caption: str = ""
+    section: Section = "summary"
 
     def filled(self) -> "Grid":
         """Without the columns that are empty in every row."""
         kept = [i for i in range(len(self.header)) if any(row[i] for row in self.rows)]
-        return Grid([self.header[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.caption)
+        return self._replace(header=[self.header[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows])
+
+    def with_column(self, at: int, header: str, cells: Sequence[str]) -> "Grid":
+        rows = [[*row[:at], cell, *row[at:]] for row, cell in zip(self.rows, cells, strict=True)]
+        return self._replace(header=[*self.header[:at], header, *self.header[at:]], rows=rows)
 
 
 class Document(NamedTuple):
     title: str
     parts: Sequence[Text | Grid]
+
+    @property
+    def shown(self) -> list[Text | Grid]:
+        """The parts as every format shows them: no table has an empty column."""
+        return [part.filled() if isinstance(part, Grid) else part for part in self.parts]
+
+    @property
+    def sections(self) -> dict[Section, list[Text | Grid]]:
+        found: dict[Section, list[Text | Grid]] = {key: [] for key in get_args(Section)}
+        for part in self.shown:
+            key = _SECTION_OF_ROLE.get(part.role, part.section) if isinstance(part, Text) else part.section
+            found[key].append(part)
+        return found
 
 
 class Marks(NamedTuple):

@@ -21,7 +21,7 @@ def as_fragment(document: Document, chart: Chart) -> str:
 def _render(template: str, document: Document, chart: Chart) -> str:
     from slopewise.report.figure import as_image
 
-    parts = [part.filled() if isinstance(part, Grid) else part for part in document.parts]
+    parts = document.shown
     first_grid = next((i for i, part in enumerate(parts) if isinstance(part, Grid)), len(parts) - 1)
     # As an image, the figure can neither run anything nor clash with another's ids in a notebook.
     figure = base64.b64encode(as_image(chart, "svg")).decode() if chart.panels else ""

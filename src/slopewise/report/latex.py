@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 from slopewise.errors import InputError
+from slopewise.formatting import Numeric
 from slopewise.models import expression as e
 from slopewise.models.expression import PI, Node
 from slopewise.models.operators import FUNCTIONS
@@ -36,15 +37,14 @@ _TEXT = {
     **{char: f"${command}$" for char, command in _MATH.items()},
 }
 _SCRIPTS = re.compile("([⁰¹²³⁴-⁹⁺⁻]+|[₀-₉]+)")
-_SCIENTIFIC = r"(-?\d+(?:\.\d+)?)(?:e(-?\d+))?"
-_NUMERIC = re.compile(rf"<?{_SCIENTIFIC}(?:(?: ± | to ){_SCIENTIFIC})?")
+_JOINERS = {"": "", " ± ": r" \pm ", " to ": "$ to $"}
 _INDICATOR = re.compile(rf"`(?:[^`]|``)+`(\[[^\]]*\])?|{NAME.pattern}(\[[^\]]*\])?")
 _LINE = 62  # characters of the plain equation that fit across a page
 
 
 def as_latex(document: Document) -> str:
     blocks = [f"\\noindent\\textbf{{{escape(document.title)}}}"]
-    blocks += [_table(part.filled()) if isinstance(part, Grid) else _paragraph(part) for part in document.parts]
+    blocks += [_table(part) if isinstance(part, Grid) else _paragraph(part) for part in document.shown]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -68,28 +68,34 @@ def _paragraph(part: Text) -> str:
 
 
 def _table(grid: Grid) -> str:
-    numeric = [all(_NUMERIC.fullmatch(row[i]) or not row[i] for row in grid.rows) for i in range(len(grid.header))]
     rows = [list(map(escape, grid.header))]
-    rows += [[_cell(cell) if i else escape(cell) for i, cell in enumerate(row)] for row in grid.rows]
+    rows += [[escape(label), *map(_cell, cells)] for label, *cells in grid.rows]
     head, *body = (" & ".join(row) + r" \\" for row in rows)
-    columns = "".join("r" if is_number and i else "l" for i, is_number in enumerate(numeric))
+    columns = "".join(_alignment(grid, i) for i in range(len(grid.header)))
     table = [f"\\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
     caption = [_paragraph(Text(grid.caption))] if grid.caption else []
     return "\n".join([*caption, r"\begin{center}\small\renewcommand{\arraystretch}{1.2}", *table, r"\end{center}"])
 
 
-def _cell(text: str) -> str:
-    if not _NUMERIC.fullmatch(text):
-        return escape(text)
-    return "$" + _powers_of_ten(text).replace("±", r"\pm").replace(" to ", "$ to $") + "$"
+def _alignment(grid: Grid, column: int) -> str:
+    """The first column labels the rows, even if it holds numbers."""
+    numeric = all(isinstance(row[column], Numeric) for row in grid.rows if row[column])
+    return "r" if numeric and column else "l"
 
 
-def _powers_of_ten(text: str) -> str:
-    return re.sub(r"e(-?\d+)", r" \\times 10^{\1}", text)
+def _cell(cell: str) -> str:
+    if not isinstance(cell, Numeric):
+        return escape(cell)
+    return "$" + _JOINERS[cell.joiner].join(map(_scientific, cell.numerals)) + "$"
+
+
+def _scientific(numeral: str) -> str:
+    mantissa, _, exponent = numeral.partition("e")
+    return rf"{mantissa} \times 10^{{{exponent}}}" if exponent else mantissa
 
 
 def _equation(text: str) -> str:
-    """An equation is printed so that it can be typed back in, so it can be parsed. What cannot is set as text."""
+    """A saved fit keeps its equation in the formula language, so this reads that. What is no formula is set as text."""
 
     def as_one_name(match: re.Match[str]) -> str:
         level = match[1] or match[2]
@@ -100,14 +106,16 @@ def _equation(text: str) -> str:
     except InputError:
         return f"\\begin{{quote}}\\raggedright {escape(text)}\\end{{quote}}"
     math = _MathNotation(())
-    lines, used = [f"{math.write(_named(left))} = " if left else ""], len(text.partition(" = ")[0])
+    lines = [f"{math.write(_named(left))} = " if left else ""]
+    used = len(text.partition(" = ")[0])
     right = _named(right)
     for i, (negative, term) in enumerate(map(split_sign, right.args if right.op == "add" else [right])):
-        width = len(Notation(()).write(term)) + 3
+        width = len(Notation(()).write(term)) + len(" + ")
         if i and used + width > _LINE:
             lines.append(r"\quad {}")
             used = 0
-        lines[-1] += (" - " if negative else " + " if i else "") + math.write(term, PRODUCT)
+        plus = " + " if i else ""
+        lines[-1] += (" - " if negative else plus) + math.write(term, PRODUCT)
         used += width
     if len(lines) == 1:
         return f"\\[ {lines[0]} \\]"
@@ -122,7 +130,7 @@ def _named(side: Node) -> Node:
 
 class _MathNotation(Notation):
     def number(self, value: float) -> str:
-        return r"\pi" if value == PI.value else _powers_of_ten(super().number(value))
+        return r"\pi" if value == PI.value else _scientific(super().number(value))
 
     def param(self, name: str) -> str:
         if re.fullmatch(r"[A-Za-z]\d*", name):

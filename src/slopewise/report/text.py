@@ -14,11 +14,11 @@ PREFIX = {"warning": "Warning: ", "note": "Note: "}
 def as_text(document: Document) -> str:
     lines = [printable(document.title)]
     previous = None
-    for part in document.parts:
+    for part in document.shown:
         role = part.role if isinstance(part, Text) else "grid"
         if role != previous or role == "grid":
             lines.append("")
-        lines += _grid(part.filled()) if isinstance(part, Grid) else _paragraph(part)
+        lines += _grid(part) if isinstance(part, Grid) else _paragraph(part)
         previous = role
     return "\n".join(lines)
 
@@ -39,6 +39,7 @@ def _paragraph(part: Text) -> list[str]:
 
 def _grid(grid: Grid) -> list[str]:
     columns = [list(map(printable, column)) for column in zip(grid.header, *grid.rows, strict=True)]
-    padded = [[cell.ljust(width) for cell in column] for column in columns for width in [max(map(len, column))]]
+    widths = [max(map(len, column)) for column in columns]
+    padded = [[cell.ljust(width) for cell in column] for column, width in zip(columns, widths, strict=True)]
     lines = ["  " + "   ".join(row).rstrip() for row in zip(*padded, strict=True)]
     return _paragraph(Text(grid.caption)) + lines

@@ -99,11 +99,10 @@ class _Writer:
 
     def _report(self, page: Any, document: Document) -> int:
         row = 2
-        for part in document.parts:
+        for part in document.shown:
             if isinstance(part, Grid):
-                shown = part.filled()
                 row = self._paragraph(page, row, part.caption) if part.caption else row
-                row = self._grid(page, row, shown.header, shown.rows) + 1
+                row = self._grid(page, row, part.header, part.rows) + 1
             else:
                 row = self._paragraph(page, row, PREFIX.get(part.role, "") + part.text, part.role) + 1
         return row

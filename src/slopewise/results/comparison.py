@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from slopewise.columns import listed
-from slopewise.formatting import general, share
+from slopewise.formatting import as_cell, decimals, general, share
 from slopewise.inference import prediction
 from slopewise.inference.findings import data_notes
 from slopewise.notes import Note
@@ -131,10 +131,10 @@ class Comparison(Result):
         rows = [
             (
                 row["model"],
-                str(row["parameters"]),
-                f"{row['aicc']:.1f}",
-                f"{row['delta']:.1f}",
-                f"{row['weight']:.3f}",
+                as_cell(row["parameters"]),
+                decimals(row["aicc"], 1),
+                decimals(row["delta"], 1),
+                decimals(row["weight"], 3),
                 general(row["rss"]),
                 share(entry.fit.r_squared),
             )

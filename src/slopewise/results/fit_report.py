@@ -1,10 +1,11 @@
 """What a fit says to people."""
 
+from itertools import starmap
 from typing import Any
 
 from slopewise.columns import listed
 from slopewise.data.block import name_rows
-from slopewise.formatting import general, interval, p_value, plus_minus, share, to_error
+from slopewise.formatting import as_cell, general, interval, plus_minus, share, to_error
 from slopewise.inference import parameters
 from slopewise.inference.alternatives import RATIO_NAMES, RATIOS
 from slopewise.inference.equation import left_side, notation_for
@@ -12,17 +13,26 @@ from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
 from slopewise.noise.normal import EQUAL_SCATTER
+from slopewise.notes import Estimate
 from slopewise.report.document import Document, Grid, Text
+from slopewise.results.fit_chart import response_label
+from slopewise.results.parameter_table import parameter_grid
 from slopewise.results.result import data_lines, paragraph
 from slopewise.solution import Solution
 
 
 def document(solution: Solution, findings: Findings, answers: Answers) -> Document:
-    notes = (*findings.notes, *answers.notes)
-    parts: list[Text | Grid] = [paragraph(note) for note in notes if note.is_warning]
+    notes = [*map(paragraph, findings.notes), *(paragraph(note, "answers") for note in answers.notes)]
+    answered = _answers(solution, answers)
+    parts: list[Text | Grid] = [note for note in notes if note.role == "warning"]
     parts += [Text(findings.equation, "equation"), _parameters(solution, findings, answers)]
-    parts += [Text(_quality(solution, findings)), *_answers(solution, answers), *_alternatives(solution, findings)]
-    parts += [paragraph(note) for note in notes if not note.is_warning]
+    parts += [Text(_quality(solution, findings)), *answered]
+    if "spreadsheet" in findings.alternatives:
+        parts.append(Text(_trendline(solution, findings), section="more" if answered else "summary"))
+    elif findings.alternatives:
+        parts.append(_ratios(solution, findings))
+        parts += [Text(advice, section="more") for advice in findings.diagnostics.ratio_advice]
+    parts += [note for note in notes if note.role != "warning"]
     details = _sampled(solution), _names(solution), _assumptions(solution)
     parts += [*data_lines(solution.data), *(Text(line, "detail") for line in details if line)]
     return Document(_title(solution), parts)
@@ -41,20 +51,10 @@ def has_intercept(solution: Solution) -> bool:
 
 
 def _parameters(solution: Solution, findings: Findings, answers: Answers) -> Grid:
-    hc3 = findings.diagnostics.hc3
-    rows = [
-        (
-            row.name,
-            f"{general(row.value, 6)} ({row.status})" if row.status else plus_minus(row.value, row.stderr),
-            row.unit,
-            "" if row.status else interval(row.low, row.high, row.stderr),
-            p_value(row.p_value),
-            to_error(hc3[row.name], hc3[row.name]) if row.name in hc3 else "",
-        )
-        for row in parameters.table(solution, answers.profile)
-    ]
-    kind = "95% profile interval" if answers.profile else "95% interval"
-    return Grid(("parameter", "value ± standard error", "unit", kind, "p-value", "HC3 error"), rows)
+    table = parameters.table(solution, answers.profile)
+    grid = parameter_grid(table, limits="95% profile interval" if answers.profile else "95% interval")
+    hc3 = {name: to_error(error, error) for name, error in findings.diagnostics.hc3.items()}
+    return grid.with_column(len(grid.header), "HC3 error", [hc3.get(row.name, "") for row in table])
 
 
 def _quality(solution: Solution, findings: Findings) -> str:
@@ -68,24 +68,23 @@ def _quality(solution: Solution, findings: Findings) -> str:
     return ". ".join([explained, *solution.noise.quality(solution.estimates, solution.dof, unit, discounted)]) + "."
 
 
-def _alternatives(solution: Solution, findings: Findings) -> list[Text | Grid]:
+def _trendline(solution: Solution, findings: Findings) -> str:
+    y = solution.layout.short_names[1]
+    a, b = (general(value, 6) for value in findings.alternatives["spreadsheet"].values())
+    return (
+        f"A spreadsheet trendline gives a = {a}, b = {b}. It fits a straight line to ln({y}), so small values "
+        f"count as much as large ones: right if the scatter is a fixed percentage of {y}. The fit above "
+        f"minimises the misses in {y} itself."
+    )
+
+
+def _ratios(solution: Solution, findings: Findings) -> Grid:
     found = findings.alternatives
-    if not found:
-        return []
     x, y = solution.layout.short_names[:2]
-    if "spreadsheet" in found:
-        a, b = (general(value, 6) for value in found["spreadsheet"].values())
-        return [
-            Text(
-                f"A spreadsheet trendline gives a = {a}, b = {b}. It fits a straight line to ln({y}), so small values "
-                f"count as much as large ones: right if the scatter is a fixed percentage of {y}. The fit above "
-                f"minimises the misses in {y} itself."
-            )
-        ]
     plain = solution.noise == EQUAL_SCATTER
     if plain:
         found = {"least_squares": {"slope": solution.params["slope"], "slope_stderr": solution.stderr["slope"]}} | found
-    how = {2: (f"{x}²", "is the same everywhere"), 1: (x, f"grows as √{x}"), 0: ("1", f"grows in step with {x}")}
+    how = {2: (f"{x}²", "is the same everywhere"), 1: (x, f"grows as √{x}"), 0: (as_cell(1), f"grows in step with {x}")}
     rows = [(RATIO_NAMES[name], plus_minus(*values.values()), *how[RATIOS[name]]) for name, values in found.items()]
     caption = (
         f"Why is the slope not the average of {y}/{x}? Each of these is a weighted mean of {y}/{x}, and each is the "
@@ -95,29 +94,22 @@ def _alternatives(solution: Solution, findings: Findings) -> list[Text | Grid]:
         caption += " They ignore this fit's weights and loss."
     if not solution.data.sample.x[0].all():
         caption += f" Rows where {x} is 0 have no ratio."
-    return [
-        Grid(("estimate", "value", "weights", "best when the scatter"), rows, caption),
-        *map(Text, findings.diagnostics.ratio_advice),
-    ]
+    return Grid(("estimate", "value", "weights", "best when the scatter"), rows, caption, "more")
 
 
 def _answers(solution: Solution, answers: Answers) -> list[Grid]:
     x_names = ", ".join(solution.layout.label(c) for c in solution.layout.x)
-    model = solution.model
-    y_name = notation_for(solution.layout).write(model.left) if model.left else solution.layout.label(solution.layout.y)
+    y_name = response_label(solution)
     tables = (
         ((x_names, f"predicted {y_name}", "95% interval for a new reading"), answers.predictions),
         ((y_name, f"{x_names} read off the curve", "95% interval"), answers.inversions),
         (("derived", "value ± standard error", "95% interval"), answers.derived),
     )
-    return [
-        Grid(
-            header,
-            [(_shown(asked), plus_minus(r.value, r.stderr), interval(r.low, r.high, r.stderr)) for asked, r in rows],
-        )
-        for header, rows in tables
-        if rows
-    ]
+    return [Grid(header, list(starmap(_answer, rows)), section="answers") for header, rows in tables if rows]
+
+
+def _answer(asked: Any, answer: Estimate) -> tuple[str, ...]:
+    return _shown(asked), plus_minus(answer.value, answer.stderr), interval(answer.low, answer.high, answer.stderr)
 
 
 def _shown(asked: Any) -> str:

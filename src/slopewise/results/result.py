@@ -18,7 +18,7 @@ from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
 from slopewise.errors import FitWarning, InputError
 from slopewise.notes import Note
-from slopewise.report.document import Chart, Document, Text
+from slopewise.report.document import Chart, Document, Section, Text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import as_text
 from slopewise.results.formats import EXPORTS
@@ -31,8 +31,8 @@ FORMAT = 1
 Writer = Callable[[Path], object]
 
 
-def paragraph(note: Note) -> Text:
-    return Text(note.message, "warning" if note.is_warning else "note")
+def paragraph(note: Note, section: Section = "summary") -> Text:
+    return Text(note.message, "warning" if note.is_warning else "note", section)
 
 
 def warn_of(notes: Iterable[Note]) -> None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from slopewise.columns import listed
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
-from slopewise.report.document import Chart, Document, Grid, Text
+from slopewise.report.document import Chart, Document
 from slopewise.results.result import strict
 from slopewise.web import views
 from slopewise.web.choices import Choices
@@ -60,10 +59,6 @@ def _report(document: Document, chart: Chart) -> Page:
     panels = [panel._asdict() | {"marks": [marks._asdict() for marks in panel.marks]} for panel in chart.panels]
     return {
         "title": document.title,
-        "parts": list(map(_part, document.parts)),
+        "sections": {key: [part._asdict() for part in parts] for key, parts in document.sections.items()},
         "chart": {"arrangement": chart.arrangement, "panels": panels},
     }
-
-
-def _part(part: Text | Grid) -> dict[str, Any]:
-    return part.filled()._asdict() if isinstance(part, Grid) else part._asdict()

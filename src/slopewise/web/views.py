@@ -54,9 +54,7 @@ def fit(table: Table, choices: Choices, page: Page) -> Shown:
     limits.check_work(limits.work_of(problem, choices.profile))
     result = sw.fit(table, choices.model, **options)
     asked = _answerable(result, choices, page)
-    result = result.asked(**asked)
-    page["answer_notes"] = [note.message for note in result.answers.notes]
-    return Shown(result, choices.model, options, asked)
+    return Shown(result.asked(**asked), choices.model, options, asked)
 
 
 def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
@@ -79,7 +77,6 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
             asked[name] = question
         except (InputError, sw.FitError) as error:
             page["errors"][name] = str(error)
-    page["answered"] = len(asked.keys() - {"profile"})  # each has a table, and they follow the parameters'
     return asked | (reading if "predict" in asked or "invert" in asked else {})
 
 

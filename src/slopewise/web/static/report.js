@@ -34,20 +34,11 @@ function nodesOf(part, pick) {
   return [...(part.caption ? [element("p", {}, part.caption)] : []), element("div", { className: "scroll" }, table)];
 }
 
-/** `pick` makes the first column of the first table into buttons. */
-export function showReport({ title, parts, answered = 0, answer_notes: remarks = [] }, pick) {
-  const places = { warnings: [], summary: [], answers: [], more: [] };
-  const grids = parts.filter((part) => part.header);
-  const equation = parts.find((part) => part.role === "equation");
-  let leading = true; // the first table, with the sentences round it
-  for (const part of parts.filter((each) => each !== equation)) {
-    const nth = grids.indexOf(part);
-    leading &&= nth < 1 && part.role !== "detail";
-    const answer = (nth >= 1 && nth <= answered) || remarks.includes(part.text);
-    const place = part.role === "warning" ? "warnings" : answer ? "answers" : leading || part.role === "note" ? "summary" : "more";
-    places[place].push(...nodesOf(part, nth === 0 && pick));
+/** `pick` makes the first column of the summary's table into buttons. */
+export function showReport({ title, sections: { equation: [equation], ...sections } }, pick) {
+  for (const [id, parts] of Object.entries(sections)) {
+    $(id).replaceChildren(...parts.flatMap((part) => nodesOf(part, id === "summary" && pick)));
   }
-  for (const [id, nodes] of Object.entries(places)) $(id).replaceChildren(...nodes);
   $("title").textContent = title;
   $("equation").textContent = equation?.text ?? "";
   $("equation").classList.toggle("long", $("equation").textContent.length > LONG_EQUATION);
