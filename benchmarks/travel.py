@@ -4,8 +4,9 @@ import pickle
 
 import slopewise as sw
 from benchmarks import inputs
-from slopewise.data.layout import matrix_names
-from slopewise.data.tables import Table, from_columns
+from slopewise.columns import matrix_names
+from slopewise.data.opening import from_columns
+from slopewise.data.tables import Table
 
 
 class Weighed(Table):

@@ -15,6 +15,8 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Columns: TypeAlias = Sequence[Array] | Array
 """Columns of equal length: a list of them, or the rows of one matrix."""
 
+STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+"""The names under which pandas and Dask store an index that has none."""
 _UNIT = re.compile(r"(.*?\S)\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^\[\]]+)\]|\s/\s+(\S.*))")
 _FUNCTION = re.compile(r"(?:ln|log\w*|exp|sqrt|sin|cos|tan|[fg])\(")
 _LONGEST_WITH_UNIT = 200  # past this a header is prose, and the pattern's backtracking would show
@@ -80,6 +82,10 @@ def closest(name: str, columns: Sequence[Column]) -> str | None:
     close = difflib.get_close_matches(name.casefold(), by_fold, cutoff=0.65)
     close.sort(key=lambda each: sorted(each) != sorted(name.casefold()))  # swapped letters are the likeliest slip
     return by_fold[close[0]] if close else None
+
+
+def matrix_names(k: int) -> list[str]:
+    return [f"x{i}" for i in range(1, k + 1)]
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:

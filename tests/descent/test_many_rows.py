@@ -9,7 +9,8 @@ from pytest import approx
 
 import slopewise as sw
 from slopewise.algebra import compiled
-from slopewise.data.tables import Table, from_columns
+from slopewise.data.opening import from_columns
+from slopewise.data.tables import Table
 from slopewise.descent import epoch as sweep
 
 

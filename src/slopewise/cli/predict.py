@@ -10,7 +10,7 @@ import click
 import slopewise as sw
 from slopewise.cli import common as c
 from slopewise.columns import number_or_text
-from slopewise.data.tables import as_table
+from slopewise.data.opening import as_table
 from slopewise.report.json_text import as_json as json_text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import PREFIX, printable

@@ -16,12 +16,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from slopewise.columns import Column
+from slopewise.columns import Column, matrix_names
 from slopewise.data.block import PLACE_SHIFT, row_numbers
-from slopewise.data.groups import deal
-from slopewise.data.layout import matrix_names
 from slopewise.data.pairing import mispaired
-from slopewise.data.tables import Files, Piece, Table, as_table, join_pieces, piece_of, without_index
+from slopewise.data.tables import Files, Piece, Table, join_pieces, piece_of
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_values
 from slopewise.errors import InputError
@@ -36,8 +34,9 @@ if TYPE_CHECKING:
     from slopewise.files.find.fields import Changes, Field
 
 T = TypeVar("T")
+Part = Callable[[], Iterable[Piece]]
 Parts = Callable[[Sequence[str]], list[Any]]
-"""For some columns, one delayed value a partition: a function that gives its pieces."""
+"""For some columns, one delayed `Part` a partition."""
 
 _CONNECT_SECONDS = 3
 _WORKER_SECONDS = 30
@@ -107,9 +106,10 @@ class Cluster(Table):
         """Shuffle the rows among the workers so that each group is whole in one piece, and run `task` on each."""
         parts = self.parts(names)
         count = len(parts)
-        dealt = [_delayed(_deal, keys, count)(part) for part in parts]
-        hands = [[_delayed(operator.itemgetter(i))(each) for each in dealt] for i in range(count)]
-        return [result for result in self._compute([_delayed(_play, task)(*hand) for hand in hands]) if result]
+        partitioned = [_delayed(_to_buckets, keys, count)(part) for part in parts]
+        buckets = [[_delayed(operator.itemgetter(i))(each) for each in partitioned] for i in range(count)]
+        results = self._compute([_delayed(_apply, task)(*shares) for shares in buckets])
+        return [result for result in results if result]
 
     def _compute(self, tasks: list[Any]) -> tuple[Any, ...]:
         try:
@@ -143,13 +143,11 @@ class ClusterFiles(Cluster):
         return self.file.changed()
 
 
-def _read_values(
-    fields: Mapping[str, Field], conventions: Conventions, part: Callable[[], Iterable[Piece]]
-) -> Iterator[Piece]:
+def _read_values(fields: Mapping[str, Field], conventions: Conventions, part: Part) -> Iterator[Piece]:
     return (piece.read(fields, conventions) for piece in part())
 
 
-def _present(name: str, part: Callable[[], Iterable[Piece]]) -> Any:
+def _present(name: str, part: Part) -> Any:
     [piece] = part()
     values = piece.values[name]
     return (values[~np.isnan(values)] if isinstance(values, np.ndarray) else values.drop_nulls())[:_HEAD_ROWS]
@@ -166,7 +164,7 @@ def _delayed(function: Callable[..., Any], *fixed: Any) -> Any:
     return dask.delayed(partial(function, *fixed), pure=False)
 
 
-def _summarise(task: Callable[[Piece], T], merge: Callable[[T, T], T], part: Callable[[], Iterable[Piece]]) -> T | None:
+def _summarise(task: Callable[[Piece], T], merge: Callable[[T, T], T], part: Part) -> T | None:
     return _fold(merge, (task(piece) for piece in part() if len(piece.rows)))
 
 
@@ -179,41 +177,36 @@ def _fold(merge: Callable[[T, T], T], results: Iterator[T]) -> T | None:
     return None if first is None else reduce(merge, results, first)
 
 
-def _listed(part: Callable[[], Iterable[Piece]]) -> list[Piece]:
+def _listed(part: Part) -> list[Piece]:
     return [piece for piece in part() if len(piece.rows)]
 
 
-def _head(part: Callable[[], Iterable[Piece]]) -> Piece | None:
+def _head(part: Part) -> Piece | None:
     return next((piece.take(np.arange(min(len(piece.rows), _HEAD_ROWS))) for piece in part() if len(piece.rows)), None)
 
 
-def _deal(keys: Sequence[str], count: int, part: Callable[[], Iterable[Piece]]) -> list[list[Piece]]:
-    hands: list[list[Piece]] = [[] for _ in range(count)]
+def _to_buckets(keys: Sequence[str], count: int, part: Part) -> list[list[Piece]]:
+    buckets: list[list[Piece]] = [[] for _ in range(count)]
     for piece in _listed(part):
-        for hand, rows in deal(piece, keys, count):
-            hands[hand].append(rows)
-    return hands
+        for bucket, rows in piece.hash_partition(keys, count):
+            buckets[bucket].append(rows)
+    return buckets
 
 
-def _play(task: Callable[[Piece], T], *hands: list[Piece]) -> T | None:
-    pieces = [piece for hand in hands for piece in hand]
+def _apply(task: Callable[[Piece], T], *shares: list[Piece]) -> T | None:
+    """`shares` are what each partition put in one bucket."""
+    pieces = [piece for share in shares for piece in share]
     return task(join_pieces(pieces)) if pieces else None
 
 
-def on_cluster(data: Any, scheduler: Any, conventions: Conventions, wanted: Sequence[str]) -> Cluster:
-    """`data` is a Dask frame or array, a table of them, or files that every worker can see under the same paths."""
-    if isinstance(data, Files):
-        if not data.paths:
+def scheduled(table: Table, scheduler: Any) -> Cluster:
+    """A table of Dask collections, or of files that every worker can see, with the scheduler that is to run it."""
+    if isinstance(table, Files):
+        if not table.paths:
             raise InputError(
                 "A scheduler cannot be combined with standard input. Give a path that the workers can read."
             )
-        table: Table = ClusterFiles(data)
-    elif not type(data).__module__.startswith("dask"):
-        table = as_table(data, wanted, conventions.exclude, **conventions.reading)
-    elif hasattr(data, "columns"):
-        return _of_frame(data[without_index(data.columns, wanted)], _client_of(scheduler), conventions)
-    else:
-        table = _of_matrix(data, conventions)
+        table = ClusterFiles(table)
     if not isinstance(table, Cluster):
         raise InputError(
             "A scheduler cannot be combined with data in memory. Give a path or a Dask frame, or leave it out."
@@ -234,7 +227,7 @@ def _read_part(part: Callable[[], Iterable[Any]], places: Sequence[str]) -> Iter
     return (piece_of(chunk, places) for chunk in part())
 
 
-def _of_frame(frame: Any, client: Any, conventions: Conventions) -> Cluster:
+def of_frame(frame: Any, scheduler: Any, conventions: Conventions) -> Cluster:
     real = {str(name): name for name in frame.columns}
 
     def parts(names: Sequence[str]) -> list[Any]:
@@ -242,7 +235,7 @@ def _of_frame(frame: Any, client: Any, conventions: Conventions) -> Cluster:
         return [_delayed(_frame_part, i << PLACE_SHIFT)(partition) for i, partition in enumerate(partitions)]
 
     table = Cluster(parts, (), [f"partition {i}" for i in range(frame.npartitions)])
-    table.client = client
+    table.client = _client_of(scheduler)
     table.describe({str(name): dtype for name, dtype in frame.dtypes.items()}, conventions)
     return table
 
@@ -260,7 +253,7 @@ def _arrays_part(names: Sequence[str], first: int, *columns: Any) -> Callable[[]
     return partial(list, [Piece(dict(zip(names, map(as_values, columns, names), strict=True)), rows)])
 
 
-def _of_matrix(matrix: Any, conventions: Conventions) -> Cluster:
+def of_matrix(matrix: Any, conventions: Conventions) -> Cluster:
     if matrix.ndim != 2 or matrix.shape[1] < 2:
         raise InputError("A Dask array as data needs x in its first columns and y in its last. Or give x= and y=.")
     k = matrix.shape[1] - 1

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pickle
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial, reduce
@@ -32,7 +31,7 @@ _PADDING = 1.5  # groups that share an array differ in length by at most this fa
 _PART_CELLS = 1 << 18  # of one column: the work that a thread takes at a time
 _COPIED_CELLS = 1 << 21
 _BUCKET_BYTES = 32 << 20
-_MOST_HAND_BYTES = 160 << 20
+_MOST_BUCKET_BYTES = 160 << 20
 
 
 class Groups(NamedTuple):
@@ -156,19 +155,6 @@ class Grouped:
         yield block, sizes, summary
 
 
-def deal(piece: Piece, keys: Sequence[str], count: int) -> Iterator[tuple[int, Piece]]:
-    """Share the rows among `count` hands, so that a group always goes to the same one."""
-    owners = np.zeros(len(piece.rows), np.int64)
-    for labels in (labels_of(piece.values[key]) for key in keys):
-        levels = labels.levels if labels.levels.dtype == object else labels.levels + 0.0
-        owners += labels.spread(np.array([zlib.crc32(str(level).encode()) for level in levels.tolist()], np.int64), 0)
-    owners %= count
-    order = owners.argsort(kind="stable")
-    for hand, rows in enumerate(np.split(order, np.bincount(owners).cumsum()[:-1])):
-        if len(rows):
-            yield hand, piece.take(rows)
-
-
 def rows_with(key: Mapping[str, Any], piece: Piece) -> Piece:
     each = ((labels_of(piece.values[name]), value) for name, value in key.items())
     return piece.take(np.flatnonzero(np.all([found.spread(found.levels == value, False) for found, value in each], 0)))
@@ -179,12 +165,12 @@ def through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Ite
     count = -(-table.file.estimated_rows * (len(names) + 1) * 8 // _BUCKET_BYTES)
     with tempfile.TemporaryDirectory(prefix="slopewise-") as folder:
         for piece in table.pieces(names):
-            for hand, rows in deal(piece, keys, count):
-                with Path(folder, str(hand)).open("ab") as file:
+            for bucket, rows in piece.hash_partition(keys, count):
+                with Path(folder, str(bucket)).open("ab") as file:
                     pickle.dump(rows, file)
-                    if file.tell() > _MOST_HAND_BYTES:
+                    if file.tell() > _MOST_BUCKET_BYTES:
                         raise InputError(
-                            f"fit_each cannot stream a group of over {_MOST_HAND_BYTES >> 20} MB. Load the table "
+                            f"fit_each cannot stream a group of over {_MOST_BUCKET_BYTES >> 20} MB. Load the table "
                             "first, as sw.read(path) does, or give each group a file of its own."
                         )
         for path in Path(folder).iterdir():

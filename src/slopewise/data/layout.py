@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.columns import Array, Column, Columns, Kind, find, listed
+from slopewise.columns import Array, Column, Columns, Kind, find, listed, matrix_names
 from slopewise.data.block import Block
-from slopewise.data.tables import Piece, Table, as_table, from_columns
+from slopewise.data.frames import has_named_columns, is_pandas_series
+from slopewise.data.opening import as_table, from_columns
+from slopewise.data.tables import Piece, Table
 from slopewise.data.values import MAX_LEVELS, Coding, as_matrix, as_values, coding_of, is_text, to_numbers
 from slopewise.data.written import Style
 from slopewise.errors import InputError
@@ -86,9 +88,9 @@ class Layout(NamedTuple):
     def inputs(self, new: Any) -> tuple[Columns, int, bool]:
         """New values of x, in any form that `predict` takes: their columns, their count, and whether it was one."""
         k = len(self.x)
-        if hasattr(new, "iloc") and new.ndim == 1 and new.index.dtype.kind == "O" and (k > 1 or self.x[0].name in new):
+        if is_pandas_series(new) and new.index.dtype.kind == "O" and (k > 1 or self.x[0].name in new):
             new = new.to_dict()  # one row of a pandas frame
-        is_table = isinstance(new, Mapping | Table) or hasattr(new, "columns") or hasattr(new, "__fspath__")
+        is_table = isinstance(new, Table | os.PathLike) or has_named_columns(new)
         if is_table or (isinstance(new, str) and (k != 1 or self._is_path(new))):
             one = isinstance(new, Mapping) and all(np.ndim(value) == 0 for value in new.values())
             table = as_table({name: [v] for name, v in new.items()} if one else new, [c.name for c in self.x])
@@ -182,10 +184,6 @@ def short_names(columns: Sequence[Column]) -> list[str]:
     for column in columns:
         owners.setdefault(column.bare, set()).add(column.name)
     return [column.bare if len(owners[column.bare]) == 1 else column.name for column in columns]
-
-
-def matrix_names(k: int) -> list[str]:
-    return [f"x{i}" for i in range(1, k + 1)]
 
 
 def _codings(kinds: Mapping[str, Kind], piece: Piece) -> dict[str, Coding]:

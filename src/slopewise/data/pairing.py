@@ -7,6 +7,7 @@ them, `exclude` and the residuals follow, so the caller is asked to choose.
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from slopewise.data.frames import is_pandas_frame, is_pandas_series
 from slopewise.errors import InputError
 
 
@@ -49,7 +50,7 @@ def _indexes_in(name: str, values: Any) -> Iterator[RowIndex]:
 
 
 def _is_pandas(values: Any) -> bool:
-    return hasattr(values, "iat")  # which Dask's lazy collections lack
+    return is_pandas_series(values) or is_pandas_frame(values)
 
 
 def _overlap(a: Any, b: Any) -> bool:

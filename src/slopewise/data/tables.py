@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import reduce
 from itertools import pairwise
@@ -13,9 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from slopewise.columns import Array, Column, listed
+from slopewise.columns import Array, Column
 from slopewise.data.block import PLACE_SHIFT, row_numbers
-from slopewise.data.pairing import RowIndex, check_pairing
+from slopewise.data.labels import labels_of
+from slopewise.data.pairing import RowIndex
 from slopewise.data.progress import progress
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_values
@@ -40,6 +40,20 @@ class Piece(NamedTuple):
 
     def take(self, index: Array) -> Piece:
         return Piece({name: values[index] for name, values in self.values.items()}, row_numbers(self.rows)[index])
+
+    def hash_partition(self, keys: Sequence[str], count: int) -> Iterator[tuple[int, Piece]]:
+        """Share the rows among `count` buckets, so that equal keys go to the same one in any process."""
+        buckets = np.zeros(len(self.rows), np.int64)
+        for key in keys:
+            labels = labels_of(self.values[key])
+            levels = labels.levels if labels.levels.dtype == object else labels.levels + 0.0  # 1 and 1.0 hash alike
+            hashes = [zlib.crc32(str(level).encode()) for level in levels.tolist()]
+            buckets += labels.spread(np.array(hashes, np.int64), 0)
+        buckets %= count
+        order = buckets.argsort(kind="stable")
+        for bucket, rows in enumerate(np.split(order, np.bincount(buckets).cumsum()[:-1])):
+            if len(rows):
+                yield bucket, self.take(rows)
 
     def read(self, fields: Mapping[str, Field], conventions: Conventions) -> Piece:
         """With text read and missing values blanked."""
@@ -93,26 +107,9 @@ class Table:
         twin.columns = [c._replace(kind=new[c.name].kind) if c.name in new else c for c in self.columns]
         return twin
 
-    def with_arrays(self, arrays: Mapping[str, Any], matrix: Array | None = None) -> Table:
-        """This table with more columns, which replace any of the same name."""
-        if self.streams_as:
-            raise InputError(
-                f"{listed(arrays)} cannot be an array when the data is {self.streams_as}. Name a column, "
-                "or load the table first, as sw.read(path) does."
-            )
-        added = from_columns(arrays, matrix, self.conventions, self.indexes)
-        if not self.columns:
-            return added
-        if added.streams_as:
-            raise InputError(f"{listed(arrays)} is on a cluster, and the data is not. Compute it first.")
-        values = {**self.piece.values, **added.piece.values}
-        _count_rows(values)
-        rows = self.piece.rows if len(values) > len(added.columns) else added.piece.rows
-        columns = {column.name: column for column in (*self.columns, *added.columns)}
-        table = self.holding(Piece(values, rows, matrix), list(columns.values()))
-        table.fields = {k: field for k, field in self.fields.items() if k not in added.piece.values} | {**added.fields}
-        table.indexes = added.indexes
-        return table
+    def refusal(self, what: str, remedy: str) -> InputError:
+        """The error for something that needs this table loaded, when it cannot be."""
+        return InputError(f"{what} when the data is {self.streams_as}. {remedy}")
 
     def holding(self, piece: Piece, columns: Sequence[Column] | None = None) -> Table:
         """A table in memory that remembers where this one came from."""
@@ -158,12 +155,6 @@ class Files(Table):
     def changed(self) -> bool:
         return self.file.changed()
 
-    def with_arrays(self, arrays: Mapping[str, Any], matrix: Array | None = None) -> Table:
-        piece = self.load([column.name for column in self.columns])
-        if piece is None:
-            return super().with_arrays(arrays)
-        return self.holding(piece).with_arrays(arrays, matrix)
-
 
 def join_pieces(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
@@ -186,112 +177,3 @@ def join_pieces(pieces: Sequence[Piece]) -> Piece:
 def piece_of(chunk: Chunk, places: Sequence[str]) -> Piece:
     rows = row_numbers(chunk.rows) + (places.index(chunk.file) << PLACE_SHIFT) if places else chunk.rows
     return Piece(chunk.values, rows)
-
-
-def from_columns(
-    columns: Mapping[Any, Any],
-    matrix: Array | None = None,
-    conventions: Conventions = Table.conventions,
-    indexes: tuple[RowIndex, ...] = (),
-) -> Table:
-    """`indexes` are those of the rows that these columns will stand beside."""
-    if "pandas" in sys.modules:
-        indexes = check_pairing(columns, indexes)
-    if "dask" in sys.modules and any(type(column).__module__.startswith("dask") for column in columns.values()):
-        from slopewise.data.cluster import of_columns
-
-        return of_columns({str(name): column for name, column in columns.items()}, conventions)
-    values = {str(name): _taken_in(given, str(name)) for name, given in columns.items()}
-    rows = range(_count_rows(values))
-    kinds, fields = conventions.describe(values)
-    table = Table(Piece(values, rows, matrix), list(map(Column, kinds, kinds.values())))
-    table.fields, table.conventions, table.indexes = fields, conventions, indexes
-    return table
-
-
-def _count_rows(columns: Mapping[str, Any]) -> int:
-    lengths = {len(column): name for name, column in columns.items()}
-    if len(lengths) > 1:
-        counts = listed((f"{name} has {n:,}" for n, name in lengths.items()), quote=False)
-        raise InputError(f"The columns differ in length: {counts} values. Give each row a value in every column.")
-    return next(iter(lengths), 0)
-
-
-def _taken_in(column: Any, name: str) -> Any:
-    """A pandas column waits until it is used if it is slow to convert, cannot be, or is empty."""
-    if not (hasattr(column, "iloc") and column.ndim == 1):
-        return as_values(column, name)
-    if column.dtype.kind in "Oc":
-        return column
-    values = as_values(column, name)
-    empty = isinstance(values, np.ndarray) and np.isnan(values[:1]).any() and np.isnan(values).all()
-    return column if empty else values
-
-
-def check_reading(reading: Mapping[str, Any]) -> None:
-    """The verbs take the reader's options as further keywords, and no others."""
-    if reading:
-        from slopewise.files import Reading
-
-        if unknown := set(reading) - {"scheduler", *Reading.__annotations__}:
-            raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
-
-
-def as_table(data: Any, wanted: Sequence[str] = (), exclude: Collection[int] = (), **reading: Any) -> Table:
-    """Whatever a verb takes as `data`. `wanted` and `exclude` help a file's reader; `reading` are its options."""
-    check_reading(reading)
-    scheduler = reading.pop("scheduler", None)
-    if isinstance(data, str | os.PathLike):
-        from slopewise.files import open_table
-
-        data, reading = Files(open_table(data, wanted=wanted, exclude=exclude, **reading)), {}
-    conventions, others = Conventions.split_from(reading, exclude)
-    unused = reading if isinstance(data, Table) else others
-    if given := [name for name, value in unused.items() if value not in (None, (), [])]:
-        raise InputError(f"{listed(given)} is no option for data that is not a file. Leave it out.")
-    if scheduler is not None or type(data).__module__.startswith("dask"):
-        from slopewise.data.cluster import on_cluster
-
-        return on_cluster(data, scheduler, conventions, wanted)
-    if isinstance(data, Table):
-        return data
-    columns = columns_of(data)
-    return from_columns({name: columns[name] for name in without_index(columns, wanted)}, None, conventions)
-
-
-def without_index(names: Iterable[Any], wanted: Sequence[str] = ()) -> list[Any]:
-    """An index that pandas stored in Parquet or Arrow is no data, unless it is asked for."""
-    return [name for name in names if name in wanted or not _is_stored_index(str(name))]
-
-
-def _is_stored_index(name: str) -> bool:
-    if not name.startswith("__"):  # which spares most fits the import
-        return False
-    from slopewise.files.find.words import STORED_INDEX
-
-    return bool(STORED_INDEX.fullmatch(name))
-
-
-def has_named_columns(data: Any) -> bool:
-    return (hasattr(data, "columns") and getattr(data, "ndim", 2) == 2) or isinstance(data, Mapping)
-
-
-def columns_of(data: Any) -> Mapping[Any, Any]:
-    if isinstance(data, Mapping):
-        return data
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return {name: data[name] for name in data.dtype.names}
-    if hasattr(data, "collect_schema"):
-        return (data.collect() if hasattr(data, "collect") else data).to_dict()
-    if hasattr(data, "columns") and hasattr(data, "items"):
-        if len(set(map(str, data.columns))) < len(data.columns):
-            raise InputError(f"Some of the columns {listed(data.columns)} share a name. Rename them.")
-        return dict(data.items())
-    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        import polars as pl
-
-        return pl.DataFrame(data).to_dict()
-    raise InputError(
-        f"The data must be a path, a data frame or a dict of columns, not a {type(data).__name__}. "
-        "Give arrays by name: fit(x=..., y=...)."
-    )

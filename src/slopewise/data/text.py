@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slopewise.columns import Array, Kind
+from slopewise.data.frames import is_pandas_series
 from slopewise.data.values import as_values, is_text, kind_of
 from slopewise.errors import InputError
 
@@ -60,7 +61,7 @@ class Conventions(NamedTuple):
 
 def _sample(column: Any, name: str) -> Any:
     """Enough of a column to tell its kind. None for pandas' categories, and for what is no column of values."""
-    if not hasattr(column, "iloc"):
+    if not is_pandas_series(column):
         return column
     if column.dtype.name == "category":
         return None

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.columns import Array, Kind, listed, split_unit
+from slopewise.data.frames import has_pandas_type, is_arrow_array, is_polars_series
 from slopewise.data.labels import Labels, labels_of
 from slopewise.errors import InputError
 
@@ -47,13 +48,13 @@ class Coding(NamedTuple):
 
 def as_values(values: Any, name: str) -> Any:
     """A numeric NumPy array, without a copy where it can be, or else a Polars series."""
-    if (type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub") or _is_polars(values):
+    if (type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub") or is_polars_series(values):
         return values
-    if type(values).__module__.startswith("pyarrow"):
+    if is_arrow_array(values):
         import polars as pl
 
         return pl.Series(values)
-    if not isinstance(getattr(values, "dtype", np.dtype(float)), np.dtype):  # one of pandas' own types
+    if has_pandas_type(values):
         return _from_pandas(values, name)
     if is_masked(values):
         values = _unmasked(values)
@@ -96,11 +97,7 @@ def _unmasked(values: Any) -> Array:
 
 
 def is_text(values: Any) -> bool:
-    return _is_polars(values) and values.dtype == sys.modules["polars"].String
-
-
-def _is_polars(values: Any) -> bool:
-    return "polars" in sys.modules and isinstance(values, sys.modules["polars"].Series)
+    return is_polars_series(values) and values.dtype == sys.modules["polars"].String
 
 
 def _from_pandas(values: Any, name: str) -> Any:

@@ -7,8 +7,10 @@ import numpy as np
 
 from slopewise.columns import Array, Column, find, free_name, matches
 from slopewise.data.block import row_numbers
+from slopewise.data.frames import columns_of, has_named_columns
+from slopewise.data.opening import require_local, with_arrays
 from slopewise.data.pairing import check_pairing
-from slopewise.data.tables import Piece, Table, columns_of, has_named_columns
+from slopewise.data.tables import Piece, Table
 from slopewise.data.values import as_matrix, as_values, to_numbers
 from slopewise.data.written import with_labels
 from slopewise.errors import InputError
@@ -40,13 +42,13 @@ def curves_in(spec: Spec, by: Any, named: Sequence[str]) -> Curves:
     check_pairing({"y": y, "by": by, "x": spec.x, **spec.per_row}, table.indexes)
     keys = names_in(by) or []
     if by is not None and not keys:
-        table, keys = table.with_arrays({"group": by}), ["group"]
+        table, keys = with_arrays(table, {"group": by}), ["group"]
     keys = list(dict.fromkeys(find(table.columns, key).name for key in keys))
     table = with_labels(table, keys)
     responses: Sequence[Any] = ()
     if has_named_columns(y):
         columns = columns_of(y)
-        table = table.with_arrays(columns)
+        table = with_arrays(table, columns)
         responses = list(map(str, columns))
     elif names_in(y) is None and np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:
         return _of_matrix(table, keys, spec, named)
@@ -87,7 +89,7 @@ def _of_columns(table: Table, keys: list[str], spec: Spec, responses: Sequence[s
     piece = table.load([*responses, *(column.name for column in others)])
     if piece is None:
         if keys:
-            raise InputError(f"by cannot be combined with several y when the data is {table.streams_as}. Give one y.")
+            raise table.refusal("by cannot be combined with several y", "Give one y.")
         return Curves(spec._replace(data=table), [CURVE], responses, stacked=False)
     ignore = spec.exclude
     y = np.concatenate([to_numbers(piece.values[name], name, None, piece.rows, ignore) for name in responses])
@@ -106,8 +108,7 @@ def _needed(table: Table, keys: Sequence[str], x: Any, named: Sequence[str]) -> 
 
 
 def _of_matrix(table: Table, keys: list[str], spec: Spec, named: Sequence[str]) -> Curves:
-    if type(spec.y).__module__.startswith("dask") or table.on_cluster:
-        raise InputError("A 2-D y cannot be used on a cluster. Give a Dask frame, and name its y columns.")
+    require_local(table, spec.y, "A 2-D y", "Give a Dask frame, and name its y columns.")
     try:
         y = as_matrix(spec.y)
     except ValueError:
@@ -115,7 +116,7 @@ def _of_matrix(table: Table, keys: list[str], spec: Spec, named: Sequence[str]) 
     others = _needed(table, keys, spec.x, named)
     piece = Piece({}, range(len(y)))
     if table.columns:
-        table = table.with_arrays({})
+        table = with_arrays(table, {})
         piece = table.head([column.name for column in others])
     if len(piece.rows) != len(y) or not y.size:
         raise InputError(f"y has shape {y.shape}, and the data has {len(piece.rows):,} rows. Give one column a curve.")
@@ -150,7 +151,7 @@ def _stacked(
             repeated[option] = _repeated(value, option, index, count)
     long = table.holding(Piece(values, row_numbers(piece.rows)[index]), [*others, Column(curve)])
     return Curves(
-        spec._replace(data=long.with_arrays({response: y}), y=response, **repeated), [*keys, curve], responses
+        spec._replace(data=with_arrays(long, {response: y}), y=response, **repeated), [*keys, curve], responses
     )
 
 

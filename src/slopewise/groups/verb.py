@@ -7,7 +7,7 @@ from typing import Any
 
 from slopewise.columns import listed
 from slopewise.data.groups import Grouped, ends_of_x, map_groups, one_group, refuse_unloaded, without_table
-from slopewise.data.tables import from_columns
+from slopewise.data.opening import from_columns
 from slopewise.data.text import Conventions
 from slopewise.errors import FitError, InputError
 from slopewise.groups import fitting

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from slopewise.algebra.factor import by_svd, lengths, moved_by, r_factor
-from slopewise.columns import Array, Columns
+from slopewise.columns import Array, Columns, matrix_names
 from slopewise.data.block import spread_over
-from slopewise.data.layout import matrix_names
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.formatting import general

@@ -5,8 +5,7 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from slopewise.columns import Column, closest, find, listed, matches
-from slopewise.data.layout import matrix_names
+from slopewise.columns import Column, closest, find, listed, matches, matrix_names
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.catalogue import CATALOGUE, REGRESSION

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.columns import matrix_names
 from slopewise.data.block import Block
-from slopewise.data.layout import matrix_names
 from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.problem import Problem

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.columns import Column, find, listed, matches
+from slopewise.columns import Column, find, listed, matches, matrix_names
+from slopewise.data.frames import columns_of, has_named_columns, is_dask
 from slopewise.data.labels import labels_of
-from slopewise.data.layout import matrix_names
+from slopewise.data.opening import as_table, from_columns, with_arrays
 from slopewise.data.pairing import check_pairing
-from slopewise.data.tables import Table, as_table, columns_of, from_columns, has_named_columns
+from slopewise.data.tables import Table
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_matrix, to_numbers
 from slopewise.errors import InputError
@@ -69,7 +70,7 @@ def gather(
         table = as_table(from_columns(added, matrix, conventions), **reading)
     else:
         table = as_table(data, [*named, *wanted], exclude, **reading)
-        table = table.with_arrays(added, matrix) if added else table
+        table = with_arrays(table, added, matrix) if added else table
     by_name = {column.name: column for column in table.columns}
     chosen = [by_name.get(name) or find(table.columns, name) for name in named]
     if len(set(chosen)) < len(chosen):
@@ -100,7 +101,7 @@ def _x_columns(x: Any) -> tuple[dict[str, Any], Any]:
     nested = isinstance(x, list | tuple) and x and np.ndim(x[0]) == 1
     if not nested and getattr(x, "ndim", 1) != 2:
         return {"x": x}, None
-    if type(x).__module__.startswith("dask"):
+    if is_dask(x):
         return dict(zip(matrix_names(x.shape[1]), x.T, strict=True)), None
     if nested and len(set(map(len, x))) > 1:
         raise InputError("The rows of x differ in length. Give each row a value in every column.")

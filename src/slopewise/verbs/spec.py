@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from slopewise.data.tables import check_reading
+from slopewise.data.opening import check_reading
 from slopewise.models.catalogue import lookup
 from slopewise.models.parser import names_of, parse
 from slopewise.noise.kinds import PER_ROW, check_combination

@@ -23,8 +23,6 @@ LABEL_NAME = re.compile(
     r"(?:.*[ _-])?(?:id|no\.?|nr\.?|#|name|label|code|sample|specimen|probe|group|well|class|type|category"
     r"|treatment|condition|batch|lot|run|trial|subject|patient|site|station|tube|vial|ticket|serial)"
 )
-STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-"""The names under which pandas and Dask store an index that has none."""
 
 _SYMBOL = (
     r"(?:[fpnuµμmcdhkMG]?(?:m|s|g|l|L|V|A|N|J|W|K|M|Hz|Pa|bar|mol|eV|[ΩΩ]|[oO]hms?|cal|Gy|Sv|Bq|Torr|AU|Da|Nm|Wh|Ah)"

@@ -8,10 +8,9 @@ from typing import Self
 
 import polars as pl
 
-from slopewise.columns import Column, Kind, listed
+from slopewise.columns import STORED_INDEX, Column, Kind, listed
 from slopewise.errors import InputError
 from slopewise.files.find.fields import Changes, Field, changed, typed_field
-from slopewise.files.find.words import STORED_INDEX
 from slopewise.files.formats.column import SAMPLED, learn_texts, read_column
 from slopewise.files.formats.reader import MAX_COLUMNS, PART_BYTES, Chunk, Part, with_threads
 from slopewise.files.formats.source import Source
