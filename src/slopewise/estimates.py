@@ -40,7 +40,7 @@ def step_limit(level: float, dof: float = math.inf) -> float:
 
 
 class Estimates(NamedTuple):
-    """A minimum. A root L of a covariance is for unit scatter: the covariance is scatter² L L'."""
+    """A minimum. A factor L of a covariance is for unit scatter: the covariance is scatter² L L'."""
 
     shape: Shape
     theta: Array

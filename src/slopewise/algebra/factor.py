@@ -82,10 +82,10 @@ def _border(p: int) -> Array:
 
 def r_factor(pieces: Iterable[Array]) -> Array:
     """R of the tall matrix whose transposed runs of rows are `pieces`."""
-    return reduce(merge_triangles, (_r_of(piece.T) for piece in pieces))
+    return reduce(merge_r_factors, (_r_of(piece.T) for piece in pieces))
 
 
-def merge_triangles(a: Array, b: Array) -> Array:
+def merge_r_factors(a: Array, b: Array) -> Array:
     return _r_of(np.vstack([a, b]))
 
 
@@ -119,16 +119,16 @@ def lengths(rows: Array) -> Array:
     return np.sqrt(np.vecdot(scaled, scaled)) * size[..., 0]
 
 
-def moved_by(null: Array, reach: Array) -> Array:
+def moved_by(null: Array, unit_errors: Array) -> Array:
     """Which quantities change along the null space, given how far each could change in any direction."""
-    return lengths(null) > _NULL_SHARE * reach
+    return lengths(null) > _NULL_SHARE * unit_errors
 
 
-def settle(slopes: Array) -> Array:
+def settle(jacobian: Array) -> Array:
     """Give undefined derivatives their limit, in place.
 
     Where a curve has a value and its derivative comes out as 0 times infinity (x^b at x = 0, the far tail of a
     sigmoid), the curve is flat in that parameter.
     """
-    slopes[~np.isfinite(slopes)] = 0
-    return slopes
+    jacobian[~np.isfinite(jacobian)] = 0
+    return jacobian

@@ -86,7 +86,7 @@ class Curved(Squares, ByRows):
         return Point(theta, means.item(-2) / 2, means[:-2], math.sqrt(means.item(-1)))
 
     def curvature(self, theta: Array) -> Array:
-        r = self.data.reduce(partial(_r_factor, self.curve, theta), f.merge_triangles)
+        r = self.data.reduce(partial(_r_factor, self.curve, theta), f.merge_r_factors)
         return r / math.sqrt(self.data.summary.n)
 
     def pull(self, block: Block, theta: Array) -> Array:

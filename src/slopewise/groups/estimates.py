@@ -26,7 +26,7 @@ class GroupEstimates(NamedTuple):
     values: Array
     """Of the free parameters."""
     errors: Array
-    norms: Array
+    residual_norms: Array
     counts: Array
     origins: Array
     failures: dict[int, Exception]
@@ -38,8 +38,8 @@ class GroupEstimates(NamedTuple):
     @classmethod
     def blank(cls, keys: pl.DataFrame, problem: Problem) -> GroupEstimates:
         values, errors = np.full((2, len(problem.free.params), len(keys)), np.nan)
-        norms, counts, origins = (np.full(len(keys), each) for each in (np.nan, 0, problem.model.origin))
-        return cls(keys, values, errors, norms, counts, origins, {}, {})
+        residual_norms, counts, origins = (np.full(len(keys), each) for each in (np.nan, 0, problem.model.origin))
+        return cls(keys, values, errors, residual_norms, counts, origins, {}, {})
 
     @classmethod
     def join(cls, parts: Sequence[GroupEstimates]) -> GroupEstimates:
@@ -50,7 +50,7 @@ class GroupEstimates(NamedTuple):
         keys, sorting, _ = Groups.by(every.to_dict())
         order = np.arange(len(keys))[sorting]
         places = np.split(order.argsort(), np.cumsum([len(part.keys) for part in parts])[:-1])
-        values, errors, norms, counts, origins = (
+        values, errors, residual_norms, counts, origins = (
             np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 6)
         )
         pairs = list(zip(parts, places, strict=True))
@@ -58,16 +58,25 @@ class GroupEstimates(NamedTuple):
         warnings = {int(place[i]): notes for part, place in pairs for i, notes in part.warnings.items()}
         summary = reduce(RowSummary.merge, (part.summary for part in parts))
         return cls(
-            keys, values, errors, norms, counts, origins, failures, warnings, summary, sum(p.unlabelled for p in parts)
+            keys,
+            values,
+            errors,
+            residual_norms,
+            counts,
+            origins,
+            failures,
+            warnings,
+            summary,
+            sum(p.unlabelled for p in parts),
         )
 
     def enter(self, index: int, fit: Fit) -> None:
         names, params, stderr = fit.solution.problem.free.params, fit.params, fit.stderr
         self.values[:, index], self.errors[:, index] = [params[k] for k in names], [stderr[k] for k in names]
-        self.norms[index], self.counts[index] = fit.solution.estimates.residual_norm, fit.n
+        self.residual_norms[index], self.counts[index] = fit.solution.estimates.residual_norm, fit.n
         if warnings := fit.warnings:
             self.warnings[index] = warnings
 
     def fail(self, index: int, error: Exception) -> None:
-        self.values[:, index] = self.errors[:, index] = self.norms[index] = np.nan
+        self.values[:, index] = self.errors[:, index] = self.residual_norms[index] = np.nan
         self.failures[index] = type(error)(str(error))  # without its traceback, which holds the rows

@@ -32,7 +32,7 @@ _FAR = 25  # in spans of a group's x: over this many, a decay that ends within o
 
 
 def alone(problem: Problem, data: Rows, group_estimates: GroupEstimates, index: int) -> Fit:
-    """One group's fit, from its values in the tally unless those are NaN."""
+    """One group's fit, from its values among the estimates unless those are NaN."""
     problem, start = _own(problem, data, group_estimates, index), group_estimates.values[:, index]
     starts = problem.start if np.isnan(start).any() else dict(zip(problem.free.params, start.tolist(), strict=True))
     solution = solve(replace(problem, start=starts))
@@ -88,11 +88,11 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitO
 
     block, sizes, summary = grouped.cleaned()
     origins, moved = _origins(problem, block, sizes, problem.movable)
-    values, reach, norms, done = solve_each(problem, moved, sizes)
+    values, unit_errors, residual_norms, done = solve_each(problem, moved, sizes)
     dof = sizes - len(values)
-    scatter = 1.0 if problem.noise.dispersion_known else norms / np.sqrt(np.where(dof > 0, dof, np.nan))
+    scatter = 1.0 if problem.noise.dispersion_known else residual_norms / np.sqrt(np.where(dof > 0, dof, np.nan))
     group_estimates = GroupEstimates(
-        grouped.keys, values, reach * scatter, norms, sizes, origins, {}, {}, summary, grouped.unlabelled
+        grouped.keys, values, unit_errors * scatter, residual_norms, sizes, origins, {}, {}, summary, grouped.unlabelled
     )
     fits: dict[int, Fit] = {}
     with progress("Fitting", len(done) - done.sum()) as advance:
@@ -149,7 +149,7 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     kept = usable.repeat(sizes)
     joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
     scale = 1.0 if problem.noise.dispersion_known else joint.scatter[0]
-    group_estimates.values[:, usable], group_estimates.norms[usable] = joint.values, joint.norms
+    group_estimates.values[:, usable], group_estimates.residual_norms[usable] = joint.values, joint.residual_norms
     group_estimates.errors[:, usable] = lengths(joint.param_cov_factors.swapaxes(1, 2)) * scale
     fit_of = partial(_joint_fit, problem, grouped, group_estimates, joint, np.cumsum(usable) - 1)
     for index in np.flatnonzero(usable)[

@@ -14,13 +14,13 @@ from slopewise.problem import Problem
 
 
 class Joint(NamedTuple):
-    """As `Estimates`, with the group as a last axis. A group's root covers its own and the shared parameters."""
+    """As `Estimates`, with the group as a last axis. A group's factor covers its own and the shared parameters."""
 
     theta: Array
     cov_factors: Array
     values: Array
     param_cov_factors: Array
-    norms: Array
+    residual_norms: Array
     undetermined: Array
     at_bound: Array
     runaway: Array
@@ -49,7 +49,7 @@ class Joint(NamedTuple):
             self.cov_factors[:, used, i],
             dict(zip(names[~held].tolist(), values[~held].tolist(), strict=True)),
             self.param_cov_factors[:, used, i][~held],
-            float(self.norms[i]),
+            float(self.residual_norms[i]),
             undetermined=tuple(names[self.undetermined[:, i]].tolist()),
             at_bound=dict(zip(names[held].tolist(), values[held].tolist(), strict=True)),
             scatter=self.scatter,

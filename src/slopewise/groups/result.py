@@ -89,7 +89,7 @@ class Fits(Result):
         for name, row in numbers:
             columns[free_name(name, [*own, *columns])] = pl.Series(row, nan_to_null=True)
         columns |= {
-            "rss": pl.Series(group_estimates.norms**2, nan_to_null=True),
+            "rss": pl.Series(group_estimates.residual_norms**2, nan_to_null=True),
             "n": group_estimates.counts,
             "status": status,
         }
@@ -179,7 +179,7 @@ class Fits(Result):
             cells = (
                 [""] * (len(own) + 1)
                 if i in group_estimates.failures
-                else [*cells, general(group_estimates.norms[i] ** 2)]
+                else [*cells, general(group_estimates.residual_norms[i] ** 2)]
             )
             cause = self._causes.get(i, "ok")
             rows.append(
@@ -257,7 +257,7 @@ class Fits(Result):
             zip(problem.free.params, zip(group_estimates.values, group_estimates.errors, strict=True), strict=True)
         )
         found |= {
-            name: (value + 0 * group_estimates.norms, 0 * group_estimates.norms)
+            name: (value + 0 * group_estimates.residual_norms, 0 * group_estimates.residual_norms)
             for name, value in problem.fixed.items()
         }
         return {name: found[name] for name in problem.model.params}

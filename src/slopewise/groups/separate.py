@@ -12,13 +12,14 @@ from slopewise.data.block import Block, pick, spread_over
 from slopewise.data.groups import side_by_side
 from slopewise.data.progress import progress
 from slopewise.data.threads import in_parallel
-from slopewise.groups.qr import inverted, row_lengths, triangles
+from slopewise.groups.qr import inverted, r_factors, row_lengths
 from slopewise.groups.starts import Starts
 from slopewise.models.curve import Curve
 from slopewise.problem import Problem
 from slopewise.solve.local.equivalents import tidy
-from slopewise.solve.local.polish import WILD
+from slopewise.solve.local.polish import VAST_ERROR
 from slopewise.solve.local.separable import moved, separable_of
+from slopewise.solve.local.stopping import WELL_WITHIN_THE_ERRORS
 from slopewise.solve.nonlinear.conclude import canonical_columns
 from slopewise.solve.search.multistart import JUDGED_ROWS
 
@@ -26,9 +27,10 @@ _MOST_PARAMETERS = 30  # with more, or with more rows, a group is as quick alone
 _MOST_ROWS = 1 << 16
 _MOST_INFLATION = 1e13  # QR loses the root of this, so nine digits remain
 _POLISHES = 12
-_LAST_STEP = 1e-3  # of a standard error: the errors are taken one step before the end
-_TOLERANCE = 1e-5  # of a standard error: what may remain after the last step
-_FAST = 0.05  # steps are not trusted to shrink faster than this
+_FASTEST_RATE = 0.05  # steps are not trusted to shrink faster than this
+_FIRST_RATE = 0.1  # assumed until there are two steps to compare
+_EXACT_SCATTER = 1e6  # times the rounding: exact data are judged as if they had this much
+_SAFE_NORMS = 1e-140, 1e140  # of a column, whose square must be held
 _PILOTS = 16
 
 
@@ -37,18 +39,22 @@ class BatchEstimates(NamedTuple):
 
     values: Array
     """Of the free parameters. For a group that is not `done`, a start for it, or NaN."""
-    reach: Array
+    unit_errors: Array
     """Standard errors for unit scatter."""
-    norms: Array
+    residual_norms: Array
     done: Array
+
+    @classmethod
+    def blank(cls, p: int, count: int) -> "BatchEstimates":
+        values, unit_errors = np.full((2, p, count), np.nan)
+        return cls(values, unit_errors, np.full(count, np.nan), np.zeros(count, bool))
 
 
 def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     """`block` holds the groups' clean rows end to end."""
     free, count = problem.free, len(sizes)
     p, linear = len(free.params), free.design is not None
-    values, reach = np.full((2, p, count), np.nan)
-    batch = BatchEstimates(values, reach, np.full(count, np.nan), np.zeros(count, bool))
+    batch = BatchEstimates.blank(p, count)
     wanted = (sizes >= p) & (sizes <= (_MOST_ROWS if linear else JUDGED_ROWS))
     plain = problem.noise.is_least_squares
     if not wanted.any() or p > _MOST_PARAMETERS or not free.curve.has_formula or (linear and not plain):
@@ -68,7 +74,7 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     if box := box_of(problem.bounds, free.params):
         batch.done[:] &= ((box[0] < batch.values.T) & (batch.values.T < box[1])).all(axis=1)
         batch.values[:] = np.where(batch.done | (not linear), np.clip(batch.values.T, *box).T, np.nan)
-    batch.reach[:, ~batch.done] = np.nan
+    batch.unit_errors[:, ~batch.done] = np.nan
     return batch._replace(done=batch.done & plain)
 
 
@@ -83,8 +89,8 @@ def _pilot(block: Block, sizes: Array, wanted: Array) -> Block:
 @np.errstate(all="ignore")
 def _linear(curve: Curve, block: Block, counts: Array) -> BatchEstimates:
     """One Gauss-Newton step from zero is the answer."""
-    step, reach, r, sound = _step(curve, block, np.zeros((len(curve.names), len(counts))))
-    return BatchEstimates(np.where(sound, step, np.nan), reach, r[-1, -1], sound)
+    step, unit_errors, r, sound = _step(curve, block, np.zeros((len(curve.names), len(counts))))
+    return BatchEstimates(np.where(sound, step, np.nan), unit_errors, r[-1, -1], sound)
 
 
 @np.errstate(all="ignore")
@@ -94,39 +100,42 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> BatchEstimates:
     theta = tidy(model, block, theta, problem.start, box_of(problem.bounds, model.names))
     if problem.model.canonical:
         theta[:, sure] = canonical_columns(problem, model.names, theta)[:, sure]
-    batch = BatchEstimates(
-        theta.copy(), np.full(theta.shape, np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
-    )
-    live, last = np.flatnonzero(sure), np.zeros(sure.sum())
+    batch = BatchEstimates.blank(*theta.shape)._replace(values=theta.copy())
+    live = np.flatnonzero(sure)
+    last_step_norm = np.zeros(len(live))
     may_run_away = model.amplitudes.copy()
     may_run_away[model.nonlinear] = True
     for _ in range(_POLISHES):
         if not len(live):
             break
         here = batch.values[:, live]
-        step, reach, r, sound = _step(model.curve, block if len(live) == len(counts) else pick(block, live), here)
-        noise = 8 * EPS * (np.abs(here) * row_lengths(r[:-1, :-1].swapaxes(0, 1))).sum(axis=0)
+        rows = block if len(live) == len(counts) else pick(block, live)
+        step, unit_errors, r, sound = _step(model.curve, rows, here)
+        rounding = 8 * EPS * (np.abs(here) * row_lengths(r[:-1, :-1].swapaxes(0, 1))).sum(axis=0)
         scatter = r[-1, -1] / np.sqrt(np.maximum(counts[live] - len(here), 1))
-        gain = np.sqrt((r[:-1, -1] ** 2).sum(axis=0))
-        rate = np.where(last > 0, gain / last, 0.1)
-        close = (gain <= noise) | (
-            (gain <= _LAST_STEP * scatter) & (gain * np.maximum(rate, _FAST) <= _TOLERANCE * scatter)
-        )
-        sound &= (reach * (scatter + 1e6 * noise) <= WILD * np.abs(here))[may_run_away].all(axis=0) | ~close
+        step_norm = np.sqrt((r[:-1, -1] ** 2).sum(axis=0))
+        rate = np.where(last_step_norm > 0, step_norm / last_step_norm, _FIRST_RATE)
+        close = WELL_WITHIN_THE_ERRORS.is_met(step_norm, rounding, step_norm / scatter, np.maximum(rate, _FASTEST_RATE))
+        errors = unit_errors * (scatter + _EXACT_SCATTER * rounding)
+        determined = (errors <= VAST_ERROR * np.abs(here))[may_run_away].all(axis=0)
         batch.values[:, live] = moved(here, step, model.amplitudes, None)
-        batch.reach[:, live], batch.norms[live], batch.done[live] = reach, r[-1, -1], sound & close
+        batch.unit_errors[:, live] = unit_errors
+        batch.residual_norms[live] = r[-1, -1]
+        batch.done[live] = sound & close & determined
         going = sound & ~close & (rate < 1)
-        live, last = live[going], gain[going]
+        live, last_step_norm = live[going], step_norm[going]
     order = [model.names.index(name) for name in problem.free.params]
     values = np.where(batch.done, batch.values, np.where(sure & starts.searching, theta, np.nan))
-    return batch._replace(values=values[order], reach=batch.reach[order])
+    return batch._replace(values=values[order], unit_errors=batch.unit_errors[order])
 
 
 def _step(curve: Curve, block: Block, theta: Array) -> tuple[Array, Array, Array, Array]:
-    """The Gauss-Newton step, the errors for unit scatter, the triangles, and which groups are well conditioned."""
-    r = triangles(curve, block, theta)
+    """The Gauss-Newton step, the errors for unit scatter, the R factors, and which groups are well conditioned."""
+    r = r_factors(curve, block, theta)
     cov_factor = inverted(r[:-1, :-1])
-    reach, norms = row_lengths(cov_factor), row_lengths(r.swapaxes(0, 1))
-    sound = ((r.diagonal().T[:-1] > 0) & ((reach * norms[:-1]) ** 2 <= _MOST_INFLATION)).all(axis=0)
-    sound &= ((norms < 1e140) & (norms > 1e-140)).all(axis=0)
-    return np.einsum("ijb,jb->ib", cov_factor, r[:-1, -1]), reach, r, sound
+    unit_errors = row_lengths(cov_factor)
+    column_norms = row_lengths(r.swapaxes(0, 1))
+    inflation = (unit_errors * column_norms[:-1]) ** 2
+    sound = ((r.diagonal().T[:-1] > 0) & (inflation <= _MOST_INFLATION)).all(axis=0)
+    sound &= ((_SAFE_NORMS[0] < column_norms) & (column_norms < _SAFE_NORMS[1])).all(axis=0)
+    return np.einsum("ijb,jb->ib", cov_factor, r[:-1, -1]), unit_errors, r, sound

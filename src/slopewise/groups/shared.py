@@ -1,7 +1,7 @@
 """Parameters that all groups share, in time that grows linearly with the groups.
 
-For each trial of the shared values every group solves for its own parameters. What those cannot absorb is added up
-into one small system for the shared ones.
+For each trial of the shared values every group solves for its own parameters. Eliminating those leaves the Schur
+complement, one small system for the shared ones, on which Levenberg-Marquardt steps: variable projection, nested.
 """
 
 import math
@@ -21,7 +21,7 @@ from slopewise.data.rows import Rows
 from slopewise.data.threads import in_parallel
 from slopewise.errors import FitError, InputError
 from slopewise.groups.joint import Joint, shifted_basis
-from slopewise.groups.qr import arrow, row_lengths, triangles, unabsorbed
+from slopewise.groups.qr import r_factors, row_lengths, schur_factor, solve_block_arrow
 from slopewise.groups.separate import solve_each
 from slopewise.models.model import Model
 from slopewise.noise.normal import EQUAL_SCATTER
@@ -30,7 +30,7 @@ from slopewise.problem import Problem
 from slopewise.solve.driver import solve
 from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.marquardt import minimise
-from slopewise.solve.local.polish import WILD, runaways
+from slopewise.solve.local.polish import VAST_ERROR, runaways
 from slopewise.solve.local.separable import System, moved, separable_of
 from slopewise.solve.nonlinear.conclude import canonical_columns
 from slopewise.solve.nonlinear.twins import same_curves
@@ -43,6 +43,11 @@ _MOST_EQUIVALENTS = 6
 _FEW_ROWS = 5000  # up to here a descent from each candidate takes no longer than finding them
 _MOST_STEPS = 200
 _MOST_ROUNDS = 30
+_INNER_TOLERANCE = 1e-10  # of a group's cost
+_OUTER_TOLERANCE = 1e-13  # of the whole cost
+_BETTER = 1e-7  # of the cost: well above what the inner descents leave
+_SAME_WEIGHT = 1e-7
+_SAME_VALUE = 1e-3
 _LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small is safe to take unchecked
 
 
@@ -86,7 +91,7 @@ def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x
             )
         before = outer.cost
         outer.set_out_from(outer.theta, True)  # with the shared values right, a group may find a better minimum
-        if outer.cost >= before * (1 - 1e-7) and not outer.reweigh(real):
+        if outer.cost >= before * (1 - _BETTER) and not outer.reweigh(real):
             return outer.conclude(real)
     raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
 
@@ -119,7 +124,10 @@ def _equivalents(
     for theta in same_curves(problem, model, rows, np.array([values[name] for name in model.names])).T:
         other = dict(zip(model.names, theta.tolist(), strict=True))
         common = [other[name] for name in shared]
-        if len(seen) <= _MOST_EQUIVALENTS and not np.isclose(np.abs(seen), np.abs(common), 1e-3, 0).all(axis=1).any():
+        if (
+            len(seen) <= _MOST_EQUIVALENTS
+            and not np.isclose(np.abs(seen), np.abs(common), _SAME_VALUE, 0).all(axis=1).any()
+        ):
             seen.append(common)
             yield other
 
@@ -177,18 +185,20 @@ class _Outer:
             searched = np.array([found.get(name, row) for name, row in zip(self.inner.names, start, strict=True)])
             starts.append(np.where(np.isnan(searched), start, searched))
         solved = [self._solve(each) for each in starts]
-        better = solved[-1][2] < solved[0][2] * (1 - 1e-7)
+        better = solved[-1][2] < solved[0][2] * (1 - _BETTER)
         self._keep(*(np.where(better, b, a) for a, b in zip(solved[0], solved[-1], strict=True)))
 
     def _solve(self, start: Array) -> tuple[Array, Array, Array]:
-        """Each group's best values, its triangle, and its residual sum."""
+        """Each group's best values, its R factor, and its residual sum."""
 
         @np.errstate(all="ignore")
         def one(pair: tuple[Part, Block]) -> tuple[Array, Array, Array]:
-            found = minimise_soundly(self.inner, pair[1], start[:, pair[0].members], self.box, _MOST_STEPS, 1e-10)
+            found = minimise_soundly(
+                self.inner, pair[1], start[:, pair[0].members], self.box, _MOST_STEPS, _INNER_TOLERANCE
+            )
             frozen = on_bounds(found.theta, self.box)
             frozen[self.own :] = False
-            return found.theta, triangles(self.inner.curve, pair[1], found.theta, frozen), found.cost
+            return found.theta, r_factors(self.inner.curve, pair[1], found.theta, frozen), found.cost
 
         order = np.concatenate([part.members for part, _ in self.parts]).argsort()
         values, r, costs = (
@@ -205,14 +215,14 @@ class _Outer:
         start[self.own :] = theta
         values, r, costs = self._solve(start)
         self._keep(values, r, costs)
-        gram, size = grams(unabsorbed(r, self.own)[:, None].copy())
+        gram, size = grams(schur_factor(r, self.own)[:, None].copy())
         gram[-1, -1] = costs.sum()
         return System(gram, size[:-1])
 
     def descend(self) -> bool:
         """Returns whether the shared values settled."""
         box = box_of(self.problem.bounds, self.shared)
-        found = minimise(self, self.block, self.values[self.own :, :1], box, _MOST_STEPS, 1e-13)  # type: ignore[arg-type]
+        found = minimise(self, self.block, self.values[self.own :, :1], box, _MOST_STEPS, _OUTER_TOLERANCE)  # type: ignore[arg-type]
         return bool(found.settled[0])
 
     def reweigh(self, real: Block) -> bool:
@@ -222,7 +232,7 @@ class _Outer:
             return False
         fitted = self.inner.curve.tape(block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
         w = weights.of_fitted(real, fitted, least_size(real.y))
-        if np.allclose(w, block.w, rtol=1e-7, atol=0):  # type: ignore[arg-type]
+        if np.allclose(w, block.w, rtol=_SAME_WEIGHT, atol=0):  # type: ignore[arg-type]
             return False
         self._use(block._replace(w=w))
         self.cost = math.inf
@@ -240,10 +250,12 @@ class _Outer:
                 "Try a simpler model, or give bounds."
             )
         at_bound = on_bounds(values, self.box)
-        cov_factors, steps, undetermined = arrow(r, self.own, at_bound)
-        norms, dof = f.lengths(r[:, -1].T), self.block.n - cov_factors[: self.own, : self.own].any(axis=0).sum()
-        dof -= cov_factors[self.own :, self.own :, 0].any(axis=0).sum()
-        norm = float(f.lengths(norms))
+        cov_factors, steps, undetermined = solve_block_arrow(r, self.own, at_bound)
+        own_rank = cov_factors[: self.own, : self.own].any(axis=0).sum()
+        shared_rank = cov_factors[self.own :, self.own :, 0].any(axis=0).sum()
+        dof = self.block.n - own_rank - shared_rank
+        residual_norms = f.lengths(r[:, -1].T)
+        norm = float(f.lengths(residual_norms))
         if (np.abs(steps) <= _LAST_STEP * row_lengths(cov_factors) * norm).all():
             values = moved(values, steps, np.zeros(len(names), bool), self.box)
         order = [names.index(name) for name in problem.free.params]
@@ -252,14 +264,14 @@ class _Outer:
         edges, rows = np.r_[0, np.cumsum(self.sizes)], real._replace(w=self.block.w)
         runaway, pole = self._last_check(values, cov_factors * scatter[0], edges)
         flags = undetermined[order] | runaway, at_bound[order], runaway, pole
-        return Joint(values, cov_factors, values, cov_factors, norms, *flags, scatter, rows, edges)
+        return Joint(values, cov_factors, values, cov_factors, residual_norms, *flags, scatter, rows, edges)
 
     def _last_check(self, values: Array, cov_factors: Array, edges: Array) -> tuple[Array, Array]:
         """Which parameters of each group run away, and which groups may have a pole."""
         free, runaway, pole = self.problem.free, np.zeros(values.shape, bool), np.zeros(len(self.sizes), bool)
         if free.design:
             return runaway, pole
-        for i in np.flatnonzero((row_lengths(cov_factors) > WILD * np.abs(values)).any(axis=0)):
+        for i in np.flatnonzero((row_lengths(cov_factors) > VAST_ERROR * np.abs(values)).any(axis=0)):
             rows = self.block.take(slice(edges[i], edges[i + 1]))
             noise = f.EPS * float(f.lengths(rows.weigh(rows.y)))
             runaway[:, i] = np.isin(free.params, runaways(free.curve, rows, values[:, i], cov_factors[..., i], noise))

@@ -1,7 +1,7 @@
 """The best minimum of each of many curves, with no start.
 
-All go downhill from the answer for one of them. Any whose fit then looks poor gets draws of its own, and any still in
-doubt is left for the full search.
+All go downhill from the answer for one of them. Any whose fit then looks poor gets candidate starts of its own, and
+any still in doubt is left for the full search.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from slopewise.data.block import Block, pick
 from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable
-from slopewise.solve.nonlinear.candidates import RIVAL, SWING, swings
+from slopewise.solve.nonlinear.candidates import CHI_SQUARE_95, SWING, swings
 from slopewise.solve.nonlinear.doubts import worse_than_line
 from slopewise.solve.search.draws import SamplingContext, draw
 from slopewise.solve.search.moves import exchangeable
@@ -22,13 +22,14 @@ from slopewise.solve.search.multistart import SAME, Search, patterned
 from slopewise.solve.search.poles import may_have_pole
 from slopewise.solve.search.pooling import in_order
 
-_DRAWS = 40  # for each stepped parameter and group
+_CANDIDATES = 40  # for each nonlinear parameter and group
 _DESCENTS = 4  # likewise
-_DRAWN_CELLS = 1 << 20
+_CANDIDATE_CELLS = 1 << 20
 _STEPS = 40
 _TOLERANCE = 1e-6  # of the cost, where minima are to be told apart
 _ROUGH = 1e-3  # where Gauss-Newton steps follow
 _FOR_MANY_MINIMA = 3  # further descents that must agree
+_EXACT = 1e6  # times the rounding: costs below this are all the same
 _WEAK = 0.25  # a fit that leaves this share of the variance may have missed the feature altogether
 
 
@@ -40,7 +41,7 @@ class Starts(NamedTuple):
     searching: bool
     """False if the caller gave the start, so that each group only goes downhill."""
     thorough: bool
-    """Whether every group gets its own draws, as it does when that is cheap or the model has many minima."""
+    """Whether every group gets its own candidates: when that is cheap, or the model has many minima."""
 
     @classmethod
     def of(cls, problem: Problem, model: Separable, pilot: Block, rows: int) -> "Starts":
@@ -49,26 +50,23 @@ class Starts(NamedTuple):
         if q:
             found = Search(model, in_order(pilot), problem.start, problem.bounds).run().theta
             given = found[:, 0] if found.size else given
+        cheap = rows * q * _CANDIDATES <= _CANDIDATE_CELLS
         return cls(
-            problem,
-            model,
-            np.nan_to_num(given),
-            q > 0,
-            q > 2 or not model.curve.is_smooth or rows * q * _DRAWS <= _DRAWN_CELLS,
+            problem, model, np.nan_to_num(given), searching=q > 0, thorough=cheap or q > 2 or not model.curve.is_smooth
         )
 
     def minima(self, block: Block, counts: Array) -> Minima:
         """A group that is not `settled` is in doubt."""
-        found = self._downhill(block, np.repeat(self.first[:, None], len(counts), axis=1), rough=True)
+        found = self._descended(block, np.repeat(self.first[:, None], len(counts), axis=1), rough=True)
         block = _sorted(block)
         if not self.searching:
             return found._replace(settled=found.settled & ~self._improper(block, found))
         weak, poor = self._doubts(block, found)
         pole = may_have_pole(self.model.curve, block.x, found.theta)
         again = np.flatnonzero(weak | poor | pole | self._on_bound(found) | ~found.settled | self.thorough)
-        size = max(1, _DRAWN_CELLS // (self._q * _DRAWS * block.y.shape[1]))
+        size = max(1, _CANDIDATE_CELLS // (self._q * _CANDIDATES * block.y.shape[1]))
         for members in (again[i : i + size] for i in range(0, len(again), size)):
-            better = self._redrawn(pick(block, members), found.theta[:, members], counts[members])
+            better = self._from_own_starts(pick(block, members), found.theta[:, members], counts[members])
             found.theta[:, members], found.cost[members], found.settled[members] = better
         return found
 
@@ -76,7 +74,7 @@ class Starts(NamedTuple):
     def _q(self) -> int:
         return self.model.nonlinear.stop - self.model.nonlinear.start
 
-    def _downhill(self, block: Block, start: Array, rough: bool = False) -> Minima:
+    def _descended(self, block: Block, start: Array, rough: bool = False) -> Minima:
         box = box_of(self.problem.bounds, self.model.names)
         found = minimise(self.model, block, start, box, _STEPS, _ROUGH if rough else _TOLERANCE, leap=rough)
         return found._replace(settled=found.settled & np.isfinite(found.cost))
@@ -92,32 +90,39 @@ class Starts(NamedTuple):
         r = block.weigh(block.y - self.model.curve.values(block.x, found.theta.T, block.y.shape[1]))
         return ~(found.cost <= _WEAK * _spread(block)[1]), patterned(r, rounding(block))
 
-    def _redrawn(self, block: Block, old: Array, counts: Array) -> Minima:
-        """The best of each group's old minimum and those from its own draws."""
+    def _from_own_starts(self, block: Block, old: Array, counts: Array) -> Minima:
+        """The best of each group's old minimum and those from its own candidate starts."""
         model, problem, groups = self.model, self.problem, np.arange(len(counts))
-        draws, descents = self._q * _DRAWS, self._q * _DESCENTS
-        given = np.repeat([[problem.start.get(name, np.nan)] for name in model.names], len(groups) * draws, axis=1)
+        candidates, descents = self._q * _CANDIDATES, self._q * _DESCENTS
+        given = np.repeat([[problem.start.get(name, np.nan)] for name in model.names], len(groups) * candidates, axis=1)
         drawn = draw(model, SamplingContext(block, _spread(block)[0]), np.random.default_rng(0), given, problem.bounds)
-        costs = model.costs(pick(block, groups.repeat(draws)), drawn, box_of(problem.bounds, model.names))
+        costs = model.costs(pick(block, groups.repeat(candidates)), drawn, box_of(problem.bounds, model.names))
         ranks = np.arange(descents)
-        ranks += ((draws // 2 - descents) * (ranks / descents) ** 4).astype(np.intp)
-        chosen = costs.reshape(-1, draws).argsort(axis=1)[:, ranks] + draws * groups[:, None]
+        ranks += ((candidates // 2 - descents) * (ranks / descents) ** 4).astype(np.intp)
+        chosen = costs.reshape(-1, candidates).argsort(axis=1)[:, ranks] + candidates * groups[:, None]
         starts = np.dstack([old, drawn[:, chosen]]).reshape(len(old), -1)
-        every = self._downhill(pick(block, groups.repeat(descents + 1)), starts)
+        every = self._descended(pick(block, groups.repeat(descents + 1)), starts)
         every = every.take(np.arange(starts.shape[1]).reshape(len(groups), -1))
-        cost = every.cost + 1e6 * rounding(block)[:, None]
+        cost = every.cost + _EXACT * rounding(block)[:, None]
         least = cost.min(axis=1, keepdims=True)
         same = cost <= least * (1 + SAME / 10)
         best = Minima(*(each[..., groups, (same & every.settled).argmax(axis=1)] for each in every))
-        margin = 2 * RIVAL * least / np.maximum(counts - len(model.names), 1)[:, None]
-        contested = (~same & every.settled & (cost <= least + margin)).any(axis=1)
-        weak, poor = self._doubts(block, best)
-        agreed = (same & every.settled).sum(axis=1)
+
         # The more that speaks against a minimum, or the more minima the model has, the more descents must reach it.
+        weak, poor = self._doubts(block, best)
         suspect = weak | poor | self._on_bound(best) | worse_than_line(block, best.cost)
-        needed = 1 + suspect + _FOR_MANY_MINIMA * _many_minima(model)
-        hopeless = (weak & (self._q > 1)) | (poor & (self._q > 2))  # only the full search could tell
-        sure = (agreed >= needed) & ~contested & ~hopeless & ~may_have_pole(model.curve, block.x, best.theta)
+        needed = np.where(suspect, 2, 1) + (_FOR_MANY_MINIMA if _many_minima(model) else 0)
+        sure = (same & every.settled).sum(axis=1) >= needed
+
+        # Another minimum that the data cannot reject must be named, which only a fit of its own does.
+        variance = least / np.maximum(counts - len(model.names), 1)[:, None]
+        sure &= ~(~same & every.settled & (cost <= least + 2 * CHI_SQUARE_95 * variance)).any(axis=1)
+
+        # With several nonlinear parameters these few starts can all miss a feature.
+        sure &= ~(weak & (self._q > 1)) & ~(poor & (self._q > 2))
+
+        # A pole or an alias is accepted only after the full search has found nothing better.
+        sure &= ~may_have_pole(model.curve, block.x, best.theta)
         if len(block.x) == 1:
             at_points, between = swings(model, block.x[0], best.theta)
             sure &= between <= SWING * at_points

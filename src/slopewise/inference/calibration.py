@@ -25,6 +25,7 @@ _OUTSIDE = np.r_[np.geomspace(1e-3, 1e9, 400), np.geomspace(1e10, 1e30, 21)]  # 
 _FARTHEST_CALLED = 3.0  # in spans: a slow or whole-row function is not run further out
 _SLOPE_STEP = 1e-5  # of the span
 _JUMP = 1e-6  # of the change across a grid step: a root that still misses by this much is a jump
+_ROUNDING = 1e-9  # of y, or of the span of x
 _MOST_ROOTS = 12
 _SECTIONS = 64  # each round of root finding cuts the bracket into this many
 _SAMPLED_MARGIN = 0.01  # of the span: a sample's ends fall short of the data's
@@ -37,15 +38,15 @@ def predicted(solution: Solution, x: Any, reading: NewReading) -> Estimate:
     value, error = (float(each[0]) for each in prediction.with_errors(solution, columns, 1, reading))
     if not math.isfinite(value):
         raise InputError(f"The model has no value at {x}. Predict at another x.")
-    reach = float(prediction.half_width(0.95, solution.error_dof, np.array(error)))
-    return Estimate(value, error, value - reach, value + reach, extrapolation(solution, columns))
+    half_width = float(prediction.half_width(0.95, solution.error_dof, np.array(error)))
+    return Estimate(value, error, value - half_width, value + half_width, extrapolation(solution, columns))
 
 
 def extrapolation(solution: Solution, x: Columns) -> tuple[Note, ...]:
     """A note if any of these values lies outside the fitted data."""
     for column, fitted, values in zip(solution.layout.x, solution.data.sample_and_extremes.x, x, strict=True):
         low, high = fitted.min(), fitted.max()
-        margin = (high - low) * (_SAMPLED_MARGIN if solution.data.is_sampled else 1e-9)
+        margin = (high - low) * (_SAMPLED_MARGIN if solution.data.is_sampled else _ROUNDING)
         outside = values[(values < low - margin) | (values > high + margin)]
         if column.kind != "text" and len(outside):
             more = f" (and {len(outside) - 1:,} more)" if len(outside) > 1 else ""
@@ -79,8 +80,8 @@ def derive(solution: Solution, text: str, level: float) -> Estimate:
         return Estimate(value, math.inf, -math.inf, math.inf)
     if not expr.params.isdisjoint(estimates.at_bound):
         error = math.nan
-    reach = quantile(level, solution.error_dof) * error
-    return Estimate(value, error, value - reach, value + reach)
+    half_width = quantile(level, solution.error_dof) * error
+    return Estimate(value, error, value - half_width, value + half_width)
 
 
 @np.errstate(all="ignore")
@@ -89,11 +90,9 @@ def invert(solution: Solution, y: float, level: float, reading: NewReading) -> E
         raise InputError("invert needs a model of exactly one numeric x column. Fit against one x.")
     if not isinstance(y, numbers.Real) or not math.isfinite(y):
         raise InputError(f"invert takes one finite reading, not {y!r}. Call it once for each.")
-    known, name, q = (
-        solution.data.sample_and_extremes.x[0],
-        solution.layout.x[0].bare,
-        quantile(level, solution.error_dof),
-    )
+    known = solution.data.sample_and_extremes.x[0]
+    name = solution.layout.x[0].bare
+    q = quantile(level, solution.error_dof)
     first, last = float(known.min()), float(known.max())
     traits, grid = solution.model.traits, _grid(known)
     if traits.slow or not traits.row_wise:
@@ -126,9 +125,8 @@ def invert(solution: Solution, y: float, level: float, reading: NewReading) -> E
         return Estimate(x, error, x + error, x + error, notes)
     low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
     if math.isinf(low) or math.isinf(high):
-        if (
-            solution.problem.free.design and (outside_band(grid[[0, -1]]) <= 0).all()
-        ):  # not even the slope's sign is known
+        sign_unknown = solution.problem.free.design and (outside_band(grid[[0, -1]]) <= 0).all()
+        if sign_unknown:
             low, high = -math.inf, math.inf
         side = "either side" if low == -high else "the low side" if math.isinf(low) else "the high side"
         message = (
@@ -147,11 +145,11 @@ def _curve(solution: Solution, at: Array) -> Array:
 def _slope(solution: Solution, beside: Array) -> float:
     """At the middle one of three close x."""
     shape = solution.estimates.shape
-    if solution.model.opaque is None:
+    if solution.model.has_formula:
         along_x = curve_of(shape.expr, shape.names).along_x
         return stack(along_x([beside[1:2]], spread(solution.estimates.theta)), (1,))[1, 0]
-    slopes = np.diff(_curve(solution, beside)) / np.diff(beside)
-    return np.nansum(slopes) / np.isfinite(slopes).sum()  # the curve may end on one side
+    quotients = np.diff(_curve(solution, beside)) / np.diff(beside)
+    return np.nansum(quotients) / np.isfinite(quotients).sum()  # the curve may end on one side
 
 
 def _is_undetermined(solution: Solution, at: Array) -> bool:
@@ -194,34 +192,34 @@ def _with_turns(solution: Solution, grid: Array, low: float, high: float) -> Arr
 def _root(solution: Solution, y: float, grid: Array, low: float, high: float) -> tuple[float, tuple[Note, ...]]:
     """The one crossing within the data, or else the nearest outside it."""
 
-    def miss(at: Array) -> Array:
+    def residual(at: Array) -> Array:
         return _curve(solution, at) - y
 
-    misses = miss(grid)
-    sign = np.sign(misses)
+    residuals = residual(grid)
+    sign = np.sign(residuals)
     distance = np.maximum(np.maximum(low - grid[1:], grid[:-1] - high), 0)
-    touches = np.flatnonzero(np.abs(misses[1:-1]) == 0) + 1
-    roots = [float(grid[i]) for i in touches if misses[i - 1] != 0 and np.any(misses[i:] != 0)]
+    touches = np.flatnonzero(np.abs(residuals[1:-1]) == 0) + 1
+    roots = [float(grid[i]) for i in touches if residuals[i - 1] != 0 and np.any(residuals[i:] != 0)]
     poles, jumps = [], []
     brackets = np.flatnonzero(sign[:-1] * sign[1:] < 0)
     for i in brackets[np.argsort(distance[brackets], kind="stable")][:_MOST_ROOTS]:
-        root = _crossing(lambda at, s=sign[i + 1]: s * miss(at), grid[i], grid[i + 1])  # type: ignore[misc]
-        missed, ends = abs(miss(np.array([root]))[0]), np.abs(misses[i : i + 2])
-        if solution.model.opaque and ends.max() >= missed > _JUMP * ends.sum() + 1e-9 * abs(y):
+        root = _crossing(lambda at, s=sign[i + 1]: s * residual(at), grid[i], grid[i + 1])  # type: ignore[misc]
+        left_over, ends = abs(residual(np.array([root]))[0]), np.abs(residuals[i : i + 2])
+        if not solution.model.has_formula and ends.max() >= left_over > _JUMP * ends.sum() + _ROUNDING * abs(y):
             jumps.append(root)
-        elif missed <= ends.min() + 1e-9 * abs(y):
+        elif left_over <= ends.min() + _ROUNDING * abs(y):
             roots.append(root)
         else:
             poles.append(root)
     roots = [root for root in roots if not any(root < pole < low or high < pole < root for pole in poles)]
-    name, slack = solution.layout.x[0].bare, 1e-9 * (high - low)
+    name, slack = solution.layout.x[0].bare, _ROUNDING * (high - low)
     if jumps and low <= jumps[0] <= high and not any(low <= root <= high for root in roots):
         raise InputError(
             f"There is no solution: the curve jumps over {general(y, 6)} at {name} = {general(jumps[0], 6)}. "
             "For the position of a step, use that parameter's interval."
         )
     if not roots:
-        within = misses[(grid >= low) & (grid <= high)] + y
+        within = residuals[(grid >= low) & (grid <= high)] + y
         raise InputError(
             f"There is no solution: the curve never reaches {general(y, 6)}. Over the data it runs from "
             f"{general(np.nanmin(within))} to {general(np.nanmax(within))}; check the reading and its unit."

@@ -51,7 +51,7 @@ def rounded(solution: Solution) -> Node:
     )
     for shape, theta in (each := forms(solution)):
         for digits in _DIGITS:
-            if miss(shape, theta, digits, block, exact) <= allowed:
+            if largest_change(shape, theta, digits, block, exact) <= allowed:
                 return _filled(shape, _trimmed(shape, _shortened(theta, digits), digits, block, exact, allowed))
     return _filled(*each[-1])
 
@@ -61,7 +61,7 @@ def _trimmed(shape: Shape, theta: Array, digits: int, block: Block, exact: Array
     for i in range(len(theta)) if len(theta) <= _MOST_TRIMMED else ():
         for fewer in range(_DIGITS.start, digits):
             trial = np.r_[theta[:i], _shortened(theta[i : i + 1], fewer), theta[i + 1 :]]
-            if miss(shape, trial, digits, block, exact) <= allowed:
+            if largest_change(shape, trial, digits, block, exact) <= allowed:
                 theta = trial
                 break
     return theta
@@ -85,7 +85,7 @@ def forms(solution: Solution) -> list[tuple[Shape, Array]]:
     return found
 
 
-def miss(shape: Shape, theta: Array, digits: int, block: Block, exact: Array) -> float:
+def largest_change(shape: Shape, theta: Array, digits: int, block: Block, exact: Array) -> float:
     """How far the curve strays from `exact` when its parameters keep only so many digits."""
     return float(np.abs(shape.values(block.x, _shortened(theta, digits), block.n) - exact).max())
 

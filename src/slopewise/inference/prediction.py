@@ -76,8 +76,8 @@ def drawn(solution: Solution, x: Columns, n: int) -> Array:
 def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
     """Infinite wherever the data do not determine the curve."""
     estimates, n = solution.estimates, len(fitted)
-    slopes = _slopes(solution, x, n)
-    found = lengths(slopes @ estimates.cov_factor) * solution.error_scale
+    jacobian = _jacobian(solution, x, n)
+    found = lengths(jacobian @ estimates.cov_factor) * solution.error_scale
     for step in estimates.steps.values():  # within a step's interval, the curve may be on either side of it
         free = solution.problem.free
         ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
@@ -85,7 +85,7 @@ def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
         found = found + np.nan_to_num(apart) / quantile(0.95, solution.error_dof)
     if (null := shape_null(solution)) is None:
         return found
-    moved = _moved(estimates, null, slopes)
+    moved = _moved(estimates, null, jacobian)
     if (known := _only_known_at(solution, null)) is not None:
         moved |= np.abs(x[0][:, None] - known).min(axis=1) > _SAME_X * np.ptp(known)
     return np.where(moved, math.inf, found)
@@ -110,7 +110,7 @@ def band(solution: Solution, x: Columns, n: int, level: float, reading: NewReadi
     return fitted - half, fitted + half
 
 
-def _slopes(solution: Solution, x: Columns, n: int) -> Array:
+def _jacobian(solution: Solution, x: Columns, n: int) -> Array:
     """A row for each x. A difference step is sized by its effect, so a few fitted rows go along to show that."""
     estimates, model = solution.estimates, solution.model
     if model.has_formula or not model.traits.row_wise:
@@ -119,11 +119,13 @@ def _slopes(solution: Solution, x: Columns, n: int) -> Array:
     return estimates.shape.gradient(np.hstack([x, rows.x]), estimates.theta, n + rows.n).T[:n]
 
 
-def _moved(estimates: Estimates, null: Array, slopes: Array) -> Array:
-    """Which values change along the null space. `slopes` has a row for each."""
+def _moved(estimates: Estimates, null: Array, jacobian: Array) -> Array:
+    """Which values change along the null space. `jacobian` has a row for each."""
     # The null vector of a parameter that no row sees has no scale, so any part along it counts.
     unseen = lengths(estimates.cov_factor) < _UNSEEN * lengths(null)
-    return moved_by(slopes @ null, lengths(slopes @ estimates.cov_factor)) | (np.abs(slopes[:, unseen]) > 0).any(axis=1)
+    return moved_by(jacobian @ null, lengths(jacobian @ estimates.cov_factor)) | (np.abs(jacobian[:, unseen]) > 0).any(
+        axis=1
+    )
 
 
 def _only_known_at(solution: Solution, null: Array) -> Array | None:
@@ -159,8 +161,8 @@ def shape_null(solution: Solution) -> Array | None:
     # The solver kept none, as for one curve of a shared fit.
     rows = solution.data.sample_and_extremes
     open_ = np.array([name in estimates.undetermined or name not in estimates.values for name in names], dtype=bool)
-    slopes = rows.weigh(estimates.shape.gradient(rows.x, estimates.theta, rows.n))[open_]
-    if not open_.any() or (found := by_svd(r_factor([slopes]), _RANK_TOLERANCE).null) is None:
+    jacobian = rows.weigh(estimates.shape.gradient(rows.x, estimates.theta, rows.n))[open_]
+    if not open_.any() or (found := by_svd(r_factor([jacobian]), _RANK_TOLERANCE).null) is None:
         return None
     null = np.zeros((len(names), found.shape[1]))
     null[open_] = found

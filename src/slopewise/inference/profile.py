@@ -16,12 +16,19 @@ from slopewise.problem import Problem
 _MOST_POINTS = 60
 _FAR = 1e9  # in standard errors: a profile still below the limit here is open
 _TOLERANCE = 1e-6  # of the rise
-_GROWTH = 2.5
+_GROWTH = 2.5  # the most that the distance grows at first, on the way out
+_FAR_FROM_LIMIT = 0.05  # of the rise: a secant that still misses by this gives way to bisection
+_NARROW = 1e-9  # of the distance: a bracket this small holds a jump of the profile
+_SHORT_OF_ZERO = 1e-6  # of the estimate
+_REFIT_STEPS = 50
+_REFIT_TOLERANCE = 1e-8  # of the limit's rise
+_RESOLVED = 1e-7  # of the residual norm: a smaller threshold is lost in the sum's rounding
+_EXACT = 1e-12  # of the response
 
 
 @np.errstate(all="ignore")
-def profile_intervals(problem: Problem, estimates: Estimates, reach: float) -> dict[str, tuple[float, float]]:
-    """The values of each parameter at which the residual sum has risen by `reach` squared. Bounds cut them short.
+def profile_intervals(problem: Problem, estimates: Estimates, threshold: float) -> dict[str, tuple[float, float]]:
+    """The values of each parameter at which the residual sum has risen by `threshold` squared. Bounds cut them short.
 
     For a linear model these are the symmetric intervals, so none are returned.
     """
@@ -29,52 +36,53 @@ def profile_intervals(problem: Problem, estimates: Estimates, reach: float) -> d
     if noise.robust:
         raise InputError(f"Profile intervals cannot be combined with {noise.option}. Use the symmetric ones.")
     if problem.edges:
-        return _beside_steps(problem, estimates, reach)
+        return _beside_steps(problem, estimates, threshold)
     if estimates.scatter:
         raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
     if problem.free.design and not noise.adjust and not problem.bounds:
         return {}
-    if not reach > max(1e-7 * estimates.residual_norm, 1e-12 * float(lengths(data.sample.weigh(data.sample.y)))):
+    response = float(lengths(data.sample.weigh(data.sample.y)))
+    if not threshold > max(_RESOLVED * estimates.residual_norm, _EXACT * response):
         return {}  # the fit is exact
     block = data.in_memory("Profile intervals need", "Use the symmetric ones.")
     refuse_if_changed(estimates, data)
-    block = block._replace(w=block.weigh(np.full(block.n, 1 / reach))) if block.adjust is None else block
-    unit = reach if block.adjust is None else 1.0  # of the residuals, so that their squares cannot overflow
+    block = block._replace(w=block.weigh(np.full(block.n, 1 / threshold))) if block.adjust is None else block
+    unit = threshold if block.adjust is None else 1.0  # of the residuals, so that their squares cannot overflow
     found = {}
     for name in problem.free.params:
-        profile = _Profile(problem, estimates, block, name, reach, unit)
+        profile = _Profile(problem, estimates, block, name, threshold, unit)
         found[name] = (profile.end(-1), profile.end(1))
     return found
 
 
-def _beside_steps(problem: Problem, estimates: Estimates, reach: float) -> dict[str, tuple[float, float]]:
+def _beside_steps(problem: Problem, estimates: Estimates, threshold: float) -> dict[str, tuple[float, float]]:
     """The other parameters' profiles with the steps held, widened to their values as each step goes to its limits."""
     from slopewise.solve.functions.steps import holding_edges
 
     curves = [curve for step in estimates.steps.values() for curve in step.curves]
-    found = profile_intervals(holding_edges(problem, estimates.fitted), estimates, reach)
+    found = profile_intervals(holding_edges(problem, estimates.fitted), estimates, threshold)
     reached = {name: [*ends, *(curve[name] for curve in curves)] for name, ends in found.items()}
     return {name: (min(values), max(values)) for name, values in reached.items()}
 
 
 class _Profile:
     def __init__(
-        self, problem: Problem, estimates: Estimates, block: Block, name: str, reach: float, unit: float
+        self, problem: Problem, estimates: Estimates, block: Block, name: str, threshold: float, unit: float
     ) -> None:
         from slopewise.solve.local.separable import separable_of
 
         free, values = problem.free, estimates.fitted
         self.model = separable_of(free.expr, free.params, not problem.noise.adjust, (name,))
-        self.block, self.reach, self.least = block, reach / unit, (estimates.residual_norm / unit) ** 2
-        self.box, self.limits = (
-            box_of(problem.bounds, self.model.names),
-            problem.bounds.get(name, (-math.inf, math.inf)),
-        )
+        self.block = block
+        self.threshold = threshold / unit
+        self.least = (estimates.residual_norm / unit) ** 2
+        self.box = box_of(problem.bounds, self.model.names)
+        self.limits = problem.bounds.get(name, (-math.inf, math.inf))
         self.theta = np.array([values[each] for each in self.model.names])
         cov_factors = dict(zip(estimates.values, estimates.param_cov_factor, strict=True))
         cov_factor = np.array([cov_factors.get(each, np.zeros(estimates.rank)) for each in self.model.names])
         size = float(lengths(cov_factor[-1])) if name not in estimates.undetermined else 0.0
-        self.first = size * reach or 0.1 * abs(values[name]) or 1.0
+        self.first = size * threshold or 0.1 * abs(values[name]) or 1.0
         self.tangent = cov_factor @ (cov_factor[-1] / size) / size if size else np.eye(len(cov_factor))[-1]
 
     def _refit(self, value: float, near: Array, tangent: Array) -> tuple[float, Array]:
@@ -86,18 +94,19 @@ class _Profile:
         starts = np.array([near + step, near, by_ratio, near * np.exp(step / near)])
         starts = starts if self.box is None else np.clip(starts, *self.box)
         starts[:, -1] = value
-        found = minimise(
-            self.model, self.block, starts.T, self.box, 50, 1e-8 * min(1.0, self.reach**2 / (self.least or 1))
-        )
+        tolerance = _REFIT_TOLERANCE * min(1.0, self.threshold**2 / (self.least or 1))
+        found = minimise(self.model, self.block, starts.T, self.box, _REFIT_STEPS, tolerance)
         best = int(found.cost.argmin())
-        return math.sqrt(max(found.cost[best] - self.least, 0.0)) / self.reach, found.theta[:, best]
+        return math.sqrt(max(found.cost[best] - self.least, 0.0)) / self.threshold, found.theta[:, best]
 
     def end(self, side: int) -> float:
         """Walk outward, each fit starting from the last, until the limit is passed; then close in on it."""
         centre, bound = self.theta[-1], self.limits[side > 0]
-        near, tangent, room = self.theta, self.tangent, abs(bound - centre)
-        inner, outer, distance = (0.0, 0.0), (math.inf, math.inf), self.first / 2
-        zero = -side * centre * (1 - 1e-6)
+        near, tangent = self.theta, self.tangent
+        room = abs(bound - centre)
+        inner, outer = (0.0, 0.0), (math.inf, math.inf)  # the bracket: a distance and its rise, at each end
+        distance = self.first / 2
+        zero = -side * centre * (1 - _SHORT_OF_ZERO)
         for turn in range(_MOST_POINTS):
             # Many curves break at zero, and may fit again beyond it: look there before passing.
             distance = min(distance, room, zero if inner[0] < zero else math.inf)
@@ -108,15 +117,17 @@ class _Profile:
                 return bound
             last = inner if rise < 1 or outer[0] == math.inf or turn % 2 else outer
             if rise < 1:
-                inner, near, tangent = (distance, rise), theta, (theta - near) / (theta[-1] - near[-1] or 1.0)
+                inner = (distance, rise)
+                tangent = (theta - near) / (theta[-1] - near[-1] or 1.0)
+                near = theta
             else:
                 outer = (distance, rise)
-            if outer[0] - inner[0] < 1e-9 * inner[0]:
+            if outer[0] - inner[0] < _NARROW * inner[0]:
                 break
             slope = (rise - last[1]) / (distance - last[0] or math.nan)
             distance = distance + (1 - rise) / slope if 0 < slope < math.inf else math.inf
             if outer[0] == math.inf:
                 distance = min(distance, inner[0] * _GROWTH ** (1 + turn // 6))
-            elif not inner[0] < distance < outer[0] or (turn % 4 == 3 and abs(rise - 1) > 0.05):
+            elif not inner[0] < distance < outer[0] or (turn % 4 == 3 and abs(rise - 1) > _FAR_FROM_LIMIT):
                 distance = (inner[0] + outer[0]) / 2
         return float(centre + side * distance)

@@ -12,10 +12,16 @@ from slopewise.algebra.factor import cross
 from slopewise.columns import Array
 
 _MOST_OUTLIERS = 20
-_BEND_TERMS = 2
+_SMOOTH_TERMS = 2
 _STRAIGHT_RATIOS = (1.3, 1.7, 2.3, 3.3, 5, 8, 15, 40)
 _GEOMETRIC_RATIOS = (10, 30, 100, 1000)
-_RUNS_SHARE = 0.2  # of the false alarms for a bend, the part that goes to the test for runs
+_MOST_DEGREE = 10  # of the Legendre terms that a model is taken to span already
+_NEW_TERM = 1e-6  # of its sum of squares must lie outside the model's span
+_RANK_TOLERANCE = 1e-10
+_LEAST_ROOM = 1e-8  # one minus the leverage: a row with less is fitted exactly, whatever its value
+_NOTHING_LEFT = 1e-20  # of the residual sum, which callers scale to 1
+_TINY = 1e-30
+_RUNS_SHARE = 0.2  # of the false alarms for lack of fit, the part that goes to the test for runs
 
 
 class Residuals(NamedTuple):
@@ -28,7 +34,7 @@ class Residuals(NamedTuple):
     def of(cls, jacobian: Array, r: Array) -> Residuals:
         """The Jacobian's columns should already be nearly orthogonal."""
         sizes, directions = np.linalg.eigh(jacobian.T @ jacobian)
-        kept = sizes > 1e-10 * sizes.max(initial=0.0)
+        kept = sizes > _RANK_TOLERANCE * sizes.max(initial=0.0)
         q = jacobian @ (directions[:, kept] / np.sqrt(sizes[kept]))
         return cls(q, r - q @ (r @ q))
 
@@ -51,11 +57,11 @@ class Residuals(NamedTuple):
         count = 0
         for turn in range(min(max(1, self.dof // 8), _MOST_OUTLIERS)):
             room = 1 - np.vecdot(rest.q, rest.q)
-            gains = np.where(room > 1e-8, rest.r**2 / np.maximum(room, 1e-8), 0)
-            worst, total = int(gains.argmax()), float(rest.r @ rest.r)
-            if total < 1e-20:
+            reductions = np.where(room > _LEAST_ROOM, rest.r**2 / np.maximum(room, _LEAST_ROOM), 0)
+            worst, total = int(reductions.argmax()), float(rest.r @ rest.r)
+            if total < _NOTHING_LEFT:
                 break
-            t = math.sqrt(gains[worst] * (rest.dof - 1) / max(total - gains[worst], 1e-30))
+            t = math.sqrt(reductions[worst] * (rest.dof - 1) / max(total - reductions[worst], _TINY))
             p = 2 * len(rows) * stdtr(rest.dof - 1, -t)
             removed.append(rows.pop(worst))
             if p < (level if turn == count else level / 10):
@@ -65,28 +71,29 @@ class Residuals(NamedTuple):
             rest = rest.without([worst])
         return removed[:count]
 
-    def bend(self, along: Array) -> float:
+    def lack_of_fit(self, along: Array) -> float:
         """The p-value for a pattern along x: an F test of smooth terms that the model lacks, and a test for runs."""
         from scipy.special import fdtrc, ndtr
 
         total = float(self.r @ self.r)
-        if not np.ptp(along) > 0 or total < 1e-20:
+        if not np.ptp(along) > 0 or total < _NOTHING_LEFT:
             return 1.0
         u = 2 * (along - along.min()) / np.ptp(along) - 1
         span, added = self.q, 0
-        for term in np.polynomial.legendre.legvander(u, min(self.q.shape[1], 10) + _BEND_TERMS).T:
+        for term in np.polynomial.legendre.legvander(u, min(self.q.shape[1], _MOST_DEGREE) + _SMOOTH_TERMS).T:
             rest = term - span @ (term @ span)
-            if rest @ rest > 1e-6 * (term @ term) and added < min(_BEND_TERMS, self.dof - 2):
-                span, added = np.column_stack([span, rest / math.sqrt(rest @ rest)]), added + 1
+            if rest @ rest > _NEW_TERM * (term @ term) and added < min(_SMOOTH_TERMS, self.dof - 2):
+                span = np.column_stack([span, rest / math.sqrt(rest @ rest)])
+                added += 1
         if not added:
             return 1.0
-        gain = float(np.sum((self.r @ span) ** 2))
-        smooth = fdtrc(added, self.dof - added, gain / added * (self.dof - added) / max(total - gain, 1e-30))
+        reduction = float(np.sum((self.r @ span) ** 2))
+        smooth = fdtrc(added, self.dof - added, reduction / added * (self.dof - added) / max(total - reduction, _TINY))
         ordered = self.r[np.argsort(along, kind="stable")]
         runs = ndtr(-float(ordered[1:] @ ordered[:-1]) / total * math.sqrt(len(u)))
         return min(smooth / (1 - _RUNS_SHARE), runs / _RUNS_SHARE)
 
-    def funnel(self, along: Array) -> tuple[float, float]:
+    def heteroscedasticity(self, along: Array) -> tuple[float, float]:
         """The p-value for scatter that changes steadily along the data, and its ratio from one end to the other.
 
         A restricted likelihood ratio, in which each trial scatter gets its own weighted fit. It is softened where the
@@ -95,7 +102,7 @@ class Residuals(NamedTuple):
         from scipy.special import chdtrc
 
         _, index, counts = np.unique(along, return_inverse=True, return_counts=True)
-        if len(counts) < 2 or self.dof < 6 or self.r @ self.r < 1e-20:
+        if len(counts) < 2 or self.dof < 6 or self.r @ self.r < _NOTHING_LEFT:
             return 1.0, 1.0
         rank = (np.cumsum(counts) - counts / 2)[index] / len(along)
         rows = np.vstack([self.q.T, self.r])

@@ -28,7 +28,7 @@ def of(solution: Solution) -> tuple[Note, ...]:
             "keep the pole out with bounds or x_range, or choose another model."
         )
         notes.append(Note("pole", message))
-    notes += [Note("rival_solution", _rival(solution, rival)) for rival in estimates.other_minima]
+    notes += [Note("rival_solution", _other_minimum(solution, other)) for other in estimates.other_minima]
     return tuple(notes)
 
 
@@ -44,19 +44,19 @@ def _pole(solution: Solution, values: Mapping[str, float]) -> str:
     return ", ".join(f"{name} = {general(x)}" for name, x in zip(solution.layout.short_names, place, strict=False))
 
 
-def _rival(solution: Solution, rival: OtherMinimum) -> str:
+def _other_minimum(solution: Solution, other: OtherMinimum) -> str:
     values = ", ".join(
         f"{name} at a limit of the model" if math.isinf(value) else f"{name} = {general(value)}"
-        for name, value in rival.values.items()
+        for name, value in other.values.items()
     )
-    if rival.residual_norm == solution.estimates.residual_norm:
+    if other.residual_norm == solution.estimates.residual_norm:
         return (
             f"Other values draw the very same curve ({values}), so no data of this kind can tell them apart; "
             "choose between them with start or bounds."
         )
-    pole = _pole(solution, rival.values) if all(map(math.isfinite, rival.values.values())) else ""
+    pole = _pole(solution, other.values) if all(map(math.isfinite, other.values.values())) else ""
     passed_over = f", but has a pole at {pole}" if pole else ""
-    rss = rival.residual_norm * rival.residual_norm
+    rss = other.residual_norm * other.residual_norm
     return (
         f"A different solution fits about as well ({values}; residual sum {general(rss)} against "
         f"{general(solution.rss)}){passed_over}; choose between them with start or bounds, or measure more points."

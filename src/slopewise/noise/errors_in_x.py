@@ -37,15 +37,17 @@ def _projected(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[in
     x, y, w, sigma_x = block.x[0], block.y, block.w, block.noise_column
 
     def at(shift: Array) -> Array:
-        value, slope, bend = stack(curve.along_x([x + sigma_x * shift], theta), shape)
-        miss = (y - value) * w
-        return np.array([shift**2 + miss**2, miss, settle(slope * sigma_x * w), settle(bend * sigma_x**2 * w)])
+        value, slope, curvature = stack(curve.along_x([x + sigma_x * shift], theta), shape)
+        residual = (y - value) * w
+        return np.array(
+            [shift**2 + residual**2, residual, settle(slope * sigma_x * w), settle(curvature * sigma_x**2 * w)]
+        )
 
     shift, share = np.zeros(shape), np.ones(shape)
     here = at(shift)
     for _ in range(_PROJECTION_STEPS):
-        distance, miss, slope, bend = here
-        step = share * (miss * slope - shift) / np.maximum(1 + slope**2 - miss * bend, (1 + slope**2) / 4)
+        distance, residual, slope, curvature = here
+        step = share * (residual * slope - shift) / np.maximum(1 + slope**2 - residual * curvature, (1 + slope**2) / 4)
         if not (np.abs(step) > _PROJECTION_TOLERANCE * (1 + np.abs(shift))).any():
             break
         there = at(shift + step)

@@ -1,4 +1,4 @@
-"""The Huber loss: squares near the curve, and a straight line beyond, so that a wild value has a bounded influence."""
+"""The Huber loss: squares near the curve, and a straight line beyond, so that an outlier has a bounded influence."""
 
 import math
 from dataclasses import dataclass, replace

@@ -79,7 +79,8 @@ def sample_remark(shown: int, n: int) -> list[str]:
 def faithful(shape: Shape, theta: Array, block: Block, exact: Array) -> bool:
     """Whether a spreadsheet that holds these parameters would give these values."""
     with np.errstate(all="ignore"):
-        return bool(equation.miss(shape, theta, _SPREADSHEET_DIGITS, block, exact) <= _FAITHFUL * np.abs(exact).max())
+        change = equation.largest_change(shape, theta, _SPREADSHEET_DIGITS, block, exact)
+        return bool(change <= _FAITHFUL * np.abs(exact).max())
 
 
 def input_fields(layout: Layout, columns: Columns) -> list[SheetColumn]:

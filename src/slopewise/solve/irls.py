@@ -23,6 +23,7 @@ from slopewise.noise.base import Noise
 from slopewise.noise.weights import least_size
 from slopewise.noise.working import CurrentFit
 from slopewise.problem import Problem
+from slopewise.solve.line_search import Judgement, line_search
 
 LeastSquares = Callable[[Problem, bool], Estimates]
 """Solves at frozen weights. The flag says whether it may search for starts."""
@@ -33,10 +34,13 @@ _SETTLED = 1e-10  # the change of the fit, against its residuals
 _ROUNDING = 4e-15  # of the response
 _NEARLY = 1e-5  # a change this small that no longer shrinks is the model's own rounding
 _SPIKE = 4  # times the usual step between neighbours
-_CLEARLY_LESS = 0.7
+_CLEARLY_LESS = 0.7  # of the median residual
 _AGREED = 1e-13  # of the response
 _SCORINGS = 200
 _TRIALS = 30
+_CURVATURE = 0.2  # the strong Wolfe condition: of the score along the step, this share may be left
+_SHRINKS = 0.9  # a little, over the turns of `_PATIENCE`
+_USUAL_QUANTILE = 0.6  # of the steps between neighbours: each spike makes two large ones
 
 
 @np.errstate(all="ignore")
@@ -74,12 +78,13 @@ def _has_settled(before: CurrentFit, estimates: Estimates, rows: Block, changes:
     """Adds this turn's change of the fitted values to `changes`, and gives up if they stop shrinking."""
     r = estimates.residuals(rows)
     change = float(lengths(rows.weigh(rows.y - r - before.values(rows))))
-    misfit, rounding = lengths(rows.weigh(r)), _ROUNDING * float(lengths(rows.weigh(rows.y)))
+    misfit = lengths(rows.weigh(r))
+    rounding = _ROUNDING * float(lengths(rows.weigh(rows.y)))
     at_rounding = len(changes) > 3 and min(changes) <= change <= _NEARLY * misfit
     if change <= _SETTLED * misfit + rounding or at_rounding:
         return True
     changes.append(change)
-    if len(changes) > _MOST_TURNS or min(changes) > 0.9 * min(changes[:-_PATIENCE], default=math.inf):
+    if len(changes) > _MOST_TURNS or min(changes) > _SHRINKS * min(changes[:-_PATIENCE], default=math.inf):
         raise FitError(f"{noise.what_is_iterated} did not settle. Check the model, or give weights as a column.")
     return False
 
@@ -105,23 +110,24 @@ def _scored(noise: Noise, fit: CurrentFit, directions: Array, block: Block) -> C
 def _along(noise: Noise, fit: CurrentFit, step: Array, block: Block) -> CurrentFit:
     """As far along the step, or past it, as the score stays positive when the rows are weighted afresh on the way."""
 
-    def score(share: float) -> tuple[float, CurrentFit]:
-        there = fit._replace(theta=fit.theta + share * step)
-        rows, slope = noise.at_fit(there, False, block), step @ fit.shape.gradient(block.x, there.theta, block.n)
-        return float(rows.weigh(slope) @ there.residuals(rows)), there
+    def score_at(there: CurrentFit) -> float:
+        rows = noise.at_fit(there, False, block)
+        derivative = step @ fit.shape.gradient(block.x, there.theta, block.n)
+        return float(rows.weigh(derivative) @ there.residuals(rows))
 
-    first, low, high, share = score(0.0)[0], 0.0, math.inf, 1.0
-    for _ in range(_TRIALS):
-        left, there = score(share)
-        if not first > 0 or abs(left) <= 0.2 * first:
-            break
-        low, high = (share, high) if left > 0 else (low, share)
-        share = min((low + high) / 2, 2 * low if high == math.inf else high)
-    return there
+    def judge(share: float) -> tuple[Judgement, CurrentFit]:
+        there = fit._replace(theta=fit.theta + share * step)
+        score = score_at(there)
+        if not first_score > 0 or abs(score) <= _CURVATURE * first_score:
+            return "good", there
+        return "too short" if score > 0 else "too long", there
+
+    first_score = score_at(fit)
+    return line_search(judge, _TRIALS).point
 
 
 def _robust_start(problem: Problem, solve: LeastSquares) -> Estimates:
-    """Least squares can bend a curve through one wild point, and reweighting from there stays on it.
+    """Least squares can bend a curve through one outlier, and reweighting from there stays on it.
 
     So the rows are also fitted without their spikes, and that start is taken if it leaves clearly less scatter.
     """
@@ -133,7 +139,7 @@ def _robust_start(problem: Problem, solve: LeastSquares) -> Estimates:
     if len(y) < len(problem.free.params) + 4:
         return solve(problem, True)
     smooth = np.pad(np.median(np.lib.stride_tricks.sliding_window_view(y, 5), axis=1), 2, mode="edge")
-    calm = np.sort(order[np.abs(y - smooth) <= _SPIKE * np.quantile(np.abs(np.diff(y)), 0.6)])
+    calm = np.sort(order[np.abs(y - smooth) <= _SPIKE * np.quantile(np.abs(np.diff(y)), _USUAL_QUANTILE)])
     found = []
     if len(problem.free.params) < len(calm) < len(y):
         with suppress(FitError, InputError):

@@ -30,6 +30,8 @@ _TOLERANCE = 2e-10  # the relative rounding allowed in a coefficient or in the r
 _OF_ERROR = 1e-8  # or this share of its standard error, for a coefficient near zero
 _RANK_TOLERANCE = 1e-13
 _NEGLIGIBLE = 1e-24  # of the fitted terms: just above the rounding of the exact products
+_EXACT_SUM = 1e-12  # the relative error allowed in the residual sum, after exact corrections
+_THREADS_SLOWER = range(33, 400)  # the sizes of a Cholesky factorisation that BLAS's threads only delay
 _MOST_CORRECTIONS = 10
 _WIDE = decimal.Context(prec=60, traps=[])
 
@@ -42,12 +44,12 @@ def solve_linear(design: Design, data: Rows) -> Estimates:
     # The residual is v Z. Without an intercept, the row of ones only undoes the shift of the response.
     v = np.zeros(design.height)
     v[0], v[-1] = 0.0 if design.intercept else basis.centre[-1] * basis.scale[-1], 1.0
-    with serial_blas() if 32 < design.height < 400 else nullcontext():
+    with serial_blas() if design.height in _THREADS_SLOWER else nullcontext():
         factor = f.by_cholesky(gram[active, active])
     if factor is not None:
         v[active] -= factor.cov_factor.dot(gram[active].dot(v).dot(factor.cov_factor))
     else:
-        r = data.reduce(partial(_r_factor, basis), f.merge_triangles)
+        r = data.reduce(partial(_r_factor, basis), f.merge_r_factors)
         factor = f.by_svd(r[:, active], _RANK_TOLERANCE, _rounding_noise(basis, math.sqrt(gram[0, 0]))[active])
         v[active] -= factor.cov_factor @ (factor.left @ (r @ v))
     cov_factor = _with_ones_row(factor.cov_factor, design)
@@ -60,8 +62,10 @@ def solve_linear(design: Design, data: Rows) -> Estimates:
     if factor.null is not None:
         shape_null = _with_ones_row(factor.null, design)
         null = basis.to_params(shape_null)
-        reach = f.lengths(basis.to_params(_with_ones_row(np.diag(1 / factor.column_norms), design)))
-        undetermined = tuple(name for name, moved in zip(design.names, f.moved_by(null, reach), strict=True) if moved)
+        unit_errors = f.lengths(basis.to_params(_with_ones_row(np.diag(1 / factor.column_norms), design)))
+        undetermined = tuple(
+            name for name, moved in zip(design.names, f.moved_by(null, unit_errors), strict=True) if moved
+        )
     return Estimates(
         basis,
         theta,
@@ -77,25 +81,33 @@ def solve_linear(design: Design, data: Rows) -> Estimates:
 
 
 def _polish(
-    moments: Moments, factor: Factor, data: Rows, v: Array, reach: Array
+    moments: Moments, factor: Factor, data: Rows, v: Array, unit_errors: Array
 ) -> tuple[Array, Array, float, list[float]]:
     """Take the cheapest way to enough digits. Returns v in two parts, the residual sum of squares, the parameters.
 
-    `reach` is how far each parameter moves for a unit change of the residual.
+    Let s be the size of the terms that cancel in the residual r, and k the condition number of the scaled design, for
+    which the root of the largest variance inflation stands. To first order, as in Björck's analysis of least squares:
+
+    - The normal equations err by eps*s*k in the fitted values, and by eps*s² in the residual sum.
+    - One correction from rounded residuals leaves eps*(s + k*|r|).
+    - Corrections from exact residuals shrink the error by eps*k² each, or by eps*k after a QR.
+
+    An error d in the fitted values moves a parameter by at most d times its standard error for unit scatter.
     """
     basis, gram, active = moments.basis, moments.gram, moments.basis.design.active
     size = math.sqrt((v * v).dot(gram.diagonal()))  # of the terms that cancel in the residual
     low = np.zeros(len(v))
     if moments.n * len(v) > _FEW_CELLS:
-        spread, squares = math.sqrt(factor.inflation), float(v @ gram @ v)
+        condition = math.sqrt(factor.inflation)
+        squares = float(v @ gram @ v)
         values = _parameters(basis, v, low)
         with np.errstate(all="ignore"):
-            least = basis.scale[-1] * np.min(np.abs(values) / reach, initial=np.inf)
+            least = basis.scale[-1] * np.min(np.abs(values) / unit_errors, initial=np.inf)
         scatter = math.sqrt(max(squares - 64 * EPS * size**2, 0.0) / moments.n)
         allowed = max(_TOLERANCE * least, _OF_ERROR * scatter) / EPS
-        if factor.left is None and EPS * size**2 <= _TOLERANCE * squares and size * spread <= allowed:
+        if factor.left is None and EPS * size**2 <= _TOLERANCE * squares and size * condition <= allowed:
             return v, low, squares, values
-        if size + spread * math.sqrt(max(squares, 0.0)) <= allowed:
+        if size + condition * math.sqrt(max(squares, 0.0)) <= allowed:
             products = data.reduce(partial(_rounded_products, basis, v))
             step = products[active] @ factor.cov_factor
             squares = products[-1] - step @ step
@@ -108,17 +120,19 @@ def _polish(
     for turn in range(_MOST_CORRECTIONS):
         exact = data.reduce(partial(exact_products, basis, v, low if turn else None), Products.merge)
         step = exact.totals()[active].dot(factor.cov_factor)
-        gain = float(step.dot(step))
+        reduction = float(step.dot(step))
         low[active] -= factor.cov_factor.dot(step)
-        squares, doubt = exact.squares - gain, factor.contraction * gain
-        settled = math.sqrt(gain) * factor.contraction <= _NEGLIGIBLE * size
+        squares = exact.squares - reduction
+        doubt = factor.contraction * reduction
+        settled = math.sqrt(reduction) * factor.contraction <= _NEGLIGIBLE * size
         if settled and squares <= 8 * doubt + (_NEGLIGIBLE * size) ** 2:
             squares = 0.0
             break
-        if (settled and doubt <= 1e-12 * squares) or gain >= last:
+        if (settled and doubt <= _EXACT_SUM * squares) or reduction >= last:
             break
-        (v, low), last = two_sum(v, low), gain
-    floor = (reach * (_NEGLIGIBLE * size / basis.scale[-1])).tolist()
+        v, low = two_sum(v, low)
+        last = reduction
+    floor = (unit_errors * (_NEGLIGIBLE * size / basis.scale[-1])).tolist()
     values = [
         0.0 if abs(value) <= tiny else value for value, tiny in zip(_parameters(basis, v, low), floor, strict=True)
     ]

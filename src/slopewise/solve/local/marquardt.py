@@ -1,4 +1,8 @@
-"""Levenberg-Marquardt on a batch: the starts of a search, the groups of a plate, the ends of a profile."""
+"""Levenberg-Marquardt on a batch: the starts of a search, the groups of a plate, the ends of a profile.
+
+Each step solves (J'J + damping*diag(J'J)) step = J'r in the nonlinear parameters, with the linear ones projected out.
+The damping follows Nielsen's rule, from the gain ratio: the reduction of the cost over the one that was predicted.
+"""
 
 from typing import NamedTuple
 
@@ -11,6 +15,9 @@ from slopewise.solve.local.separable import Separable, System, moved
 
 _FIRST_DAMPING = 1e-3
 _UNDAMPED = 2e-6  # a small gain under more damping than this may only mean a narrow valley
+_VALLEY_TOLERANCE = 1e-3  # of the caller's tolerance, while that may be so
+_MOST_EASING = 0.1
+_STUCK = 16  # a growth that follows four failed steps, after which a damping near zero starts afresh
 _ROUNDING = 1e-30  # of the response's sum of squares
 
 
@@ -41,7 +48,8 @@ def minimise(
 
     With `leap` that last step is taken too, unchecked and leaving the linear parameters as they were.
     """
-    theta, count, part = start.copy(), start.shape[1], model.nonlinear
+    theta = start.copy()
+    count, part = start.shape[1], model.nonlinear
     here = model.system(block, theta, box)
     result = Minima(theta.copy(), np.empty(count), np.zeros(count, bool))
     limits, by_ratio = box and (box[0][part], box[1][part]), model.amplitudes[part]
@@ -49,9 +57,10 @@ def minimise(
     damping, growth = np.full(count, _FIRST_DAMPING), np.full(count, 2.0)
     better = np.full(count, len(by_ratio) > 1)
     for turn in range(steps + 1):
-        step, gain = _step(here, damping, theta[part], limits)
+        step, reduction = _step(here, damping, theta[part], limits)
         cost = here.matrix[-1, -1]
-        going = (gain > tolerance * cost + floor) | (better & (damping > _UNDAMPED) & (gain > 1e-3 * tolerance * cost))
+        in_valley = better & (damping > _UNDAMPED) & (reduction > _VALLEY_TOLERANCE * tolerance * cost)
+        going = (reduction > tolerance * cost + floor) | in_valley
         if turn == steps or not going.all():
             result.theta[:, live], result.cost[live], result.settled[live] = theta, cost, ~going
             if leap:
@@ -59,32 +68,36 @@ def minimise(
             if turn == steps or not going.any():
                 break
             kept = np.flatnonzero(going)
-            theta, step, gain, cost, live, floor, damping, growth = (
-                each[..., kept] for each in (theta, step, gain, cost, live, floor, damping, growth)
+            theta, step, reduction, cost, live, floor, damping, growth = (
+                each[..., kept] for each in (theta, step, reduction, cost, live, floor, damping, growth)
             )
             here, block = System(*(each[..., kept] for each in here)), pick(block, kept)
         trial = theta.copy()
         trial[part] = moved(theta[part], step, by_ratio, limits)
         there = model.system(block, trial, box)
-        # Nielsen's rule: ease the damping as far as the gain came up to its forecast.
-        success = (cost - there.matrix[-1, -1]) / gain
-        better, eased = success > 0, np.maximum(0.1, 1 - (2 * success - 1) ** 3)
+        gain_ratio = (cost - there.matrix[-1, -1]) / reduction
+        better = gain_ratio > 0
+        eased = np.maximum(_MOST_EASING, 1 - (2 * gain_ratio - 1) ** 3)
         if better.all():
-            theta, here, damping, growth[:] = trial, there, damping * eased, 2.0
+            theta, here = trial, there
+            damping = damping * eased
+            growth[:] = 2.0
         else:
             theta, here = np.where(better, trial, theta), System(*map(np.where, (better, better), there, here))
             growth = np.where(better, 2.0, 2 * growth)
-            damping = np.where(better, damping * eased, damping * growth + (growth > 16) * _FIRST_DAMPING)
+            damping = np.where(better, damping * eased, damping * growth + (growth > _STUCK) * _FIRST_DAMPING)
         better &= len(by_ratio) > 1
     return result._replace(cost=np.maximum(np.fmin(result.cost, np.inf), 0))
 
 
 def _step(here: System, damping: Array, theta: Array, box: Box | None) -> tuple[Array, Array]:
-    """The step, damped relative to each column's own size so that units never matter, and the gain it forecasts."""
+    """The step, damped relative to each column's own size so that units never matter, and its predicted reduction."""
     q = len(theta)
-    system, downhill = here.matrix[:q].copy(), here.matrix[:q, q]
+    system, negative_gradient = here.matrix[:q].copy(), here.matrix[:q, q]
     extra = damping * system.diagonal().T
     np.einsum("iib->ib", system[:, :q])[...] += extra
-    frozen = box and ((theta <= box[0][:, None]) & (downhill < 0)) | ((theta >= box[1][:, None]) & (downhill > 0))
+    frozen = box and ((theta <= box[0][:, None]) & (negative_gradient < 0)) | (
+        (theta >= box[1][:, None]) & (negative_gradient > 0)
+    )
     step = eliminate(system, q, frozen)[:, q]
-    return step / here.size, np.add.reduce(step * (downhill + extra * step))
+    return step / here.size, np.add.reduce(step * (negative_gradient + extra * step))

@@ -1,5 +1,8 @@
 """Variable projection: the parameters that enter linearly are solved for exactly, and only the others are stepped.
 
+For f = offset + sum of c_j*term_j, the best c follow from the other parameters by linear least squares. The Jacobian
+is Kaufman's: the derivatives by the others, with the terms projected out.
+
 A parameter that only divides, as R does in x/R, is linear in its reciprocal. Solving for that lets it pass through
 infinity, which no step could do.
 """
@@ -25,16 +28,16 @@ _HUGE = 1e300  # stands for the reciprocal of zero
 
 
 class System(NamedTuple):
-    """The normal equations of the stepped parameters, with the linear ones eliminated."""
+    """The normal equations of the nonlinear parameters, with the linear ones eliminated."""
 
     matrix: Array
-    """The last column is the downhill gradient, and the corner is the residual sum of squares."""
+    """The last column is the negative gradient, and the corner is the residual sum of squares."""
     size: Array
     """What each parameter's derivative was divided by."""
 
 
 class Separable:
-    """An expression with its parameters in three runs: linear, stepped, held. `theta` is parameters by batch."""
+    """An expression with its parameters in three runs: linear, nonlinear, held. `theta` is parameters by batch."""
 
     def __init__(self, expr: Node, linear: Sequence[str], nonlinear: Sequence[str], held: Sequence[str]) -> None:
         self.expr, self.names = expr, (*linear, *nonlinear, *held)
@@ -49,8 +52,8 @@ class Separable:
         )
         whole = e.add(*scaled, self.offset)
         self._any_divisor = bool(divisors)
-        slopes = [derivative(whole, e.param(name)) for name in nonlinear]
-        self._tape = Tape(self.names, [self.offset, *self.terms], slopes)
+        derivatives = [derivative(whole, e.param(name)) for name in nonlinear]
+        self._tape = Tape(self.names, [self.offset, *self.terms], derivatives)
         self.curve = curve_of(expr, self.names)
         self.amplitudes = np.array([name in amplitudes(expr) for name in self.names])
 

@@ -2,7 +2,7 @@
 
 The lowest is, unless it is improper and a proper one lies within the 95% limit. Improper are a run to infinity, a pole
 between the points, and a curve that swings between them as an alias does. Whatever else lies within the limit, and
-outside the answer's error bars, is named as a rival.
+outside the answer's error bars, is named beside it.
 """
 
 import math
@@ -25,7 +25,7 @@ from slopewise.solve.nonlinear.conclude import conclude
 from slopewise.solve.search.multistart import SAME, Search
 from slopewise.solve.search.poles import pole_of
 
-RIVAL = 3.84
+CHI_SQUARE_95 = 3.84
 """In residual variances: a solution within this of the best cannot be rejected at 95%."""
 SWING = 1.5
 """A curve that travels this much further between the points than at them may be an alias."""
@@ -86,7 +86,7 @@ def contenders(problem: Problem, search: Search, minima: Minima, known: Sequence
     dof = max(rows.n - len(model.names), 1)
     variance = 1.0 if problem.noise.dispersion_known and minima.cost[0] < dof else minima.cost[0] / dof
     floor = 1e6 * rounding(rows)
-    close = minima.take(minima.cost <= minima.cost[0] + 2 * RIVAL * variance + floor)
+    close = minima.take(minima.cost <= minima.cost[0] + 2 * CHI_SQUARE_95 * variance + floor)
     swing = np.zeros(len(close.cost))
     if len(rows.x) == 1 and not search.intact:
         at_points, between = swings(model, rows.x[0], close.theta)
@@ -121,7 +121,7 @@ def _within_limit(problem: Problem, candidates: Sequence[Candidate]) -> list[Can
     ordered = sorted(candidates, key=lambda each: each.residual_norm)
     sample = problem.data.sample
     exact = 1e-12 * float(f.lengths(sample.weigh(sample.y)))
-    limit = math.hypot(ordered[0].residual_norm, math.sqrt(RIVAL) * _scatter(problem, ordered[0]), exact)
+    limit = math.hypot(ordered[0].residual_norm, math.sqrt(CHI_SQUARE_95) * _scatter(problem, ordered[0]), exact)
     return [each for each in ordered if each.residual_norm <= limit]
 
 
@@ -131,7 +131,7 @@ def _scatter(problem: Problem, lowest: Candidate) -> float:
 
 
 def answer(problem: Problem, names: Sequence[str], candidates: Sequence[Candidate]) -> Estimates:
-    """The preferred solution with its rivals. A parameter that runs away has the value infinity among those."""
+    """The preferred solution with the other minima. A parameter that runs away has the value infinity among those."""
     best = preferred(problem, candidates)
     if isinstance(best.outcome, FitError):
         raise best.outcome

@@ -22,6 +22,9 @@ from slopewise.solve.local.polish import Polisher
 from slopewise.solve.local.separable import Separable, separable_of
 
 _ORTHOGONAL_STEPS = 100
+_ORTHOGONAL_TOLERANCE = 1e-7  # of the cost
+_SAME_CURVE = 1e-9  # of the largest fitted value
+_SUSPECT = 1e-10  # of the largest amplitude: one this small may be negligible
 _NEGLIGIBLE = 1e-14  # of the response: an amplitude this small is zero, and what it multiplies is undetermined
 
 
@@ -29,13 +32,13 @@ def conclude(problem: Problem, model: Separable, rows: Block, theta: Array) -> E
     """From a minimum on some rows to the solution on all."""
     theta = tidy(model, rows, theta[:, None], problem.start, box_of(problem.bounds, model.names))[:, 0]
     amplitudes = np.abs(theta[model.linear])
-    if len(amplitudes) and amplitudes.min() <= 1e-10 * amplitudes.max():
+    if len(amplitudes) and amplitudes.min() <= _SUSPECT * amplitudes.max():
         sizes = np.abs(theta) * f.lengths(rows.weigh(model.curve.gradient(rows.x, theta, rows.n)))
         theta[model.linear] *= (sizes[model.linear] > _NEGLIGIBLE * f.lengths(rows.weigh(rows.y))) | model.divisors
     found = dict(zip(model.names, theta.tolist(), strict=True))
     if (values := canonical(problem, found)) != found:
         old, new = model.curve.values(rows.x, np.array([theta, list(values.values())]), rows.n)
-        if not np.abs(new - old).max() <= 1e-9 * np.abs(old).max():  # far out on a tail, the other form cancels
+        if not np.abs(new - old).max() <= _SAME_CURVE * np.abs(old).max():  # far out on a tail, the other form cancels
             values = found
     return polished(problem, problem.free.curve, values)
 
@@ -61,7 +64,7 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
     theta = np.array([values[name] for name in curve.names])
     if problem.noise.adjust:
         whole = separable_of(curve.expr, curve.names, project=False)
-        theta = minimise(whole, data.sample, theta[:, None], box, _ORTHOGONAL_STEPS, 1e-7).theta[:, 0]
+        theta = minimise(whole, data.sample, theta[:, None], box, _ORTHOGONAL_STEPS, _ORTHOGONAL_TOLERANCE).theta[:, 0]
     polisher = Polisher(curve, data, box)
     if not len(theta):
         return Estimates(curve, theta, np.zeros((0, 0)), {}, np.zeros((0, 0)), polisher.norm_at(theta))

@@ -48,12 +48,12 @@ def _advice(problem: Problem) -> str:
 def _minimum(problem: Problem, may_search: bool) -> Estimates:
     """Downhill from the start if it is complete. If it is not, or leads to no proper minimum, by a search."""
     free = problem.free
-    model, block = separable_of(free.expr, free.params), _outline(problem)
+    model, block = separable_of(free.expr, free.params), _sample_of(problem)
     intact = needs_every_row(problem, model, block)
     started = all(name in problem.start for name in model.names[model.nonlinear])
     candidates = []
     if started:
-        found, proper = _downhill(problem, model, block, intact)
+        found, proper = _from_start(problem, model, block, intact)
         if isinstance(found.outcome, Estimates) and (proper or not may_search):
             return found.outcome
         candidates = [found] if found.residual_norm < np.inf else []
@@ -69,7 +69,7 @@ def _minimum(problem: Problem, may_search: bool) -> Estimates:
     return estimates if problem.start else with_twins(problem, estimates, search.equals)
 
 
-def _downhill(problem: Problem, model: Separable, block: Block, intact: bool) -> tuple[Candidate, bool]:
+def _from_start(problem: Problem, model: Separable, block: Block, intact: bool) -> tuple[Candidate, bool]:
     """The minimum below the start, and whether it passes the last check. A pole that the start has is wanted."""
     rows = block if intact or block.n <= JUDGED_ROWS else thinned(block, JUDGED_ROWS, block.y - block.y.mean())
     rows = rows if intact else in_order(rows)
@@ -83,7 +83,7 @@ def _downhill(problem: Problem, model: Separable, block: Block, intact: bool) ->
     return found, found.finite and not new_pole and not simpler_fits(model, rows, found.theta, box).size
 
 
-def _outline(problem: Problem) -> Block:
+def _sample_of(problem: Problem) -> Block:
     block = problem.data.sample_and_extremes.unadjusted()
     if not block.n:
         problem.data.reduce(len)  # says why there are no rows
@@ -170,7 +170,7 @@ def rough_guess(problem: Problem) -> dict[str, float]:
     """A start in the right valley, for methods that only go downhill. Given starts are kept."""
     free = problem.free
     model = separable_of(free.expr, free.params)
-    block = _outline(problem)
+    block = _sample_of(problem)
     theta = _search(problem, model, block, needs_every_row(problem, model, block), problem.start).rough()
     if theta is None:
         check_rows([free.expr], problem.data)
