@@ -53,7 +53,7 @@ def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options
             )
         fits = sw.fit_each(file, model, **c.given(options))
         c.deliver(fits, as_json, outputs)
-        if len(fits.group_estimates.failures) == len(fits):
+        if len(fits.by_curve.failures) == len(fits):
             raise sw.FitError("No curve could be fitted. See each one's status.")
         return
     result = sw.fit(file, model, **c.given(options))

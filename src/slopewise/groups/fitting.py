@@ -31,9 +31,9 @@ _TWINS = Note("rival_solution", "Other values draw the very same curve; its own 
 _FAR = 25  # in spans of a group's x: over this many, a decay that ends within one span passes 1e200
 
 
-def alone(problem: Problem, data: Rows, group_estimates: GroupEstimates, index: int) -> Fit:
+def alone(problem: Problem, data: Rows, by_curve: GroupEstimates, index: int) -> Fit:
     """One group's fit, from its values among the estimates unless those are NaN."""
-    problem, start = _own(problem, data, group_estimates, index), group_estimates.values[:, index]
+    problem, start = _own(problem, data, by_curve, index), by_curve.values[:, index]
     starts = problem.start if np.isnan(start).any() else dict(zip(problem.free.params, start.tolist(), strict=True))
     solution = solve(replace(problem, start=starts))
     if starts != problem.start and _may_have_twins(problem):
@@ -52,20 +52,20 @@ def _may_have_twins(problem: Problem) -> bool:
     return may_have_twins(separable_of(problem.free.expr, problem.free.params))
 
 
-def _note_twins(group_estimates: GroupEstimates, fit_of: FitOf, members: Array) -> None:
+def _note_twins(by_curve: GroupEstimates, fit_of: FitOf, members: Array) -> None:
     """Twins come from the formula, so a few curves speak for all, unless bounds part them."""
     asked = members[spread_over(len(members), _ASKED)].tolist()
     twinned = [bool(fit_of(index).solution.estimates.other_minima) for index in asked]
     if all(twinned) and len(members) > len(asked):
-        group_estimates.warnings.update(dict.fromkeys(members.tolist(), (_TWINS,)))
+        by_curve.warnings.update(dict.fromkeys(members.tolist(), (_TWINS,)))
     elif any(twinned):
         asked = members.tolist()
     for index in asked if any(twinned) else ():
-        group_estimates.enter(index, fit_of(index))
+        by_curve.enter(index, fit_of(index))
 
 
-def _own(problem: Problem, data: Rows, group_estimates: GroupEstimates, index: int) -> Problem:
-    return replace(problem, data=data, model=problem.model.about(float(group_estimates.origins[index])))
+def _own(problem: Problem, data: Rows, by_curve: GroupEstimates, index: int) -> Problem:
+    return replace(problem, data=data, model=problem.model.about(float(by_curve.origins[index])))
 
 
 def _origins(problem: Problem, block: Block, sizes: Array, may_move: bool) -> tuple[Array, Block]:
@@ -91,33 +91,33 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitO
     values, unit_errors, residual_norms, done = solve_each(problem, moved, sizes)
     dof = sizes - len(values)
     scatter = 1.0 if problem.noise.dispersion_known else residual_norms / np.sqrt(np.where(dof > 0, dof, np.nan))
-    group_estimates = GroupEstimates(
+    by_curve = GroupEstimates(
         grouped.keys, values, unit_errors * scatter, residual_norms, sizes, origins, {}, {}, summary, grouped.unlabelled
     )
     fits: dict[int, Fit] = {}
     with progress("Fitting", len(done) - done.sum()) as advance:
         for index in np.flatnonzero(~done).tolist():
             try:
-                fits[index] = alone(problem, grouped.rows_of(index), group_estimates, index)
-                group_estimates.enter(index, fits[index])
+                fits[index] = alone(problem, grouped.rows_of(index), by_curve, index)
+                by_curve.enter(index, fits[index])
             except (InputError, FitError) as error:
-                group_estimates.fail(index, error)
+                by_curve.fail(index, error)
             advance(1)
-    fit_of = partial(_separate_fit, problem, grouped, group_estimates, fits)
+    fit_of = partial(_separate_fit, problem, grouped, by_curve, fits)
     if _may_have_twins(problem):
-        _note_twins(group_estimates, fit_of, np.flatnonzero(done))
-    return group_estimates, fit_of
+        _note_twins(by_curve, fit_of, np.flatnonzero(done))
+    return by_curve, fit_of
 
 
 def _separate_fit(
-    problem: Problem, grouped: Grouped, group_estimates: GroupEstimates, fits: dict[int, Fit], index: int
+    problem: Problem, grouped: Grouped, by_curve: GroupEstimates, fits: dict[int, Fit], index: int
 ) -> Fit:
     if index in fits:
         return fits[index]
-    fit = alone(problem, grouped.rows_of(index), group_estimates, index)
+    fit = alone(problem, grouped.rows_of(index), by_curve, index)
     values = np.array(list(fit.solution.estimates.values.values()))
-    slack = 1e-3 * np.nan_to_num(group_estimates.errors[:, index]) + 1e-7 * np.abs(values).max()
-    if grouped.borrowed and not (np.abs(values - group_estimates.values[:, index]) <= slack).all():
+    slack = 1e-3 * np.nan_to_num(by_curve.errors[:, index]) + 1e-7 * np.abs(values).max()
+    if grouped.borrowed and not (np.abs(values - by_curve.values[:, index]) <= slack).all():
         raise InputError("The data has changed since it was fitted. Fit it again.")
     return fit
 
@@ -130,10 +130,8 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     own = len(free.params) - len(shared)
     may_move = problem.movable and set(problem.model.shifting).isdisjoint(shared)
     origins, moved = _origins(problem, block, sizes, may_move)
-    group_estimates = GroupEstimates.blank(grouped.keys, problem)
-    group_estimates = group_estimates._replace(
-        counts=sizes, origins=origins, summary=summary, unlabelled=grouped.unlabelled
-    )
+    by_curve = GroupEstimates.blank(grouped.keys, problem)
+    by_curve = by_curve._replace(counts=sizes, origins=origins, summary=summary, unlabelled=grouped.unlabelled)
     usable = sizes >= max(own, 1)
     usable[np.arange(len(sizes)).repeat(sizes)[faulty_rows(free.expr, block, free.design is None)]] = False
     for index in np.flatnonzero(~usable).tolist():
@@ -143,28 +141,28 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
             check_rows([free.expr], data)
             raise InputError(f"Too few rows: {too_few(sizes[index], own)} of the group's own. Add rows.")
         except InputError as error:
-            group_estimates.fail(index, error)
+            by_curve.fail(index, error)
     if not usable.any():
-        raise InputError(f"No group can be fitted. In the first: {group_estimates.failures[0]}")
+        raise InputError(f"No group can be fitted. In the first: {by_curve.failures[0]}")
     kept = usable.repeat(sizes)
     joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
     scale = 1.0 if problem.noise.dispersion_known else joint.scatter[0]
-    group_estimates.values[:, usable], group_estimates.residual_norms[usable] = joint.values, joint.residual_norms
-    group_estimates.errors[:, usable] = lengths(joint.param_cov_factors.swapaxes(1, 2)) * scale
-    fit_of = partial(_joint_fit, problem, grouped, group_estimates, joint, np.cumsum(usable) - 1)
+    by_curve.values[:, usable], by_curve.residual_norms[usable] = joint.values, joint.residual_norms
+    by_curve.errors[:, usable] = lengths(joint.param_cov_factors.swapaxes(1, 2)) * scale
+    fit_of = partial(_joint_fit, problem, grouped, by_curve, joint, np.cumsum(usable) - 1)
     for index in np.flatnonzero(usable)[
         (joint.undetermined | joint.at_bound).any(axis=0) | joint.may_have_pole
     ].tolist():
-        group_estimates.enter(index, fit_of(index))
-    return group_estimates, fit_of
+        by_curve.enter(index, fit_of(index))
+    return by_curve, fit_of
 
 
 def _joint_fit(
-    problem: Problem, grouped: Grouped, group_estimates: GroupEstimates, joint: "Joint", places: Array, index: int
+    problem: Problem, grouped: Grouped, by_curve: GroupEstimates, joint: "Joint", places: Array, index: int
 ) -> Fit:
     whole = problem.data
     data = Rows.of(joint.rows(places[index]), whole.layout, grouped.rows_of(index).summary, whole.provenance)
-    problem = _own(problem, data, group_estimates, index)
+    problem = _own(problem, data, by_curve, index)
     if not problem.model.traits.row_wise:
         from slopewise.solve.functions.traits import of_one_group
 

@@ -38,7 +38,7 @@ class Fits(Result):
     """`table` has a row for each curve, and `fits[key]` is that curve's whole `Fit`."""
 
     problem: Problem
-    group_estimates: GroupEstimates
+    by_curve: GroupEstimates
     fit_of: Callable[[int], Fit]
     shared: tuple[str, ...]
     y_named: bool
@@ -48,7 +48,7 @@ class Fits(Result):
     def of(
         cls,
         problem: Problem,
-        group_estimates: GroupEstimates,
+        by_curve: GroupEstimates,
         fit_of: Callable[[int], Fit],
         responses: Sequence[Any] = (),
         shared: Sequence[str] = (),
@@ -58,11 +58,9 @@ class Fits(Result):
 
         y_named = bool(responses) and isinstance(responses[0], str)
         if y_named:
-            *keys, last = group_estimates.keys
-            group_estimates = group_estimates._replace(
-                keys=pl.DataFrame([*keys, pl.Series(last.name, responses)[last]])
-            )
-        return cls(problem, group_estimates, fit_of, tuple(shared), y_named)
+            *keys, last = by_curve.keys
+            by_curve = by_curve._replace(keys=pl.DataFrame([*keys, pl.Series(last.name, responses)[last]]))
+        return cls(problem, by_curve, fit_of, tuple(shared), y_named)
 
     @property
     def origin(self) -> float:
@@ -74,7 +72,7 @@ class Fits(Result):
         """The group, each parameter and its standard error, `rss`, `n`, and `status`: `ok` or the cause."""
         import polars as pl
 
-        group_estimates, count = self.group_estimates, len(self)
+        by_curve, count = self.by_curve, len(self)
         status = pl.Series(["ok"]).new_from_index(0, count)
         if causes := self._causes:
             status = status.scatter(list(causes), list(causes.values()))
@@ -83,20 +81,21 @@ class Fits(Result):
             for name, pair in self._estimates.items()
             for end, row in zip(("", "_stderr"), pair, strict=True)
         ]
-        numbers += [("origin", group_estimates.origins)] * self._own_origins
+        if self._own_origins:
+            numbers.append(("origin", by_curve.origins))
         own = ["rss", "n", "status"]
         columns: dict[str, Any] = {}
         for name, row in numbers:
             columns[free_name(name, [*own, *columns])] = pl.Series(row, nan_to_null=True)
         columns |= {
-            "rss": pl.Series(group_estimates.residual_norms**2, nan_to_null=True),
-            "n": group_estimates.counts,
+            "rss": pl.Series(by_curve.residual_norms**2, nan_to_null=True),
+            "n": by_curve.counts,
             "status": status,
         }
-        return pl.DataFrame({free_name(key.name, list(columns)): key for key in group_estimates.keys} | columns)
+        return pl.DataFrame({free_name(key.name, list(columns)): key for key in by_curve.keys} | columns)
 
     def __len__(self) -> int:
-        return len(self.group_estimates.keys)
+        return len(self.by_curve.keys)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._places)
@@ -109,7 +108,7 @@ class Fits(Result):
 
     def items(self) -> Iterator[tuple[Any, Fit]]:
         """Each curve that has a fit."""
-        return ((key, self[key]) for key, index in self._places.items() if index not in self.group_estimates.failures)
+        return ((key, self[key]) for key, index in self._places.items() if index not in self.by_curve.failures)
 
     def __getitem__(self, key: Any) -> Fit:
         """For a curve that failed, this raises its error."""
@@ -118,7 +117,7 @@ class Fits(Result):
         if key not in self:
             raise KeyError(f"There is no curve {key!r}. The curves are {listed(self)}.")
         index = self._places[key]
-        if error := self.group_estimates.failures.get(index):
+        if error := self.by_curve.failures.get(index):
             raise type(error)(f"{_label(key)} has no fit. {error}")
         fit = self.fit_of(index)
         if not self.y_named:
@@ -130,27 +129,25 @@ class Fits(Result):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        group_estimates, notes = self.group_estimates, []
+        by_curve, notes = self.by_curve, []
         for code in WARNING_CODES:
-            if found := {i: n for i, each in sorted(group_estimates.warnings.items()) for n in each if n.code == code}:
+            if found := {i: n for i, each in sorted(by_curve.warnings.items()) for n in each if n.code == code}:
                 notes.append(Note(code, self._about(list(found), next(iter(found.values())).message)))
-        if failed := sorted(group_estimates.failures):
-            notes.append(Note("failed", self._about(failed, f"There is no fit. {group_estimates.failures[failed[0]]}")))
+        if failed := sorted(by_curve.failures):
+            notes.append(Note("failed", self._about(failed, f"There is no fit. {by_curve.failures[failed[0]]}")))
         if self._own_origins:
             message = (
                 f"Curves far from x = {general(self.origin, 12)} are written about an origin of their own, where their "
                 "amplitude is; see the table's origin column."
             )
             notes.append(Note("own_origins", message))
-        if skipped := group_estimates.summary.skipped:
-            rows = name_rows(
-                list(dict.fromkeys(group_estimates.summary.skipped_rows)), self.problem.data.provenance.places
-            )
+        if skipped := by_curve.summary.skipped:
+            rows = name_rows(list(dict.fromkeys(by_curve.summary.skipped_rows)), self.problem.data.provenance.places)
             message = f"Skipped {skipped:,} point{'s' * (skipped > 1)} for a missing value, first in {rows}"
             notes.append(Note("rows_skipped", f"{message}; fill in the value to use a point."))
-        if group_estimates.unlabelled:
-            rows = f"{group_estimates.unlabelled:,} row{'s' * (group_estimates.unlabelled > 1)}"
-            message = f"Skipped {rows} for a missing value in {listed(group_estimates.keys.columns)}"
+        if by_curve.unlabelled:
+            rows = f"{by_curve.unlabelled:,} row{'s' * (by_curve.unlabelled > 1)}"
+            message = f"Skipped {rows} for a missing value in {listed(by_curve.keys.columns)}"
             notes.append(Note("rows_skipped", f"{message}; give every row its group's label to use it."))
         return tuple(notes)
 
@@ -171,22 +168,20 @@ class Fits(Result):
         return super().writers() | frame_writers(lambda: self.table)
 
     def report(self) -> Document:
-        group_estimates, estimates = self.group_estimates, self._estimates
+        by_curve, estimates = self.by_curve, self._estimates
         own = [name for name in self.problem.free.params if name not in self.shared]
         rows = []
-        for i, key in enumerate(group_estimates.keys.head(_PRINTED).iter_rows()):
+        for i, key in enumerate(by_curve.keys.head(_PRINTED).iter_rows()):
             cells = [plus_minus(estimates[name][0][i], estimates[name][1][i]) for name in own]
             cells = (
-                [""] * (len(own) + 1)
-                if i in group_estimates.failures
-                else [*cells, general(group_estimates.residual_norms[i] ** 2)]
+                [""] * (len(own) + 1) if i in by_curve.failures else [*cells, general(by_curve.residual_norms[i] ** 2)]
             )
             cause = self._causes.get(i, "ok")
             rows.append(
                 (
                     *map(as_cell, key),
                     *cells,
-                    as_cell(group_estimates.counts[i]),
+                    as_cell(by_curve.counts[i]),
                     cause.partition(":")[0].partition(". ")[0],
                 )
             )
@@ -194,10 +189,10 @@ class Fits(Result):
         parts: list[Text | Grid] = [paragraph(note) for note in self.notes if note.is_warning]
         parts.append(Text(model, "equation"))
         if self.shared:
-            i = next(i for i in range(len(self)) if i not in group_estimates.failures)
+            i = next(i for i in range(len(self)) if i not in by_curve.failures)
             shared = [Parameter(name, estimates[name][0][i], estimates[name][1][i]) for name in self.shared]
             parts.append(parameter_grid(shared, "shared parameter"))
-        parts.append(Grid((*group_estimates.keys.columns, *own, "rss", "n", "status"), rows))
+        parts.append(Grid((*by_curve.keys.columns, *own, "rss", "n", "status"), rows))
         if len(self) > _PRINTED:
             parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))
         parts += [paragraph(note) for note in self.notes if not note.is_warning]
@@ -224,10 +219,10 @@ class Fits(Result):
 
     def _panel(self, key: Any) -> Panel:
         index = self._places[key]
-        if index in self.group_estimates.failures:
+        if index in self.by_curve.failures:
             return Panel([], title=f"{_label(key)}: no fit")
         fit = self[key]
-        title = ": ".join([_label(key), *(note.code for note in self.group_estimates.warnings.get(index, ())[:1])])
+        title = ": ".join([_label(key), *(note.code for note in self.by_curve.warnings.get(index, ())[:1])])
         block, layout = fit_chart.drawn(fit.solution, _DRAWN_POINTS), fit.solution.layout
         labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit.solution))
         if not layout.one_x:
@@ -243,34 +238,32 @@ class Fits(Result):
 
     @cached_property
     def _own_origins(self) -> bool:
-        return bool((self.group_estimates.origins != self.origin).any())
+        return bool((self.by_curve.origins != self.origin).any())
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        keys = self.group_estimates.keys
+        keys = self.by_curve.keys
         return {key: i for i, key in enumerate(keys.rows() if keys.width > 1 else keys.to_series().to_list())}
 
     @cached_property
     def _estimates(self) -> dict[str, tuple[Array, Array]]:
-        group_estimates, problem = self.group_estimates, self.problem
-        found = dict(
-            zip(problem.free.params, zip(group_estimates.values, group_estimates.errors, strict=True), strict=True)
-        )
+        by_curve, problem = self.by_curve, self.problem
+        found = dict(zip(problem.free.params, zip(by_curve.values, by_curve.errors, strict=True), strict=True))
         found |= {
-            name: (value + 0 * group_estimates.residual_norms, 0 * group_estimates.residual_norms)
+            name: (value + 0 * by_curve.residual_norms, 0 * by_curve.residual_norms)
             for name, value in problem.fixed.items()
         }
         return {name: found[name] for name in problem.model.params}
 
     @cached_property
     def _causes(self) -> dict[int, str]:
-        warnings = self.group_estimates.warnings.items()
+        warnings = self.by_curve.warnings.items()
         causes = {i: " ".join(f"{note.code}: {note.message}" for note in notes) for i, notes in warnings}
-        return dict(sorted((causes | {i: str(error) for i, error in self.group_estimates.failures.items()}).items()))
+        return dict(sorted((causes | {i: str(error) for i, error in self.by_curve.failures.items()}).items()))
 
     def _about(self, indices: Sequence[int], message: str) -> str:
         """A note on the first of these curves, which names the others."""
-        first, *others = (_label(self.group_estimates.keys.row(index)) for index in indices)
+        first, *others = (_label(self.by_curve.keys.row(index)) for index in indices)
         return f"{first}: {message}" + (f" Likewise {listed(others, quote=False)}." if others else "")
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.noise.weights import least_size
 from slopewise.problem import Problem
 from slopewise.solve.driver import solve
+from slopewise.solve.irls import Turn, until_settled
 from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.marquardt import minimise
 from slopewise.solve.local.polish import VAST_ERROR, runaways
@@ -46,7 +48,6 @@ _MOST_ROUNDS = 30
 _INNER_TOLERANCE = 1e-10  # of a group's cost
 _OUTER_TOLERANCE = 1e-13  # of the whole cost
 _BETTER = 1e-7  # of the cost: well above what the inner descents leave
-_SAME_WEIGHT = 1e-7
 _SAME_VALUE = 1e-3
 _LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small is safe to take unchecked
 
@@ -83,16 +84,18 @@ def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x
         outer.values, outer.cost = min(ends, key=lambda end: end[1])
     if not math.isfinite(outer.cost):
         raise FitError("No values were found at which the model has a value in every group. Give start values.")
+    reweighted = not problem.noise.reweights
     for _ in range(_MOST_ROUNDS):
-        if not outer.descend():
-            raise FitError(
-                f"The shared fit did not converge: {listed(shared, quote=False)} kept drifting. "
-                "Share fewer parameters, or give start values or bounds."
-            )
+        outer.settle()
         before = outer.cost
         outer.set_out_from(outer.theta, True)  # with the shared values right, a group may find a better minimum
-        if outer.cost >= before * (1 - _BETTER) and not outer.reweigh(real):
+        if outer.cost < before * (1 - _BETTER):
+            reweighted = not problem.noise.reweights
+        elif reweighted:
             return outer.conclude(real)
+        else:
+            until_settled(partial(outer.reweigh, real), problem.noise)
+            reweighted = True
     raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
 
 
@@ -225,19 +228,25 @@ class _Outer:
         found = minimise(self, self.block, self.values[self.own :, :1], box, _MOST_STEPS, _OUTER_TOLERANCE)  # type: ignore[arg-type]
         return bool(found.settled[0])
 
-    def reweigh(self, real: Block) -> bool:
-        """Take new weights from the fitted values, if they follow them. Returns whether they changed."""
-        weights, block = self.problem.noise.weights, self.block
-        if weights is None or not weights.mean_dependent:
-            return False
-        fitted = self.inner.curve.tape(block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
-        w = weights.of_fitted(real, fitted, least_size(real.y))
-        if np.allclose(w, block.w, rtol=_SAME_WEIGHT, atol=0):  # type: ignore[arg-type]
-            return False
-        self._use(block._replace(w=w))
+    def settle(self) -> None:
+        if not self.descend():
+            raise FitError(
+                f"The shared fit did not converge: {listed(self.shared, quote=False)} kept drifting. "
+                "Share fewer parameters, or give start values or bounds."
+            )
+
+    def reweigh(self, real: Block) -> Turn:
+        """Solve again, with the weights that the fitted values give."""
+        weights, before = self.problem.noise.weights, self._fitted()
+        assert weights is not None
+        self._use(self.block._replace(w=weights.of_fitted(real, before, least_size(real.y))))
         self.cost = math.inf
         self._keep(*self._solve(self.values))
-        return True
+        self.settle()
+        return Turn(self.block, before, self.block.y - self._fitted())
+
+    def _fitted(self) -> Array:
+        return self.inner.curve.tape(self.block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
 
     def conclude(self, real: Block) -> Joint:
         names, problem = self.inner.names, self.problem

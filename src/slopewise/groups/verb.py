@@ -118,15 +118,15 @@ def _fit_columns(problems: Sequence[Problem]) -> Fits:
     import polars as pl
 
     first = about_origin(problems[0], ends_of_x)
-    group_estimates = GroupEstimates.blank(pl.DataFrame({"curve": range(len(problems))}), first)
+    by_curve = GroupEstimates.blank(pl.DataFrame({"curve": range(len(problems))}), first)
     fits = {}
     for index, problem in enumerate(problems):
         try:
             fits[index] = fitted(replace(problem, model=first.model))
-            group_estimates.enter(index, fits[index])
+            by_curve.enter(index, fits[index])
         except (InputError, FitError) as error:
-            group_estimates.failures[index] = error
-    return Fits.of(first, group_estimates, fits.__getitem__, [problem.data.layout.y.name for problem in problems])
+            by_curve.failures[index] = error
+    return Fits.of(first, by_curve, fits.__getitem__, [problem.data.layout.y.name for problem in problems])
 
 
 def _checked(problem: Problem, shared: Sequence[str]) -> Sequence[str]:

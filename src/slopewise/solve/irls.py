@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,50 +44,77 @@ _SHRINKS = 0.9  # a little, over the turns of `_PATIENCE`
 _USUAL_QUANTILE = 0.6  # of the steps between neighbours: each spike makes two large ones
 
 
+class Turn(NamedTuple):
+    """What one solve at new weights did to some rows."""
+
+    rows: Block
+    fitted_before: Array
+    residuals: Array
+
+
+def until_settled(take_turn: Callable[[], Turn], noise: Noise) -> None:
+    """Take turns until the fitted values stand still. Give up if their changes stop shrinking."""
+    changes: list[float] = []
+    while len(changes) <= _MOST_TURNS:
+        rows, fitted_before, residuals = take_turn()
+        change = float(lengths(rows.weigh(rows.y - residuals - fitted_before)))
+        misfit = lengths(rows.weigh(residuals))
+        rounding = _ROUNDING * float(lengths(rows.weigh(rows.y)))
+        at_rounding = len(changes) > 3 and min(changes) <= change <= _NEARLY * misfit
+        if change <= _SETTLED * misfit + rounding or at_rounding:
+            return
+        changes.append(change)
+        if min(changes) > _SHRINKS * min(changes[:-_PATIENCE], default=math.inf):
+            break
+    raise FitError(f"{noise.what_is_iterated} did not settle. Check the model, or give weights as a column.")
+
+
 @np.errstate(all="ignore")
 def reweighted(problem: Problem, solve: LeastSquares) -> tuple[Problem, Estimates]:
     """The problem with its last weights and its noise's own estimates, and the parameters' estimates."""
-    data, noise, left = problem.data, problem.noise, problem.model.left
-    raw = data.layout.extra.index(data.layout.y) if left else 0
-    estimates = _robust_start(problem, solve) if noise.robust else solve(problem, True)
-    floor = least_size(data.sample.extra[raw] if left else data.sample.y)
-    fit = CurrentFit(estimates.shape, estimates.theta, left, raw, floor)
-    few = None if noise.robust or data.is_sampled else data.sample
-    if few and not (problem.bounds or noise.adjust):
-        fit = _scored(noise, fit, estimates.cov_factor, few)
-    changes: list[float] = []
-    while True:
-        noise, working = noise.updated(fit, data)
-        start = estimates.fitted
-        if few and not problem.bounds and fit.shape.names == problem.free.params:
-            start = dict(zip(fit.shape.names, fit.theta.tolist(), strict=True))
-        estimates = solve(replace(problem, data=working, start=start), not changes)._replace(
-            other_minima=estimates.other_minima
-        )
-        if _has_settled(fit, estimates, working.sample, changes, noise):
-            break
-        if few and estimates.shape.names == fit.shape.names:
-            fit = _along(noise, fit._replace(shape=estimates.shape), estimates.theta - fit.theta, few)
-        else:
-            fit = fit._replace(shape=estimates.shape, theta=estimates.theta)
-    final = data.map(partial(noise.at_fit, fit._replace(shape=estimates.shape, theta=estimates.theta), True))
+    state = _Reweighting(problem, solve)
+    until_settled(state.take_turn, problem.noise)
+    noise, estimates = state.noise, state.estimates
+    fit = state.fit._replace(shape=estimates.shape, theta=estimates.theta)
+    final = problem.data.map(partial(noise.at_fit, fit, True))
     final.reduce(len)  # refuses a row whose fitted value has no weight
     return replace(problem, data=final, noise=noise), noise.concluded(estimates, final)
 
 
-def _has_settled(before: CurrentFit, estimates: Estimates, rows: Block, changes: list[float], noise: Noise) -> bool:
-    """Adds this turn's change of the fitted values to `changes`, and gives up if they stop shrinking."""
-    r = estimates.residuals(rows)
-    change = float(lengths(rows.weigh(rows.y - r - before.values(rows))))
-    misfit = lengths(rows.weigh(r))
-    rounding = _ROUNDING * float(lengths(rows.weigh(rows.y)))
-    at_rounding = len(changes) > 3 and min(changes) <= change <= _NEARLY * misfit
-    if change <= _SETTLED * misfit + rounding or at_rounding:
-        return True
-    changes.append(change)
-    if len(changes) > _MOST_TURNS or min(changes) > _SHRINKS * min(changes[:-_PATIENCE], default=math.inf):
-        raise FitError(f"{noise.what_is_iterated} did not settle. Check the model, or give weights as a column.")
-    return False
+class _Reweighting:
+    """`fit` is where the weights were last taken, and `estimates` the solution at those weights."""
+
+    def __init__(self, problem: Problem, solve: LeastSquares) -> None:
+        data, noise, left = problem.data, problem.noise, problem.model.left
+        self.problem, self.solve, self.noise = problem, solve, noise
+        self.is_first_turn = True
+        self.estimates = _robust_start(problem, solve) if noise.robust else solve(problem, True)
+        raw = data.layout.extra.index(data.layout.y) if left else 0
+        floor = least_size(data.sample.extra[raw] if left else data.sample.y)
+        self.fit = CurrentFit(self.estimates.shape, self.estimates.theta, left, raw, floor)
+        self.scored = None if noise.robust or data.is_sampled else data.sample
+        """Every row, if steps are to be judged by the score."""
+        if self.scored and not (problem.bounds or noise.adjust):
+            self.fit = _scored(noise, self.fit, self.estimates.cov_factor, self.scored)
+
+    def take_turn(self) -> Turn:
+        problem, last = self.problem, self.estimates
+        if not self.is_first_turn:
+            self.fit = self._towards(last)
+        self.noise, working = self.noise.updated(self.fit, problem.data)
+        start = last.fitted
+        if self.scored and not problem.bounds and self.fit.shape.names == problem.free.params:
+            start = dict(zip(self.fit.shape.names, self.fit.theta.tolist(), strict=True))
+        found = self.solve(replace(problem, data=working, start=start), self.is_first_turn)
+        self.estimates = found._replace(other_minima=last.other_minima)
+        self.is_first_turn = False
+        return Turn(working.sample, self.fit.values(working.sample), found.residuals(working.sample))
+
+    def _towards(self, estimates: Estimates) -> CurrentFit:
+        fit = self.fit._replace(shape=estimates.shape)
+        if self.scored and estimates.shape.names == self.fit.shape.names:
+            return _along(self.noise, fit, estimates.theta - fit.theta, self.scored)
+        return fit._replace(theta=estimates.theta)
 
 
 def _scored(noise: Noise, fit: CurrentFit, directions: Array, block: Block) -> CurrentFit:
