@@ -1,21 +1,15 @@
 """Open a saved result."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from slopewise.classification.result import Classifier
 from slopewise.errors import InputError
 from slopewise.report.json_text import MAX_SAVED_BYTES
 from slopewise.results.fit import Fit
 from slopewise.results.result import FORMAT
-from slopewise.results.saved.fit import fit_from
-from slopewise.results.saved.values import undamaged
-
-if TYPE_CHECKING:
-    from slopewise.classification.result import Classifier
 
 
 def load(path: str | os.PathLike[str]) -> Fit | Classifier:
@@ -26,6 +20,9 @@ def load(path: str | os.PathLike[str]) -> Fit | Classifier:
     Raises:
         InputError: The file is missing, damaged, too large or from a newer version, or its model was a Python function.
     """
+    from slopewise.results.saved.fit import fit_from
+    from slopewise.results.saved.schema import undamaged
+
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"load takes the path of a saved JSON file, not a {type(path).__name__}.")
     file, name = Path(path).expanduser(), repr(os.fspath(path))
@@ -33,8 +30,6 @@ def load(path: str | os.PathLike[str]) -> Fit | Classifier:
     with undamaged(name):
         kind = saved.get("kind", "fit")
         if kind == "classifier":
-            from slopewise.classification.result import Classifier
-
             return Classifier.from_dict(saved)
         if kind not in ("fit", "comparison"):
             raise InputError(

@@ -1,44 +1,48 @@
 """A classifier as a spreadsheet."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from slopewise.classification.model import LogisticModel
+from slopewise.columns import Column
+from slopewise.data.layout import Layout
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
 from slopewise.report.book import Book, Sheet, SheetColumn, book_of
+from slopewise.report.document import Chart
 from slopewise.results.fit_book import LIVE, input_fields
 
-if TYPE_CHECKING:
-    from slopewise.classification.result import Classifier
 
-
-def classifier_book(classifier: Classifier) -> Book:
+def classifier_book(model: LogisticModel, chart: Chart) -> Book:
     """A classifier keeps no rows, so there is one to type over."""
-    layout, design = classifier.layout, classifier.scorer.basis.design
+    layout, design = model.layout, model.predictor.basis.design
     terms = [e.ONE, *design.bases]
-    first = [
-        next(i for i, level in enumerate(layout.codings[c.name].levels) if level is not None) if c.kind == "text" else 0
-        for c in layout.x
-    ]
-    fields, parameters = input_fields(layout, np.array(first, dtype=float)[:, None]), []
-    for label, values in classifier.params.items():
-        names = {name: f"{label}: {name}" for name in design.names}
-        parameters += [(names[name], value, classifier.stderr[label][name]) for name, value in values.items()]
-        score = e.add(*(e.mul(e.param(names[name]), terms[row]) for name, row in zip(names, design.rows, strict=True)))
-        fields.append(SheetColumn(f"log-odds of {label}", formula=score))
-    scores = [e.ZERO, *map(e.data, range(len(layout.x), len(fields)))]
-    # Taking the largest score from each keeps the exponentials from overflowing.
-    fields.append(SheetColumn("largest log-odds", formula=Node("max", *scores)))
-    odds = [Node("exp", e.sub(score, e.data(len(fields) - 1))) for score in scores]
-    fields.append(SheetColumn("sum of odds", formula=e.add(*odds)))
-    total = e.data(len(fields) - 1)
-    fields += [
-        SheetColumn(f"p({label})", formula=e.div(o, total)) for label, o in zip(classifier.classes, odds, strict=True)
-    ]
-    book = book_of(classifier.chart())
-    remarks = [f"The log-odds of each class against {classifier.classes[0]}", LIVE]
+    first_row = np.array([_first_value(layout, column) for column in layout.x], dtype=float)
+    fields = input_fields(layout, first_row[:, None])
+
+    def added(title: str, formula: Node) -> Node:
+        """A new column, as later formulas refer to it."""
+        fields.append(SheetColumn(title, formula=formula))
+        return e.data(len(fields) - 1)
+
+    parameters, log_odds = [], [e.ZERO]
+    for label, values in model.params.items():
+        parameters += [(f"{label}: {name}", value, model.stderr[label][name]) for name, value in values.items()]
+        parts = [e.mul(e.param(f"{label}: {name}"), terms[row]) for name, row in zip(values, design.rows, strict=True)]
+        log_odds.append(added(f"log-odds of {label}", e.add(*parts)))
+    # Taking the largest from each keeps the exponentials from overflowing.
+    largest = added("largest log-odds", Node("max", *log_odds))
+    odds = [Node("exp", e.sub(each, largest)) for each in log_odds]
+    total = added("sum of odds", e.add(*odds))
+    for label, own in zip(model.labels, odds, strict=True):
+        added(f"p({label})", e.div(own, total))
+    book = book_of(chart)
+    remarks = [f"The log-odds of each class against {model.labels[0]}", LIVE]
     header = ("coefficient", "value", "standard error")
     return Book([Sheet("Predict", fields), *book.sheets], book.plots, parameters, header, remarks)
+
+
+def _first_value(layout: Layout, column: Column) -> int:
+    """Zero, or the code of the first label that a fitted row has."""
+    if column.kind != "text":
+        return 0
+    return next(code for code, level in enumerate(layout.codings[column.name].levels) if level is not None)

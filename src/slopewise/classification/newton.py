@@ -1,6 +1,9 @@
 """Newton's method on the likelihood, which also settles whether a maximum exists.
 
-If a Newton step changes no row's score by as much as 1, the fitted probabilities corrected by that step are all
+With score g and Hessian H, the step is H⁻¹g. Its squared length in standard errors is the squared Newton decrement,
+g'H⁻¹g, which is also twice the predicted reduction of the loss.
+
+If a Newton step changes no row's log-odds by as much as 1, the fitted probabilities corrected by that step are all
 positive and balance the score equations, and by Stiemke's lemma no direction separates the classes. So on separated
 classes the steps never shrink, though the likelihood stops rising; with a predictor that is merely strong, they do.
 """
@@ -14,23 +17,22 @@ from slopewise.classification.likelihood import Likelihood, Sums
 from slopewise.columns import Array
 from slopewise.errors import FitError
 
-_MOST_STEPS = 200
+_MOST_STEPS = 200  # far more than a maximum takes, so it only ends a hopeless case
 _MOST_HALVINGS = 12
-_GRADIENT_STEPS = 5
-_CONTRACTION = 0.05  # of the squared step: where it shrinks more slowly, a fresh Hessian is worth its cost
-_SETTLED = 1e-16  # the squared step in standard errors, where every row is at hand
-_SETTLED_A_ROW, _SETTLED_AT_MOST = 1e-12, 1e-4
+_CHORD_STEPS = 5  # each is a pass over the rows
+_CONTRACTION = 0.05  # of the decrement: where it shrinks more slowly, a fresh Hessian is worth its cost
+_TOLERANCE = 1e-16  # of the decrement, where every row is at hand: a step of 1e-8 standard errors
+_TOLERANCE_A_ROW, _TOLERANCE_AT_MOST = 1e-12, 1e-4
 """The same for many rows. The last step is still taken, so it only bounds how stale the standard errors are."""
-_NO_GAIN_A_ROW = 1e-12  # a rise of the log-likelihood that is close to the rounding of the Hessian
-_SHORT = 0.01  # a root sum of squared changes of the scores that is safely below 1
-_SINGULAR = 1e-15
+_FLAT_A_ROW = 1e-12  # a decrement that is close to the rounding of the Hessian
+_SHORT_STEP = 0.01  # a root sum of squared changes of the log-odds that is safely below 1
+_SINGULAR = 1e-15  # of the largest eigenvalue: a few rounding errors
 
 
-class Peak(NamedTuple):
+class Maximum(NamedTuple):
     theta: Array
     loss: float
     cov_factor: Array
-    """The inverse Hessian is root root'."""
 
 
 class Separated(NamedTuple):
@@ -39,61 +41,73 @@ class Separated(NamedTuple):
     complete: bool
 
 
-def maximise(likelihood: Likelihood, theta: Array, fallback: tuple[Array, float] | None = None) -> Peak | Separated:
+def maximise(likelihood: Likelihood, theta: Array, fallback: tuple[Array, float] | None = None) -> Maximum | Separated:
     """`fallback` is another start and its loss a row, for when `theta` proves worse."""
     sums = likelihood.at(theta)
-    n, free, settled = likelihood.data.summary.n, likelihood.penalty is None, _settled(likelihood)
+    n = likelihood.data.summary.n
+    penalised = likelihood.penalty is not None  # and so sure to have a maximum
     if fallback and not sums.loss <= fallback[1] * n:
-        theta, sums = fallback[0], likelihood.at(fallback[0])
-    last_reach = last_gain = math.inf
+        theta = fallback[0]
+        sums = likelihood.at(theta)
+    last_norm = last_decrement = math.inf
     for _ in range(_MOST_STEPS):
         if not sums.sound():
             break
-        if free and sums.loss < math.log(2):  # every row's own class is more likely than all the others together
+        if not penalised and sums.loss < math.log(2):  # every row's own class is likelier than all the others together
             return Separated(theta, True)
-        cov_factor, singular = inverse_root(sums)
-        scaled = sums.pull @ cov_factor
-        step, gain = cov_factor @ scaled, float(scaled @ scaled)
-        reach, flat = math.sqrt(n * (step @ step)), gain <= _NO_GAIN_A_ROW * n
-        if free and flat and (singular or reach > max(_SHORT, last_reach / 2)):
+        cov_factor, singular = inverse_factor(sums)
+        whitened = sums.score @ cov_factor
+        step = cov_factor @ whitened
+        decrement = float(whitened @ whitened)
+        step_norm = math.sqrt(n * (step @ step))
+        flat = decrement <= _FLAT_A_ROW * n
+        if not penalised and flat and (singular or step_norm > max(_SHORT_STEP, last_norm / 2)):
             return Separated(cov_factor[:, 0] if singular else step, False)
-        if (gain <= settled or (flat and gain > last_gain / 2)) and (reach <= _SHORT or not free):
-            return Peak(theta + step, sums.loss - gain / 2, cov_factor)
-        (theta, sums), last_reach, last_gain = _along(likelihood, theta, sums, step), reach, gain
+        converged = decrement <= _tolerance(likelihood) or (flat and decrement > last_decrement / 2)
+        if converged and (penalised or step_norm <= _SHORT_STEP):
+            return Maximum(theta + step, sums.loss - decrement / 2, cov_factor)
+        theta, sums = _along(likelihood, theta, sums, step)
+        last_norm, last_decrement = step_norm, decrement
     raise FitError(
         "The likelihood has no maximum that can be found. Look for stray values in the x columns, or give a ridge."
     )
 
 
-def approach(likelihood: Likelihood, part: Likelihood, theta: Array) -> Array:
-    """Come close to the maximum with the Hessian of a `part` of the rows: the gradient alone costs far less."""
+def chord_steps(likelihood: Likelihood, part: Likelihood, theta: Array) -> Array:
+    """Come close to the maximum by steps H⁻¹g with one fixed H, scaled up from a `part` of the rows.
+
+    Convergence is only linear, but a pass for the score alone costs far less than one for the Hessian.
+    """
     if not (sums := part.at(theta)).sound():
         return theta
-    cov_factor = inverse_root(sums)[0]
-    theta, sums = _along(part, theta, sums, cov_factor @ (sums.pull @ cov_factor))
-    cov_factor, kept, last_loss, last_gain = inverse_root(sums)[0], theta, math.inf, math.nan
-    for _ in range(_GRADIENT_STEPS):
-        sums, n = likelihood.at(theta, curvature=False), likelihood.data.summary.n
+    cov_factor, _ = inverse_factor(sums)
+    theta, sums = _along(part, theta, sums, cov_factor @ (sums.score @ cov_factor))
+    cov_factor, _ = inverse_factor(sums)
+    last_theta, last_loss, last_decrement = theta, math.inf, math.nan
+    for _ in range(_CHORD_STEPS):
+        sums = likelihood.at(theta, curvature=False)
         if not (sums.loss < last_loss and sums.sound()):
-            return kept
-        scaled = sums.pull @ cov_factor * (part.data.summary.n / n)
-        gain = float(scaled @ scaled) * n / part.data.summary.n
-        shrink = gain / (last_gain or math.nan)
-        if shrink > _CONTRACTION:
+            return last_theta
+        n, part_n = likelihood.data.summary.n, part.data.summary.n
+        whitened = sums.score @ cov_factor * (part_n / n)
+        decrement = float(whitened @ whitened) * n / part_n
+        contraction = decrement / (last_decrement or math.nan)
+        if contraction > _CONTRACTION:
             break
-        theta, kept, last_loss, last_gain = theta + cov_factor @ scaled, theta, sums.loss, gain
-        if 4 * gain * shrink <= _settled(likelihood):  # what the next step would be
+        last_theta, last_loss, last_decrement = theta, sums.loss, decrement
+        theta = theta + cov_factor @ whitened
+        if 4 * decrement * contraction <= _tolerance(likelihood):  # even twice the next step would be within it
             break
     return theta
 
 
-def _settled(likelihood: Likelihood) -> float:
+def _tolerance(likelihood: Likelihood) -> float:
     data = likelihood.data
-    return min(_SETTLED_A_ROW * data.summary.n, _SETTLED_AT_MOST) if data.is_sampled else _SETTLED
+    return min(_TOLERANCE_A_ROW * data.summary.n, _TOLERANCE_AT_MOST) if data.is_sampled else _TOLERANCE
 
 
-def inverse_root(sums: Sums) -> tuple[Array, bool]:
-    """The flattest direction first, and whether its curvature is lost in rounding."""
+def inverse_factor(sums: Sums) -> tuple[Array, bool]:
+    """L with L L' = H⁻¹, the flattest direction first; and whether that one's curvature is lost in rounding."""
     assert sums.hessian is not None
     size = np.sqrt(sums.hessian.diagonal())
     size = np.where(size > 0, size, 1.0)

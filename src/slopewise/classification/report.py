@@ -1,12 +1,10 @@
 """What a classifier says."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from slopewise.classification.solver import Classified
+from slopewise.classification.model import LogisticModel
+from slopewise.classification.solver import LogisticSolution
 from slopewise.classification.validation import FOLDS
 from slopewise.columns import listed
 from slopewise.descent.rules import RULES
@@ -18,13 +16,10 @@ from slopewise.report.document import Document, Grid, Text
 from slopewise.results.parameter_table import parameter_grid
 from slopewise.results.result import paragraph
 
-if TYPE_CHECKING:
-    from slopewise.classification.result import Classifier
-
-_WIDEST_CONFUSION = 12
+_WIDEST_CONFUSION = 12  # classes: a wider matrix would not fit a terminal
 
 
-def warnings(found: Classified) -> Iterator[Note]:
+def warnings(found: LogisticSolution) -> Iterator[Note]:
     if separation := found.separation:
         names = listed(separation.names, quote=False)
         how = f"completely separated by {names}" if separation.complete else f"partly separated by {names}"
@@ -44,16 +39,17 @@ def warnings(found: Classified) -> Iterator[Note]:
         )
 
 
-def route(found: Classified, method: str) -> Iterator[str]:
+def convergence(found: LogisticSolution, method: str) -> Iterator[str]:
     if found.descent:
-        (steps, distance), rule = found.descent, RULES[method]
+        steps, distance = found.descent
+        rule = RULES[method]
         yield (
             f"{rule.title} converged after {steps:,} steps: {general(distance, 2)} standard errors from the answer of "
             f"Newton's method; converged means within {rule.tolerance}."
         )
 
 
-def document(model: Classifier) -> Document:
+def document(model: LogisticModel) -> Document:
     layout, two = model.layout, len(model.labels) == 2
     parts: list[Text | Grid] = [paragraph(note) for note in model.warnings]
     parts += [_coefficients(model), Text(_quality(model)), _confusion(model)]
@@ -63,7 +59,7 @@ def document(model: Classifier) -> Document:
     return Document(f"{'Logistic' if two else 'Softmax'} regression: {layout.y.name} from {inputs}", parts)
 
 
-def _coefficients(model: Classifier) -> Grid:
+def _coefficients(model: LogisticModel) -> Grid:
     stderr, p_values = model.stderr, model.p_values
     z = math.nan if model.ridge else quantile(0.95, math.inf)  # shrunk coefficients get no interval
     rows, classes = [], []
@@ -82,8 +78,9 @@ def _percent(share: float) -> str:
     return f"{min(share, 0.999):.1%}" if share < 1 else "100%"
 
 
-def _quality(model: Classifier) -> str:
-    held_out, commonest = model.cross_validated_accuracy, model.confusion.sum(axis=1).max() / model.n
+def _quality(model: LogisticModel) -> str:
+    held_out = model.cross_validated_accuracy
+    commonest = model.confusion.sum(axis=1).max() / model.n
     text = f"Accuracy on the fitted rows: {_percent(model.accuracy)} ({model.confusion.trace():,} of {model.n:,}). "
     if held_out is not None:
         text += f"Cross-validated accuracy, on rows held out in {FOLDS} folds: {_percent(held_out)}, "
@@ -93,7 +90,7 @@ def _quality(model: Classifier) -> str:
     return text + (f", with a ridge of {general(model.ridge)} on the standardised columns." if model.ridge else ".")
 
 
-def _confusion(model: Classifier) -> Grid:
+def _confusion(model: LogisticModel) -> Grid:
     labels, counts = list(map(str, model.labels)), model.confusion
     if len(labels) > _WIDEST_CONFUSION:
         rows = [(label, thousands(counts[i].sum()), thousands(counts[i, i])) for i, label in enumerate(labels)]

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from slopewise.classification.solver import Classified, solve_logistic
+from slopewise.classification.solver import LogisticSolution, solve_logistic
 from slopewise.data.block import scatter
 from slopewise.data.rows import Rows
 from slopewise.errors import FitError
 
 FOLDS = 5
 _QUICK = 5e7  # rows times coefficients squared: five more fits then take a fraction of a second
-_MOST_COEFFICIENTS = 200
+_MOST_COEFFICIENTS = 200  # beyond this, factoring the Hessian is slow however few the rows
 
 
-def cross_validated(found: Classified) -> float | None:
+def cross_validated(found: LogisticSolution) -> float | None:
     """Each fifth of every class is predicted from a fit to the rest. None if that is slow, or a class has one row."""
     logit, data, _ = found.likelihood
     rows = data.sample
@@ -29,5 +29,5 @@ def cross_validated(found: Classified) -> float | None:
             fitted = solve_logistic(logit.basis.design, rest, logit.codes, found.ridge)
         except FitError:
             return None
-        right += fitted.likelihood.logit.confusion(fitted.peak.theta, rows.take(folds == fold)).trace()
+        right += fitted.likelihood.logit.confusion(fitted.maximum.theta, rows.take(folds == fold)).trace()
     return float(right / rows.n)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from slopewise.classification.result import Classifier
-from slopewise.classification.solver import count_classes, solve_logistic
+from slopewise.classification.solver import solve_logistic
 from slopewise.columns import Array, Column, find, listed, matches
+from slopewise.data.block import Block
 from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
 from slopewise.data.written import with_labels
@@ -24,7 +25,7 @@ from slopewise.verbs.roles import Given, choose, gather, names_in, opened
 from slopewise.verbs.spec import OPTIONS, Spec
 
 METHODS = ("newton", *(name for name, rule in RULES.items() if not rule.probes))
-MAX_COEFFICIENTS = 3000
+MAX_COEFFICIENTS = 3000  # each Newton step decomposes a dense Hessian of this order
 _OF_FIT_ALONE = ("model", *OPTIONS)
 _FEW_CLASSES = 10  # more than this, with under two rows each, is a measurement and no label
 
@@ -135,13 +136,17 @@ def _labels_in(given: Given) -> Column:
     )
 
 
+def _count_classes(size: int, block: Block) -> Array:
+    return np.bincount(block.y.astype(np.intp), minlength=size)
+
+
 def _classes_in(data: Rows) -> Array:
     """The codes of the labels that the rows used have. Those of skipped rows alone are no classes."""
     name = data.layout.y.name
     levels = data.layout.codings[name].levels
     if math.inf in levels or -math.inf in levels:
         raise InputError(f"Column {name!r} holds infinity, which is no label. Correct the value, or blank it.")
-    count = partial(count_classes, len(levels))
+    count = partial(_count_classes, len(levels))
     counts = count(data.sample)
     if not data.is_sampled or not counts.all():
         counts = data.reduce(count)

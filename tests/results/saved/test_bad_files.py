@@ -80,6 +80,14 @@ def test_an_expression_holds_only_known_operations(saved, written):
             sw.load(written(resealed(saved | {"state": saved["state"] | {"right": right}})))
 
 
+@pytest.mark.parametrize(
+    ("key", "wrong"), [("norm", "text"), ("theta", [1, [2]]), ("theta", [True, 1, 2]), ("free", 3)]
+)
+def test_a_value_of_the_wrong_type_is_named(saved, written, key, wrong):
+    with pytest.raises(sw.InputError, match=rf"damaged: Expected .*state\.{key}.*save it again"):
+        sw.load(written(resealed(saved | {"state": saved["state"] | {key: wrong}})))
+
+
 def test_no_wrong_value_gets_past_as_another_error(saved, written):
     refused = 0
     for path in places({key: saved[key] for key in ("n", "notes", "state", "rows")}):

@@ -3,6 +3,8 @@
 import datetime as dt
 import json
 import pickle
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -125,3 +127,8 @@ def test_no_export_names_the_local_folder(tmp_path, pattern):
     for name in ("fit.json", "fit.tex", "fit.txt"):
         fit.save(tmp_path / name)
         assert tmp_path.name.replace("_", "") not in (tmp_path / name).read_text().replace("\\", "").replace("_", "")
+
+
+def test_fitting_and_saving_do_not_wait_for_the_validator():
+    code = "import sys, slopewise as sw; sw.fit(sw.example()).saved(); assert 'msgspec' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,7 +1,5 @@
 """A fit rebuilt from its saved state."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from pathlib import Path
@@ -10,99 +8,113 @@ from typing import Any
 import numpy as np
 
 from slopewise.columns import Array
-from slopewise.data.rows import Rows
+from slopewise.data.block import Block
+from slopewise.data.layout import Layout
+from slopewise.data.rows import Provenance, Rows
+from slopewise.data.summary import RowSummary
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.inference import prediction
 from slopewise.inference.diagnostics import Diagnostics
 from slopewise.inference.findings import Findings
 from slopewise.models.design import Basis
-from slopewise.models.expression import Node
 from slopewise.models.model import MAX_COEFFICIENTS, Model
 from slopewise.noise.base import Noise
 from slopewise.noise.kinds import noise_from
-from slopewise.notes import Note
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.saved.expression import node_from, shape_from
-from slopewise.results.saved.layout import layout_from
-from slopewise.results.saved.rows import rows_from
+from slopewise.results.saved.schema import FitState, SavedBlock, SavedFit, checked, or_nan, require, shaped, with_nans
 from slopewise.results.saved.state import SEALED, checksum
-from slopewise.results.saved.values import count, named_numbers, number, numbers, require, texts, typed
 from slopewise.solution import Solution
 
 
-def fit_from(saved: dict[str, Any], paths: tuple[Path, ...] = ()) -> Fit:
+def fit_from(plain: dict[str, Any], paths: tuple[Path, ...] = ()) -> Fit:
     """The inverse of `Fit.to_dict` and of `save`. Call it inside `undamaged`."""
-    state = saved["state"]
-    if state is None:
+    if plain["state"] is None:
         raise InputError(
             "A fit of a Python function cannot be loaded again, because a saved file holds no code. "
             "Fit the model as a formula, such as a*exp(-x/tau), and save that."
         )
-    require(checksum([saved[key] for key in SEALED]) == saved["checksum"], "its contents do not match their checksum")
-    layout = layout_from(state["columns"])
-    expression = partial(node_from, columns=len(layout.columns))
-    left = state["left"] and expression(state["left"])
-    noise = noise_from(state, left, len(layout.x), expression)
-    data = rows_from(saved, layout, paths, noise)
-    names = texts(state["names"])
+    require(checksum([plain[key] for key in SEALED]) == plain["checksum"], "its contents do not match their checksum")
+    if plain.get("rows") is not None:
+        require(checksum(plain["rows"]) == plain["rows_checksum"], "its rows do not match their checksum")
+    saved = checked(plain, SavedFit)
+    state, names = saved.state, saved.state.names
     require(0 < len(set(names)) == len(names) <= MAX_COEFFICIENTS, "its parameters are not all distinct")
-    values = {name: number(saved["parameters"][name]["value"]) for name in names}
-    problem, estimates = _problem(saved, data, values, left, noise), _solution(state, data, values)
-    require(
-        sorted([*problem.fixed, *estimates.at_bound, *estimates.values]) == sorted(names), "a parameter has no role"
-    )
-    estimates = estimates._replace(shape_null=_shape_null(state, problem, estimates))
-    fit = Fit(Solution(problem, estimates), recorded=_findings(saved))
+    require(sorted([*state.fixed, *state.at_bound, *state.free]) == sorted(names), "a parameter has no role")
+
+    layout = state.layout.restored()
+    expression = partial(node_from, columns=len(layout.columns))
+    left = None if state.left is None else expression(state.left)
+    model = Model(saved.model, node_from(state.right, len(layout.x), names), names, left, saved.origin)
+    noise = noise_from(plain["state"], left, len(layout.x), expression)
+    data = _rows(saved, layout, paths, noise)
+    values = {name: or_nan(saved.parameters[name].value) for name in names}
+    bounds = {
+        name: (-math.inf if low is None else low, math.inf if high is None else high)
+        for name, (low, high) in state.bounds.items()
+    }
+    problem = Problem(model, data, noise, {}, {name: values[name] for name in state.fixed}, bounds)
+    fit = Fit(Solution(problem, _estimates(state, problem, values)), recorded=_findings(saved))
     with np.errstate(all="ignore"):  # whatever is still amiss shows now, not at some later call
         prediction.with_errors(fit.solution, data.sample.take(slice(2)).x, min(data.sample.n, 2))
         fit.report()
     return fit
 
 
-def _problem(saved: Any, data: Rows, values: dict[str, float], left: Node | None, noise: Noise) -> Problem:
-    state, layout = saved["state"], data.layout
-    inputs, names = len(layout.x), tuple(values)
-    model = Model(
-        typed(saved["model"], str), node_from(state["right"], inputs, names), names, left, number(saved["origin"])
-    )
-    bounds = {
-        name: (-math.inf if low is None else number(low), math.inf if high is None else number(high))
-        for name, (low, high) in state["bounds"].items()
-    }
-    fixed = {name: values[name] for name in texts(state["fixed"])}
-    return Problem(model, data, noise, {}, fixed, bounds)
+def _rows(saved: SavedFit, layout: Layout, paths: tuple[Path, ...], noise: Noise) -> Rows:
+    """All of them, a sample, or only the range that they covered."""
+    state, rows, k = saved.state, saved.rows, len(layout.x)
+    summary = RowSummary(saved.n, state.counts["total"], state.counts["skipped"], excluded=state.counts["excluded"])
+    if rows is None:
+        require(np.isfinite(state.ranges).all(), "the range of x is not finite")
+        if saved.excluded:
+            numbers = np.array(saved.excluded, dtype=np.int64)
+            summary = summary._replace(left_out=Block([], np.zeros(len(numbers)), numbers))
+        return Rows.of_ranges(shaped(state.ranges, k, 2), layout, summary, Provenance(paths), state.sampled)
+
+    def restored(block: SavedBlock) -> Block:
+        numbers = np.array(block.numbers, dtype=np.int64)
+        columns = shaped(block.columns, len(layout.columns), len(numbers))
+        w, noise_column = (None if c is None else shaped(c, len(numbers)) for c in (block.w, block.noise_column))
+        extra = list(columns[k + 1 :])
+        return Block(columns[:k], columns[k], numbers, extra, w, noise_column, rows.places, noise.adjust)
+
+    used = restored(rows.used)
+    require(np.isfinite(used.columns).all(), "a fitted row has no value")
+    require(used.n > 0 and (state.sampled or used.n == saved.n), "rows are missing")
+    left_out, extremes = (restored(block) if block else None for block in (rows.left_out, rows.extremes))
+    summary = summary._replace(left_out=left_out, extremes=extremes)
+    return Rows.of(used, layout, summary, Provenance(paths, rows.read, rows.places))
 
 
-def _solution(state: Any, data: Rows, values: dict[str, float]) -> Estimates:
-    shape = shape_from(state["shape"], len(data.layout.x))
-    free, at_bound = ({name: values[name] for name in texts(state[key])} for key in ("free", "at_bound"))
-    theta, cov_factor = numbers(state["theta"], (len(shape.names),)), numbers(state["root"], (len(shape.names), -1))
-    param_cov_factor = numbers(
-        state["root" if state["param_root"] is None else "param_root"], (len(free), cov_factor.shape[1])
-    )
-    totals, scatter = (state[key] and tuple(numbers(state[key], (2,)).tolist()) for key in ("totals", "scatter"))
-    return Estimates(
+def _estimates(state: FitState, problem: Problem, values: dict[str, float]) -> Estimates:
+    shape = shape_from(state.shape, len(problem.data.layout.x))
+    cov_factor = shaped(state.cov_factor, len(shape.names), -1)
+    param_cov_factor = cov_factor if state.param_cov_factor is None else state.param_cov_factor
+    free = {name: values[name] for name in state.free}
+    estimates = Estimates(
         shape,
-        theta,
+        shaped(state.theta, len(shape.names)),
         cov_factor,
         free,
-        param_cov_factor,
-        number(state["norm"]),
-        null=None if state["null"] is None else numbers(state["null"], (len(free), -1)),
-        undetermined=texts(state["undetermined"]),
-        at_bound=at_bound,
-        totals=totals,
-        scatter=scatter,
+        shaped(param_cov_factor, len(free), cov_factor.shape[1]),
+        or_nan(state.residual_norm),
+        null=None if state.null is None else shaped(state.null, len(free), -1),
+        undetermined=state.undetermined,
+        at_bound={name: values[name] for name in state.at_bound},
+        totals=state.totals and (or_nan(state.totals[0]), or_nan(state.totals[1])),
+        scatter=state.scatter and (or_nan(state.scatter[0]), or_nan(state.scatter[1])),
     )
+    return estimates._replace(shape_null=_shape_null(state, problem, estimates))
 
 
-def _shape_null(state: Any, problem: Problem, estimates: Estimates) -> Array | None:
+def _shape_null(state: FitState, problem: Problem, estimates: Estimates) -> Array | None:
     """Older files hold the null space only in the model's own parameters."""
     shape = estimates.shape
-    if state.get("shape_null") is not None:
-        return numbers(state["shape_null"], (len(shape.names), -1))
+    if state.shape_null is not None:
+        return shaped(state.shape_null, len(shape.names), -1)
     design = problem.model.holding({**problem.fixed, **estimates.at_bound}).design
     if estimates.null is None or not isinstance(shape, Basis) or design is None:
         return estimates.null
@@ -110,16 +122,11 @@ def _shape_null(state: Any, problem: Problem, estimates: Estimates) -> Array | N
     return active @ np.linalg.solve(Basis(design, shape.centre, shape.scale).to_params(active), estimates.null)
 
 
-def _findings(saved: Any) -> Findings:
-    diagnostics, notes = saved["state"]["verdict"], saved["notes"][: count(saved["state"]["own_notes"])]
+def _findings(saved: SavedFit) -> Findings:
+    diagnostics = saved.state.diagnostics
     return Findings(
-        typed(saved["equation"], str),
-        tuple(Note(typed(note["code"], str), typed(note["message"], str)) for note in notes),
-        {name: named_numbers(values) for name, values in saved["alternatives"].items()},
-        Diagnostics(
-            (),
-            named_numbers(diagnostics["hc3"]),
-            list(map(count, diagnostics["discounted"])),
-            texts(diagnostics["ratio_advice"]),
-        ),
+        saved.equation,
+        tuple(note.restored() for note in saved.notes[: saved.state.own_notes]),
+        {name: with_nans(values) for name, values in saved.alternatives.items()},
+        Diagnostics((), with_nans(diagnostics.hc3), diagnostics.discounted, diagnostics.ratio_advice),
     )

@@ -1,4 +1,4 @@
-"""Write down a fit: what predicting needs, the rows that drawing needs, and a checksum of each."""
+"""Write down a fit: what predicting needs, the rows that drawing needs, and a checksum of each. See `schema.py`."""
 
 import hashlib
 import json
@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from slopewise.columns import Column
 from slopewise.data.block import Block
+from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
 from slopewise.inference import parameters, prediction
 from slopewise.inference.findings import Answers, Findings
+from slopewise.models.curve import Shape
+from slopewise.models.design import Basis
+from slopewise.models.expression import Node
 from slopewise.noise.kinds import noise_state
 from slopewise.results.fit_report import has_intercept
 from slopewise.results.result import FORMAT, strict
-from slopewise.results.saved.expression import shape_state, tree
-from slopewise.results.saved.layout import layout_state
 from slopewise.solution import Solution
 
 SEALED = ("model", "equation", "origin", "n", "parameters", "alternatives", "notes", "excluded", "state")
@@ -106,7 +109,7 @@ def _state(solution: Solution, findings: Findings) -> dict[str, Any]:
         "free": list(estimates.values),
         "at_bound": list(estimates.at_bound),
         "undetermined": estimates.undetermined,
-        "shape": shape_state(estimates.shape),
+        "shape": _shape(estimates.shape),
         "theta": estimates.theta,
         "root": estimates.cov_factor,
         "param_root": None
@@ -123,6 +126,51 @@ def _state(solution: Solution, findings: Findings) -> dict[str, Any]:
             "discounted": diagnostics.discounted,
             "ratio_advice": diagnostics.ratio_advice,
         },
+    }
+
+
+def layout_state(layout: Layout) -> dict[str, Any]:
+    """It says nothing of where the columns came from."""
+
+    def column_state(column: Column) -> dict[str, Any]:
+        state: dict[str, Any] = {"name": column.name, "kind": column.kind}
+        coding = layout.codings.get(column.name)
+        if coding is not None and coding.kind == "text":
+            state["levels"] = coding.levels
+        elif coding is not None and coding.kind == "date":
+            state["epoch"] = int(coding.epoch)
+        if column.name in layout.styles:
+            state["style"] = layout.styles[column.name]._asdict()
+        return state
+
+    return {
+        "x": list(map(column_state, layout.x)),
+        "y": column_state(layout.y),
+        "extra": list(map(column_state, layout.extra)),
+        "passed_over": layout.passed_over,
+    }
+
+
+def tree(node: Node | None) -> list[Any] | None:
+    """`slope*x` is `["mul", ["param", "slope"], ["data", 0]]`."""
+    if node is None:
+        return None
+    return [node.op, *map(tree, node.args), *([] if node.value is None else [node.value])]
+
+
+def _shape(shape: Shape) -> dict[str, Any]:
+    """A linear model keeps its shifted, scaled basis: the plain coefficients of a polynomial may not carry it."""
+    if not isinstance(shape, Basis):
+        return {"kind": "curve", "expression": tree(shape.expr), "names": shape.names}
+    design = shape.design
+    return {
+        "kind": "basis",
+        "bases": list(map(tree, design.bases)),
+        "chains": design.chains,
+        "intercept": design.intercept,
+        "offset": tree(design.offset),
+        "centre": shape.centre,
+        "scale": shape.scale,
     }
 
 

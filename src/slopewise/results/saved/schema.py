@@ -1,0 +1,206 @@
+"""What loading reads of a file of format 1, as types that msgspec checks. Other entries are ignored.
+
+Import it only to load a result, so that a fit never waits for msgspec.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from msgspec import Meta, Struct, ValidationError, convert, field
+from msgspec.structs import astuple
+
+from slopewise.columns import Array, Column, Kind
+from slopewise.data.layout import Layout
+from slopewise.data.values import Coding
+from slopewise.data.written import Style
+from slopewise.errors import InputError
+from slopewise.notes import Note
+
+T = TypeVar("T")
+
+_LARGEST = float(np.finfo(float).max)
+_LONGEST_CAUSE = 200  # characters: a cause may quote the file
+
+Count = Annotated[int, Meta(ge=0)]
+Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+Number = float | None
+"""None stands for NaN and infinity, which JSON lacks."""
+Label = str | bool | int | float | None
+Texts = tuple[str, ...]
+Tree = list[Any]
+"""An expression, which `node_from` checks."""
+
+
+@contextmanager
+def undamaged(name: str) -> Iterator[None]:
+    """Turn whatever goes wrong while rebuilding a result into one clear error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValidationError as error:
+        cause = str(error)[:_LONGEST_CAUSE]
+    except KeyError as error:
+        cause = f"{error} is missing"
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError):
+        cause = "its parts do not fit together"
+    else:
+        return
+    raise InputError(f"{name} is damaged: {cause}. Fit the data and save it again.") from None
+
+
+def require(condition: object, cause: str) -> None:
+    if not condition:
+        raise ValidationError(cause)
+
+
+def checked(value: Any, schema: type[T]) -> T:
+    return convert(value, schema, dec_hook=_array)
+
+
+def _array(_: type, value: Any) -> Array:
+    try:
+        return np.array(convert(value, list[Number | list[Number]]), dtype=float)
+    except (ValidationError, ValueError):
+        raise TypeError("Expected a list or a matrix of numbers") from None  # msgspec adds where
+
+
+def shaped(array: Array, *shape: int) -> Array:
+    """The array, which must have this shape. -1 is any length."""
+    if not array.size and shape[0] == 0:
+        return np.empty([max(length, 0) for length in shape])
+    fits = array.ndim == len(shape) and all(want in (-1, got) for want, got in zip(shape, array.shape, strict=True))
+    require(fits, "a list of numbers has the wrong length")
+    return array
+
+
+def or_nan(number: Number) -> float:
+    return math.nan if number is None else number
+
+
+def with_nans(numbers: Mapping[str, Number]) -> dict[str, float]:
+    return {name: or_nan(number) for name, number in numbers.items()}
+
+
+class SavedNote(Struct):
+    code: str
+    message: str
+
+    def restored(self) -> Note:
+        return Note(self.code, self.message)
+
+
+class SavedParameter(Struct):
+    value: Number
+    stderr: Number
+
+
+class SavedStyle(Struct):
+    order: Literal["dmy", "mdy", "ymd"] | None
+    unit: str
+    decimal_comma: bool
+    missing: Texts
+
+
+class SavedColumn(Struct):
+    name: str
+    kind: Kind
+    levels: tuple[Label, ...] = ()
+    epoch: int = 0
+    style: SavedStyle | None = None
+
+
+class SavedLayout(Struct):
+    x: list[SavedColumn]
+    y: SavedColumn
+    extra: list[SavedColumn]
+    passed_over: Texts
+
+    def restored(self) -> Layout:
+        saved = [*self.x, self.y, *self.extra]
+        codings = {c.name: Coding(c.kind, c.levels, c.epoch) for c in saved if c.kind != "number"}
+        for name, coding in codings.items():
+            require(coding.levels or coding.unit, f"column {name!r} has neither labels nor a unit of time")
+        styles = {c.name: Style(*astuple(c.style)) for c in saved if c.style}
+        columns = tuple(Column(c.name, c.kind) for c in saved)
+        k = len(self.x)
+        return Layout(columns[:k], columns[k], columns[k + 1 :], codings, self.passed_over, styles)
+
+
+class SavedBlock(Struct):
+    numbers: list[Count]
+    columns: Array
+    w: Array | None
+    noise_column: Array | None = field(name="sigma_x")
+
+
+class SavedRows(Struct):
+    read: str
+    places: Texts
+    used: SavedBlock
+    extremes: SavedBlock | None
+    left_out: SavedBlock | None
+
+
+class SavedCurve(Struct, tag_field="kind", tag="curve"):
+    expression: Tree
+    names: Texts
+
+
+class SavedBasis(Struct, tag_field="kind", tag="basis"):
+    bases: list[Tree]
+    chains: tuple[tuple[Count, ...], ...]
+    intercept: bool
+    offset: Tree
+    centre: Array
+    scale: Array
+
+
+class SavedDiagnostics(Struct):
+    hc3: dict[str, Number]
+    discounted: list[Count]
+    ratio_advice: Texts
+
+
+class FitState(Struct):
+    """But for the entries of the noise model, which `noise_from` reads."""
+
+    layout: SavedLayout = field(name="columns")
+    ranges: Array
+    sampled: bool
+    counts: dict[str, Count]
+    names: Texts
+    right: Tree
+    left: Tree | None
+    fixed: Texts
+    bounds: dict[str, tuple[Number, Number]]
+    free: Texts
+    at_bound: Texts
+    undetermined: Texts
+    shape: SavedCurve | SavedBasis
+    theta: Array
+    cov_factor: Array = field(name="root")
+    param_cov_factor: Array | None = field(name="param_root")
+    null: Array | None
+    residual_norm: Number = field(name="norm")
+    totals: tuple[Number, Number] | None
+    scatter: tuple[Number, Number] | None
+    own_notes: Count
+    diagnostics: SavedDiagnostics = field(name="verdict")
+    shape_null: Array | None = None
+
+
+class SavedFit(Struct):
+    model: str
+    equation: str
+    origin: float
+    n: Count
+    parameters: dict[str, SavedParameter]
+    alternatives: dict[str, dict[str, Number]]
+    notes: list[SavedNote]
+    excluded: list[Count]
+    state: FitState
+    rows: SavedRows | None = None
