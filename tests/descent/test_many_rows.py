@@ -11,7 +11,7 @@ import slopewise as sw
 from slopewise.algebra import compiled
 from slopewise.data.opening import from_columns
 from slopewise.data.tables import Table
-from slopewise.descent import epoch as sweep
+from slopewise.descent import epoch
 
 
 class Stream(Table):
@@ -105,7 +105,7 @@ def test_a_cluster_runs_the_reductions_and_refuses_sgd_by_name(rows):
 @pytest.fixture
 def matrix(rng, monkeypatch):
     """Too many values to be copied, and shuffled in runs."""
-    monkeypatch.setattr(sweep, "_SINGLY", 1000)
+    monkeypatch.setattr(epoch, "_SINGLY", 1000)
     x = rng.normal(size=(25_001, 11)) + np.arange(11)
     return {"x": x, "y": x.sum(axis=1) + rng.normal(size=len(x)), "model": "linear", "method": "sgd"}
 

@@ -146,3 +146,32 @@ def test_ctrl_c_keeps_the_steps_taken(command, monkeypatch):
 def test_bad_input_is_named(options, words, line):
     with pytest.raises(sw.InputError, match=words):
         sw.descend(**line | options)
+
+
+def test_a_function_that_reads_its_rows_as_a_whole_predicts_and_draws_as_in_a_fit():
+    def running_sum(x, a, tau):
+        return a * np.cumsum(np.exp(-x / tau))
+
+    x = np.arange(1.0, 21.0)
+    y = running_sum(x, 2.0, 5.0) + 0.01 * np.cos(7 * x)
+    descent = sw.descend(None, running_sum, x=x, y=y)
+    assert descent.predict(x[4:7]) == pytest.approx(running_sum(x, **descent.params)[4:7])
+    for result in (descent, descent.exact):
+        with pytest.raises(sw.InputError, match=r"reads its rows as a whole, and has no value at 2\.5"):
+            result.predict(2.5)
+    curve = descent.chart().panels[0].marks[-1]
+    inside = (x[0] <= curve.x) & (curve.x <= x[-1])
+    assert curve.y[inside] == pytest.approx(np.interp(curve.x[inside], x, descent.predict(x)))
+
+
+def test_a_function_that_has_changed_since_the_descent_is_refused():
+    level = [1.0]
+
+    def shifted(x, a):
+        return float(a) * x + level[0]
+
+    x = np.arange(10.0)
+    descent = sw.descend(None, shifted, x=x, y=2 * x + 1 + 0.01 * np.cos(7 * x))
+    level[0] = 5.0
+    with pytest.raises(sw.InputError, match="no longer gives the values"):
+        descent.curve_at(0, 3.0)

@@ -38,9 +38,9 @@ class NegativeLogLikelihood(ByRows):
     def curvature(self, theta: Array) -> Array:
         return np.linalg.inv(inverse_factor(self.likelihood.at(theta))[0]) * self.standard_error
 
-    def pull(self, block: Block, theta: Array) -> Array:
-        pull, penalty = self.likelihood.logit.sums(theta, False, block).score, self.likelihood.penalty
-        return pull if penalty is None else pull - penalty @ theta * (block.n / self.n)
+    def score(self, block: Block, theta: Array) -> Array:
+        score, penalty = self.likelihood.logit.sums(theta, False, block).score, self.likelihood.penalty
+        return score if penalty is None else score - penalty @ theta * (block.n / self.n)
 
 
 def descend_to(likelihood: Likelihood, maximum: Maximum, method: str) -> tuple[Maximum, int, float]:

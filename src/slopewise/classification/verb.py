@@ -24,7 +24,7 @@ from slopewise.verbs.build import linear_in, open_rows
 from slopewise.verbs.roles import Given, choose, gather, names_in, opened
 from slopewise.verbs.spec import OPTIONS, Spec
 
-METHODS = ("newton", *(name for name, rule in RULES.items() if not rule.probes))
+METHODS = ("newton", *(name for name, rule in RULES.items() if not rule.derivative_free))
 MAX_COEFFICIENTS = 3000  # each Newton step decomposes a dense Hessian of this order
 _OF_FIT_ALONE = ("model", *OPTIONS)
 _FEW_CLASSES = 10  # more than this, with under two rows each, is a measurement and no label

@@ -1,4 +1,4 @@
-"""The compiled twin of `Sweep.over`, for a model that is linear in its parameters."""
+"""The compiled twin of `Epoch.over`, for a model that is linear in its parameters."""
 
 import numpy as np
 
@@ -9,20 +9,20 @@ _TILE = 32  # rows: one tile is fetched from memory while the one before it is w
 
 
 @kernel
-def sweep_rows(
-    x: Array, y: Array, index: Array, centre: Array, gain: Array, theta: Array, pending: Array, count: int, size: int
+def sgd_rows(
+    x: Array, y: Array, index: Array, centre: Array, rates: Array, theta: Array, pending: Array, count: int, size: int
 ) -> int:
     """Descend on y - centre[0] = theta[0] + (x - centre[1:]) theta[1:], over the rows in `index`.
 
-    `gain` is each parameter's rate over the batch `size`. `pending` and `count` hold the unfinished batch; the new
-    count is returned.
+    `rates` holds each parameter's learning rate over the batch `size`. `pending` and `count` hold the unfinished
+    batch; the new count is returned.
     """
     k, x_at, y_at = x.shape[1], np.intp(x.ctypes.data), np.intp(y.ctypes.data)
     width = (k + 8) // 8 * 8  # whole vector registers
     z, middle = np.zeros((_TILE + 4, max(width, _TILE))), centre[1:]
     b, g, held, target = z[_TILE], z[_TILE + 1], z[_TILE + 2], z[_TILE + 3]
     for j in range(k + 1):  # assigning slices would triple the time to compile
-        b[j], g[j], held[j] = theta[j], gain[j], pending[j]
+        b[j], g[j], held[j] = theta[j], rates[j], pending[j]
     for first in range(0, len(index), _TILE):
         rows = min(_TILE, len(index) - first)
         for i in range(rows):

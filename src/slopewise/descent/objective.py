@@ -1,7 +1,5 @@
 """What a descent needs to know of the cost that it lowers."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from functools import partial
 from typing import NamedTuple
@@ -11,14 +9,13 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
-from slopewise.descent.epoch import Pace, Sweep, shuffled
+from slopewise.descent.epoch import Epoch, Schedule, shuffled
 
 
 class Point(NamedTuple):
     theta: Array
     cost: float
-    downhill: Array
-    """Minus the gradient of the cost."""
+    negative_gradient: Array
     gap: float
     """The distance from the minimum. For least squares, the root mean square difference of the two predictions."""
 
@@ -42,24 +39,26 @@ class Objective(ABC):
         """R, where R'R is the Hessian of the cost or its Gauss-Newton part."""
 
     @abstractmethod
-    def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
-        """Where one pass of stochastic descent leads. With a `scale` S, it descends on u, where theta = S u."""
+    def epoch(self, point: Point, scale: Array | None, schedule: Schedule, rng: np.random.Generator) -> Array:
+        """Where one epoch of stochastic descent leads. With a `scale` S, it descends on u, where theta = S u."""
 
 
 class ByRows(Objective):
     """A cost whose gradient must be worked out afresh for each batch of rows."""
 
     @abstractmethod
-    def pull(self, block: Block, theta: Array) -> Array:
-        """`Point.downhill` for these rows alone, times their number."""
+    def score(self, block: Block, theta: Array) -> Array:
+        """`Point.negative_gradient` for these rows alone, times their number."""
 
-    def sweep(self, point: Point, scale: Array | None, pace: Pace, rng: np.random.Generator) -> Array:
-        theta, leans = point.theta, pace.even and self.data.in_fixed_order
-        sweep = Sweep(theta.copy(), pace, np.ones(len(theta)) if scale is None else scale @ scale.T)
+    def epoch(self, point: Point, scale: Array | None, schedule: Schedule, rng: np.random.Generator) -> Array:
+        theta = point.theta
+        drifts = schedule.balanced and self.data.in_fixed_order
+        epoch = Epoch(theta.copy(), schedule, np.ones(len(theta)) if scale is None else scale @ scale.T)
         for block in shuffled(self.data, rng):
-            with sweep.balanced(self.pull(block, theta) - block.n * point.downhill if leans else None):
-                sweep.over(block.n, partial(self._pull_on, block))
-        return sweep.finish()
+            drift = self.score(block, theta) - block.n * point.negative_gradient if drifts else None
+            with epoch.cancelling(drift):
+                epoch.over(block.n, partial(self._score_of, block))
+        return epoch.finish()
 
-    def _pull_on(self, block: Block, rows: slice, theta: Array) -> Array:
-        return self.pull(block.take(rows), theta)
+    def _score_of(self, block: Block, rows: slice, theta: Array) -> Array:
+        return self.score(block.take(rows), theta)

@@ -1,28 +1,24 @@
-"""What a descent says: its verdict, its first steps worked by hand, and its distance from the exact fit."""
-
-from __future__ import annotations
+"""What a descent says: how it ended, its first steps worked by hand, and its distance from the exact fit."""
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from slopewise.columns import listed
-from slopewise.descent.chart import best_params
 from slopewise.descent.rules import ADAM_DECAYS, GROW, MOMENTUM, SHRINK
+from slopewise.descent.trajectory import Trajectory
 from slopewise.formatting import general, to_error
 from slopewise.inference.equation import written
+from slopewise.inference.findings import data_notes
 from slopewise.notes import Note
 from slopewise.report.document import Document, Grid, Text
 from slopewise.results.result import data_lines, paragraph
 
-if TYPE_CHECKING:
-    from slopewise.descent.result import Descent
-
 _WORKED_ROWS = 3
 _WORKED_PARAMETERS = 6
-_LONGEST_MODEL = 200
+_LONGEST_MODEL = 200  # characters
+_MOST_DIGITS = 1e9  # times its error: a larger value is not shown down to that error
 _LATE = 4  # the last one in so many steps shows what a run was doing when it ended
 _UPDATES = {
     "batch": "update = -rate × gradient",
@@ -36,58 +32,62 @@ _UPDATES = {
 }
 
 
-def document(descent: Descent) -> Document:
-    problem, serious = descent.problem, descent.warnings
-    model = written(problem, problem.model.expr)
+def document(descent: Trajectory) -> Document:
+    problem, layout = descent.problem, descent.end.layout
+    serious = warnings(descent)
     parts: list[Text | Grid] = [Text(note.message, "warning") for note in serious]
-    parts += [Text(model, "equation")] * (len(model) <= _LONGEST_MODEL)
+    if len(model := written(problem, problem.model.expr)) <= _LONGEST_MODEL:
+        parts.append(Text(model, "equation"))
     parts += [Text(_status(descent)), _parameters(descent), Text(_rate(descent)), _worked(descent)]
-    parts += [paragraph(note) for note in descent.notes[len(serious) :]]
-    inputs = listed(map(descent.layout.label, descent.layout.x), 6, quote=False)
-    title = f"{descent.rule.title}: {descent.layout.label(descent.layout.y)}" + f" against {inputs}" * bool(
-        descent.layout.x
-    )
+    parts += [paragraph(note) for note in notes(descent)[len(serious) :]]
+    title = f"{descent.rule.title}: {layout.label(layout.y)}"
+    if layout.x:
+        title += f" against {listed(map(layout.label, layout.x), 6, quote=False)}"
     return Document(title, [*parts, *data_lines(problem.data)])
 
 
-def warnings(descent: Descent) -> tuple[Note, ...]:
+def warnings(descent: Trajectory) -> tuple[Note, ...]:
     undetermined = [note for note in descent.exact.warnings if note.code == "undetermined"] if descent.exact else []
     return (*([Note("diverged", _divergence(descent))] if descent.status == "diverged" else []), *undetermined)
 
 
-def remarks(descent: Descent) -> Iterator[Note]:
+def notes(descent: Trajectory) -> tuple[Note, ...]:
+    return (*warnings(descent), *_remarks(descent), *data_notes(descent.problem.data))
+
+
+def _remarks(descent: Trajectory) -> Iterator[Note]:
     if descent.exact is None:
         yield Note(
             "no_exact_fit",
             "The data determine no single best fit, so where the descent ends depends on where it starts; "
             "add rows at other values of x, or choose a simpler model.",
         )
-    if descent.valley and descent.exact:
+    if descent.local_minimum and descent.exact:
         yield Note(
             "local_minimum",
-            f"Downhill from here lies a local minimum ({_values(descent.valley.params)}) whose cost is "
-            f"{general(descent.valley.rss / (2 * descent.exact.n))}, against {general(descent.objective.lowest)} "
-            "for the exact fit; give another start, or none.",
+            f"Downhill from here lies a local minimum ({_values(descent.local_minimum.params)}) whose cost is "
+            f"{general(descent.local_minimum.rss / (2 * descent.exact.n))}, against "
+            f"{general(descent.objective.lowest)} for the exact fit; give another start, or none.",
         )
     elif descent.status == "step_limit" and descent.steps:
         yield Note("not_converged", _shortfall(descent))
 
 
 def _steps(count: int) -> str:
-    return f"{count:,} step{'s' * (count != 1)}"
+    return "1 step" if count == 1 else f"{count:,} steps"
 
 
 def _values(params: Mapping[str, float]) -> str:
     return listed((f"{name} = {general(value)}" for name, value in params.items()), quote=False)
 
 
-def _status(descent: Descent) -> str:
-    run, land = descent.run, descent.objective
+def _status(descent: Trajectory) -> str:
+    run, objective = descent.run, descent.objective
     last = descent.steps if descent.arrival is None else descent.arrival
     taken, gap = _steps(last), float(run.gaps[last])
     costs = f"The cost went from {general(run.costs[0], 6)} to {general(run.costs[-1], 6)}"
     costs = costs if descent.steps else f"The cost at the start is {general(run.costs[0], 6)}"
-    costs += f"; the lowest possible is {general(land.lowest, 6)}." if descent.exact else "."
+    costs += f"; the lowest possible is {general(objective.lowest, 6)}." if descent.exact else "."
     ends = {
         "converged": f"Converged after {taken}",
         "diverged": f"Diverged after {taken}",
@@ -96,21 +96,20 @@ def _status(descent: Descent) -> str:
         "interrupted": f"Interrupted after {taken}",
     }
     if math.isnan(descent.distance):
-        against = "the best possible" if land.best else "the data"
-        measured, unit = f"the predictions are {general(gap, 2)} from {against} (root mean square)", 1.0
+        against = "the best possible" if objective.best else "the data"
+        unit = 1.0
+        measured = f"the predictions are {general(gap, 2)} from {against} (root mean square)"
     else:
-        measured, unit = (
-            f"{general(gap / land.standard_error, 2)} standard errors from the exact fit",
-            land.standard_error,
-        )
+        unit = objective.standard_error
+        measured = f"{general(gap / unit, 2)} standard errors from the exact fit"
     rule = f"converged means within {general(run.threshold / unit, 2)}"
-    diagnostics = f"{ends[run.stop]}: {measured}; {rule if descent.rule.tolerance else 'this method never settles'}."
+    ending = f"{ends[run.stop]}: {measured}; {rule if descent.rule.tolerance else 'this method never settles'}."
     if last < descent.steps:
-        diagnostics += f" It ran on to step {descent.steps:,}, and ended {general(run.gap / unit, 2)} away."
-    return f"{diagnostics} {costs}"
+        ending += f" It ran on to step {descent.steps:,}, and ended {general(run.gap / unit, 2)} away."
+    return f"{ending} {costs}"
 
 
-def _parameters(descent: Descent) -> Grid:
+def _parameters(descent: Trajectory) -> Grid:
     exact, rows = descent.exact, []
     errors, best = (exact.stderr, exact.params) if exact else ({}, {})
     for (name, value), first in zip(descent.params.items(), descent.path[0], strict=True):
@@ -128,12 +127,12 @@ def _parameters(descent: Descent) -> Grid:
 
 def _shown(value: float, error: float) -> str:
     """Fine enough to show a thousandth of a standard error."""
-    return to_error(value, error / 10) if abs(value) < 1e9 * error else general(value, 8)
+    return to_error(value, error / 10) if abs(value) < _MOST_DIGITS * error else general(value, 8)
 
 
-def _rate(descent: Descent) -> str:
+def _rate(descent: Trajectory) -> str:
     rate = descent.rate
-    noun = "stride" if descent.rule.probes else "rate"
+    noun = "stride" if descent.rule.derivative_free else "rate"
     if not descent.textbook:
         return (
             f"No {noun} was given, so the parameters were scaled until the cost curved equally in every direction, and "
@@ -143,12 +142,12 @@ def _rate(descent: Descent) -> str:
     return f"The {noun} is {given}, with no scaling. {stability(descent)}"
 
 
-def stability(descent: Descent) -> str:
+def stability(descent: Trajectory) -> str:
     """Which rates in the data's own units are stable for this method."""
     rule, limit = descent.rule, general(descent.stable_rate, 5)
     if rule.stability is None:
         return "This method's moves do not grow with the gradient, so no rate is unstable; a large one settles badly."
-    if rule.noisy:
+    if rule.stochastic:
         return f"In the data's own units, the largest stable rate is {limit} for sgd with this batch size."
     if rule.stability == 1:
         return f"In the data's own units, the largest stable rate is {limit}."
@@ -156,17 +155,17 @@ def stability(descent: Descent) -> str:
     return f"In the data's own units, the largest stable rate is {batch} for batch descent and {limit} with momentum."
 
 
-def _worked(descent: Descent) -> Grid:
+def _worked(descent: Trajectory) -> Grid:
     """One column a step: where it starts, what it finds there, and how it moves."""
-    land, path, sample = descent.objective, descent.free_path, descent.problem.data.sample
+    path, layout = descent.free_path, descent.end.layout
     points = descent.run.opening[: max(descent.steps, 1)]
-    block, names = sample.take(slice(_WORKED_ROWS)), descent.names[:_WORKED_PARAMETERS]
-    fitted = np.array([land.values(block.x, point.theta, block.n) for point in points])
-    gradients = np.array([land.gradient(point) for point in points])
+    block = descent.problem.data.sample.take(slice(_WORKED_ROWS))
+    names = descent.names[:_WORKED_PARAMETERS]
+    fitted = np.array([descent.drawn(step, block.x, block.n) for step in range(len(points))])
+    gradients = np.array([descent.objective.gradient(point) for point in points])
     rows = [(name, path[: len(points), i]) for i, name in enumerate(names)]
-    one_x = descent.layout.one_x
     for i in range(block.n):
-        at = f"{descent.layout.short_names[0]} = {general(block.x[0][i], 10)}" if one_x else block.row_name(i)
+        at = f"{layout.short_names[0]} = {general(block.x[0][i], 10)}" if layout.one_x else block.row_name(i)
         rows.append((f"prediction at {at}", fitted[:, i]))
         rows.append((f"error, {general(block.y[i], 6)} - prediction", block.y[i] - fitted[:, i]))
         if block.w is not None:
@@ -189,20 +188,24 @@ def _worked(descent: Descent) -> Grid:
     )
 
 
-def _divergence(descent: Descent) -> str:
+def _divergence(descent: Trajectory) -> str:
     rule = descent.rule
     remedy = "or give no rate to have one chosen"
-    blew = f"The descent diverged at rate {general(descent.rate, 6)}" if not rule.probes else "The descent diverged"
+    blew = (
+        f"The descent diverged at rate {general(descent.rate, 6)}"
+        if not rule.derivative_free
+        else "The descent diverged"
+    )
     if rule.stability is None:
         return f"{blew}: a step led to where the model has no finite value. Lower the rate, change the start, {remedy}."
     if descent.rate <= descent.stable_rate:
         steeper = "That holds near the minimum, and the cost is steeper here"
         return f"{blew}. {stability(descent)} {steeper}; lower the rate, {remedy}."
-    cause = "steep rows make updates overshoot" if rule.noisy else "each step overshoots by more than the last"
+    cause = "steep rows make updates overshoot" if rule.stochastic else "each step overshoots by more than the last"
     return f"{blew}: {cause}. The rate is too large. {stability(descent)} Stay below it, {remedy}."
 
 
-def _shortfall(descent: Descent) -> str:
+def _shortfall(descent: Trajectory) -> str:
     rule = descent.rule
     if descent.run.stop == "stuck":
         return "The cost is flat here, but this is not the minimum; give another start, or choose another method."
@@ -215,7 +218,7 @@ def _shortfall(descent: Descent) -> str:
             "Fixed steps have stalled short of the minimum, since every stride from here leads uphill; "
             "give a smaller rate, or choose method 'adaptive'."
         )
-    if descent.textbook and rule.noisy and not _still_falling(descent):
+    if descent.textbook and rule.stochastic and not _still_falling(descent):
         return (
             "The cost has levelled off above the minimum, because the rate is too large for the noise of single "
             "updates to die down; lower it, raise batch_size, or give no rate to have one chosen."
@@ -224,12 +227,12 @@ def _shortfall(descent: Descent) -> str:
     return f"The descent has not reached the minimum yet; allow more steps{other}."
 
 
-def _late(descent: Descent) -> int:
+def _late(descent: Trajectory) -> int:
     """How many of the last steps to judge by. The coin needs a few to have tried each parameter both ways."""
     return max(descent.steps // _LATE, _LATE * len(descent.names))
 
 
-def _still_falling(descent: Descent) -> bool:
+def _still_falling(descent: Trajectory) -> bool:
     """Whether the late steps were lower, on the whole, than as many before them. Too few to tell count as falling."""
     late, costs = _late(descent), descent.costs
     if len(costs) < 2 * late:
@@ -237,11 +240,11 @@ def _still_falling(descent: Descent) -> bool:
     return bool(np.median(costs[-late:]) < costs[-2 * late : -late].min())
 
 
-def _surrounds_minimum(descent: Descent) -> bool:
+def _surrounds_minimum(descent: Trajectory) -> bool:
     """Whether the late steps took every parameter to both sides of its best value, or stayed within its error."""
     if descent.exact is None:
         return not _still_falling(descent)
-    late, best = _late(descent), best_params(descent)
+    late, best = _late(descent), descent.best
     path = descent.free_path[-late:]
     crossed = ((path.min(axis=0) <= best) & (best <= path.max(axis=0))).all()
     within = descent.run.gaps[-late:].max() <= descent.objective.standard_error

@@ -2,11 +2,10 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from slopewise.descent.driver import run
 from slopewise.descent.quadratic import Quadratic
 from slopewise.descent.result import Descent, Interrupted
 from slopewise.descent.rules import RULES, Rule
-from slopewise.descent.squares import Curved, Squares, stable_rate, stable_rate_by_rows
+from slopewise.descent.squares import Nonlinear, Squares, stable_rate, stable_rate_by_rows
 from slopewise.errors import FitError, InputError
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
@@ -28,15 +27,24 @@ from slopewise.solve.linear.solver import solve_linear
 from slopewise.verbs.build import build_problem
 from slopewise.verbs.fit import about_origin
 from slopewise.verbs.options import values_by_name
-from slopewise.verbs.spec import ModelLike, Spec
+from slopewise.verbs.spec import OPTIONS, ModelLike, Spec
 
 _SAME_MINIMUM = 1e-7  # two residual norms this close, relatively, belong to equally good fits
+_SAME_ROUNDING = 100  # times the rounding of a residual norm: likewise, for exact data
 _DRAWS_THE_DATA = 0.5  # of the variance: a start that leaves less unexplained is no accident
-_NO_FIXED_COST = {
+_WHY_NOT = {
     "sigma_x": "with errors in x, each row's weight would change at every step",
     "loss": "the Huber loss takes its scale afresh from the fit, so the cost itself would change at every step",
     "bounds": "its methods step freely, as in the textbook",
 }
+
+
+class _Settings(NamedTuple):
+    method: str
+    rate: Any
+    steps: int | None
+    batch_size: int
+    seed: int
 
 
 def descend(
@@ -84,18 +92,16 @@ def descend(
     spec = Spec.of("descend", locals() | {"reading": _reading_only(reading)})
     _check_options(method, steps, batch_size, seed)
     problem = build_problem(spec)
-    _check_weighting(problem)
+    if problem.noise.mean_dependent:
+        raise InputError(
+            f"descend cannot take {problem.noise.option} as an expression of the fitted value: the cost itself would "
+            "change at every step. Give a column or an expression of x, or use fit."
+        )
     problem = _about_origin(problem)
-    kind, names = RULES[method], problem.free.params
-    if kind.noisy:
+    if RULES[method].stochastic:
         refuse_cluster(problem.data)
-    checked = _checked_rate(rate, kind, names)
-
-    def new_rule() -> Rule:
-        return kind(checked, len(names), np.random.default_rng(seed), int(batch_size))
-
-    go = partial(_descent, problem, method, new_rule, steps)
-    result = _of_linear(problem, go, scaled=rate is None) if problem.free.design else _of_curve(problem, go)
+    settings = _Settings(method, _checked_rate(rate, RULES[method], problem.free.params), steps, int(batch_size), seed)
+    result = _of_linear(problem, settings) if problem.free.design else _of_nonlinear(problem, settings)
     if result.run.stop == "interrupted":
         raise Interrupted(result)
     warn_of(result.warnings)
@@ -141,13 +147,7 @@ def _start_of(problem: Problem) -> Mapping[str, float]:
 
 
 def _descent(
-    problem: Problem,
-    method: str,
-    new_rule: Callable[[], Rule],
-    steps: int | None,
-    objective: Squares,
-    start: Mapping[str, float],
-    exact: Fit | None,
+    problem: Problem, settings: _Settings, objective: Squares, start: Mapping[str, float], exact: Fit | None
 ) -> Descent:
     first = np.array([start[name] for name in problem.free.params])
     with np.errstate(all="ignore"):
@@ -155,29 +155,33 @@ def _descent(
     if not math.isfinite(point.cost):
         where = listed((f"{name} = {value:g}" for name, value in start.items()), quote=False)
         raise InputError(f"The cost has no finite value at the start, {where}. Give another start, or none.")
-    rule, bowl = new_rule(), objective.bowl(first)
-    limit = stable_rate(bowl) * (rule.stability or math.nan)
-    if rule.noisy:
+    rule = RULES[settings.method](settings.rate, len(first), np.random.default_rng(settings.seed), settings.batch_size)
+    factor = objective.hessian_factor(first)
+    limit = stable_rate(factor) * (rule.stability or math.nan)
+    if rule.stochastic:
         near = np.array([exact.params[name] for name in problem.free.params]) if exact else first
         limit = stable_rate_by_rows(limit, problem.free.curve, near, problem.data, rule.batch_size)
-    taken = run(objective, rule, point, steps, limit)
-    return Descent(problem, method, rule.given, objective, first, taken, bowl, limit, exact)
+    taken = run(objective, rule, point, settings.steps, limit)
+    end = Solution.of(problem, objective.estimates(taken.thetas[-1]))
+    return Descent(problem, settings.method, rule.given, objective, first, taken, end, factor, limit, exact)
 
 
-def _of_linear(problem: Problem, go: Callable[..., Descent], scaled: bool) -> Descent:
+def _of_linear(problem: Problem, settings: _Settings) -> Descent:
     design = problem.free.design
     assert design
     best, exact = solve_linear(design, problem.data), None
     with suppress(InputError):
         check_determined(problem, best)
         exact = Fit(Solution.of(problem, best))
-    return go(Quadratic(problem.data, best, scaled, problem.noise.dispersion_known), _start_of(problem), exact)
+    objective = Quadratic(problem.data, best, settings.rate is None, problem.noise.dispersion_known)
+    return _descent(problem, settings, objective, _start_of(problem), exact)
 
 
-def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
+def _of_nonlinear(problem: Problem, settings: _Settings) -> Descent:
     def towards(exact: Fit | None) -> Descent:
         best = exact.solution.estimates if exact else None
-        return go(Curved(problem.free.curve, problem.data, best, problem.noise.dispersion_known), start, exact)
+        objective = Nonlinear(problem.free.curve, problem.data, best, problem.noise.dispersion_known)
+        return _descent(problem, settings, objective, start, exact)
 
     check_rows([problem.free.expr], problem.data, limits=True)
     start = _start_of(problem)
@@ -185,23 +189,21 @@ def _of_curve(problem: Problem, go: Callable[..., Descent]) -> Descent:
     result = towards(exact)
     if exact is None or result.run.stop in ("diverged", "interrupted") or not result.steps or result.on_exact:
         return result
-    # The descent may be in another valley than the search found: a worse one, an equal twin, or a better one.
+    # The descent may be bound for another minimum than the search found: a worse one, an equal twin, or a better one.
     near = _fit_from(problem, {name: result.params[name] for name in problem.free.params})
     if near is None:
         return result
-    behind = near.solution.estimates.residual_norm - exact.solution.estimates.residual_norm
-    if abs(
-        behind
-    ) <= _SAME_MINIMUM * exact.solution.estimates.residual_norm + 100 * result.objective.rounding * math.sqrt(exact.n):
+    least = exact.solution.estimates.residual_norm
+    excess = near.solution.estimates.residual_norm - least
+    if abs(excess) <= _SAME_MINIMUM * least + _SAME_ROUNDING * result.objective.rounding * math.sqrt(exact.n):
         return replace(result, exact=near) if result.status == "converged" else result
-    return towards(near) if behind < 0 else replace(result, valley=near)
+    return towards(near) if excess < 0 else replace(result, local_minimum=near)
 
 
 def _fit_from(problem: Problem, start: Mapping[str, float]) -> Fit | None:
     """The exact fit about the descent's own origin."""
-    problem = replace(problem, start=start)
     try:
-        return Fit(solve(problem))
+        return Fit(solve(replace(problem, start=start)))
     except (FitError, InputError):
         return None
 
@@ -214,20 +216,13 @@ def refuse_cluster(data: Rows) -> None:
 
 
 def _reading_only(reading: dict[str, Any]) -> dict[str, Any]:
-    """`build_problem` would take every option of `fit`, and some leave no one smooth cost to go down."""
-    for option, reason in _NO_FIXED_COST.items():
-        value = reading.get(option)
-        if value is not None and not (isinstance(value, str) and value == "squares" and option == "loss"):
+    """An option of `fit` that `descend` does not name arrives among these. It is refused, unless at its default."""
+    for option in OPTIONS:
+        value, default = reading.get(option), Spec._field_defaults[option]
+        if value is not None and not (isinstance(value, str) and value == default):
+            reason = _WHY_NOT.get(option, "it lowers one fixed sum of squares")
             raise InputError(f"descend cannot take {option}: {reason}. Leave it out, or use fit.")
-    return {option: value for option, value in reading.items() if option not in _NO_FIXED_COST}
-
-
-def _check_weighting(problem: Problem) -> None:
-    if problem.noise.mean_dependent:
-        raise InputError(
-            f"descend cannot take {problem.noise.option} as an expression of the fitted value: the cost itself would "
-            "change at every step. Give a column or an expression of x, or use fit."
-        )
+    return {option: value for option, value in reading.items() if option not in OPTIONS}
 
 
 def _check_options(method: Any, steps: Any, batch_size: Any, seed: Any) -> None:
@@ -240,7 +235,7 @@ def _check_options(method: Any, steps: Any, batch_size: Any, seed: Any) -> None:
     ):
         if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
             raise InputError(f"{option} is {value!r}. Give a whole number, {least} or more.")
-    if batch_size != 1 and not RULES[method].noisy:
+    if batch_size != 1 and not RULES[method].stochastic:
         raise InputError(f"batch_size is for method='sgd'; {method!r} uses every row in each step. Leave it out.")
 
 
@@ -252,7 +247,7 @@ def _checked_rate(rate: Any, kind: type[Rule], names: Sequence[str]) -> Any:
         if isinstance(rate, bool) or not isinstance(rate, numbers.Real) or not 0 < float(rate) < math.inf:
             raise InputError(f"rate is {rate!r}. Give a finite number above zero, or none to have one chosen.")
         return float(rate)
-    if not kind.probes:
+    if not kind.derivative_free:
         raise InputError("Only 'step' and 'adaptive' take a rate for each parameter. Give one number.")
     strides = values_by_name("rate", rate, names)
     if lacking := [name for name in names if not strides.get(name, 0) > 0]:

@@ -29,7 +29,7 @@ def use_numba(monkeypatch):
 
     monkeypatch.setattr(compiled, "_spent", -np.inf)
     monkeypatch.setattr(moments, "compiled_gram", listed(moments.compiled_gram))
-    monkeypatch.setattr(descent_kernels, "sweep_rows", listed(descent_kernels.sweep_rows))
+    monkeypatch.setattr(descent_kernels, "sgd_rows", listed(descent_kernels.sgd_rows))
     return choose
 
 
