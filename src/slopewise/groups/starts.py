@@ -16,11 +16,11 @@ from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable
 from slopewise.solve.nonlinear.candidates import CHI_SQUARE_95, SWING, swings
 from slopewise.solve.nonlinear.doubts import worse_than_line
-from slopewise.solve.search.draws import SamplingContext, draw
 from slopewise.solve.search.moves import exchangeable
 from slopewise.solve.search.multistart import SAME, Search, patterned
 from slopewise.solve.search.poles import may_have_pole
 from slopewise.solve.search.pooling import in_order
+from slopewise.solve.search.starts import SamplingContext, sample_starts
 
 _CANDIDATES = 40  # for each nonlinear parameter and group
 _DESCENTS = 4  # likewise
@@ -95,7 +95,9 @@ class Starts(NamedTuple):
         model, problem, groups = self.model, self.problem, np.arange(len(counts))
         candidates, descents = self._q * _CANDIDATES, self._q * _DESCENTS
         given = np.repeat([[problem.start.get(name, np.nan)] for name in model.names], len(groups) * candidates, axis=1)
-        drawn = draw(model, SamplingContext(block, _spread(block)[0]), np.random.default_rng(0), given, problem.bounds)
+        drawn = sample_starts(
+            model, SamplingContext(block, _spread(block)[0]), np.random.default_rng(0), given, problem.bounds
+        )
         costs = model.costs(pick(block, groups.repeat(candidates)), drawn, box_of(problem.bounds, model.names))
         ranks = np.arange(descents)
         ranks += ((candidates // 2 - descents) * (ranks / descents) ** 4).astype(np.intp)

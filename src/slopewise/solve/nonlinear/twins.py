@@ -22,9 +22,9 @@ from slopewise.problem import Problem
 from slopewise.solve.local.equivalents import relabelled
 from slopewise.solve.local.marquardt import minimise
 from slopewise.solve.local.separable import Separable, separable_of
-from slopewise.solve.search.draws import SamplingContext, draw
 from slopewise.solve.search.moves import exchanged
 from slopewise.solve.search.pooling import in_order
+from slopewise.solve.search.starts import SamplingContext, sample_starts
 from slopewise.solve.search.waves import WAVES
 
 _ROWS = 100
@@ -87,7 +87,7 @@ def same_curves(problem: Problem, model: Separable, rows: Block, theta: Array, h
         swaps[-1][pair] = theta[pair[::-1]]
     rng = np.random.default_rng(0)
     blank = np.full((len(theta), _DRAWS), np.nan)
-    draws = draw(model, SamplingContext(rows, rows.y - np.median(rows.y)), rng, blank, problem.bounds)
+    draws = sample_starts(model, SamplingContext(rows, rows.y - np.median(rows.y)), rng, blank, problem.bounds)
     best = draws[:, model.costs(rows, draws, box).argsort()[: 2 * _DESCENTS : 2]]
     exchanges = exchanged(model, rows, theta, problem.bounds, rng)
     starts = np.column_stack([*hints, *swaps, *relabelled(model, theta), exchanges, best])

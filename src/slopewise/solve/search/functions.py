@@ -13,9 +13,9 @@ from slopewise.models.expression import Node
 from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import Minima, minimise
 from slopewise.solve.local.separable import Separable, separable_of
-from slopewise.solve.search.draws import draw
 from slopewise.solve.search.multistart import Search
 from slopewise.solve.search.pooling import in_order
+from slopewise.solve.search.starts import sample_starts
 
 if TYPE_CHECKING:
     from slopewise.solve.search.slow import SlowSearch
@@ -55,7 +55,7 @@ class FunctionSearch(Search):
     def _opened(self) -> Node:
         model = self.model
         given = np.repeat([[self.start.get(name, np.nan)] for name in model.names], _DRAWS * len(model.names), axis=1)
-        draws = draw(model, self.context, np.random.default_rng(0), given, self.bounds)
+        draws = sample_starts(model, self.context, np.random.default_rng(0), given, self.bounds)
         costs = model.costs(self.rows, draws, self.box)
         best = np.argsort(costs, kind="stable")[: min(_PROBES, np.isfinite(costs).sum())]
         return with_linear_parts(model.expr, model.names, self.rows, draws[:, best]) if len(best) else model.expr

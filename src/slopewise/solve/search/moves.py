@@ -15,7 +15,7 @@ from slopewise.models.expression import Node
 from slopewise.solve.local.equivalents import anonymous
 from slopewise.solve.local.marquardt import minimise
 from slopewise.solve.local.separable import Separable, separable_of
-from slopewise.solve.search.draws import SamplingContext, draw
+from slopewise.solve.search.starts import SamplingContext, sample_starts
 from slopewise.solve.search.waves import waves_in
 
 Bounds = Mapping[str, tuple[float, float]]
@@ -88,7 +88,7 @@ def _imitation(part: Node, rows: Block, bounds: Bounds, rng: np.random.Generator
     names = tuple(e.leaves(part, "param"))
     model = separable_of(e.add(e.mul(_SCALE, part), _LEVEL), (_SCALE.value, _LEVEL.value, *names))
     box, context = box_of(bounds, model.names), SamplingContext(rows, rows.weigh(rows.y - np.median(rows.y)))
-    draws = draw(model, context, rng, np.full((len(model.names), _DRAWS * len(names)), np.nan), bounds)
+    draws = sample_starts(model, context, rng, np.full((len(model.names), _DRAWS * len(names)), np.nan), bounds)
     found = minimise(model, rows, draws[:, model.costs(rows, draws, box).argsort()[:_DESCENTS]], box, _STEPS, 1e-3)
     values = dict(zip(model.names, found.theta[:, found.cost.argmin()].tolist(), strict=True))
     return {name: values[name] for name in model.names[model.nonlinear]}

@@ -14,10 +14,10 @@ from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable, separable_of
 from slopewise.solve.search import moves
-from slopewise.solve.search.draws import SamplingContext, draw
 from slopewise.solve.search.poles import may_have_pole
 from slopewise.solve.search.pooling import pooled, thinned
 from slopewise.solve.search.rewrites import peeled
+from slopewise.solve.search.starts import SamplingContext, sample_starts
 from slopewise.solve.search.waves import waves_in
 
 JUDGED_ROWS = 4096
@@ -217,9 +217,9 @@ class Search:
             given[self.open] = np.where(again, np.nan, parents[:, chosen])[self.open]
             residuals = model.residuals(self.judged, parents[:, :1].copy(), self.box)[0]
             context = SamplingContext(self.judged, residuals, self.total) if np.isfinite(residuals).all() else context
-            half = draw(model, self.context, rng, given[:, : count // 3], self.bounds)
-            return np.hstack([half, draw(model, context, rng, given[:, count // 3 :], self.bounds)])
-        return draw(model, context, rng, given, self.bounds)
+            half = sample_starts(model, self.context, rng, given[:, : count // 3], self.bounds)
+            return np.hstack([half, sample_starts(model, context, rng, given[:, count // 3 :], self.bounds)])
+        return sample_starts(model, context, rng, given, self.bounds)
 
     def _screen(self, rows: Block, draws: Array, breadth: int = 1) -> Array:
         """The best draws, and a few from further down, since the best are often all in one valley."""

@@ -21,7 +21,7 @@ from slopewise.models.calls import Memory
 from slopewise.models.expression import Node
 from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable
-from slopewise.solve.search.draws import SamplingContext, draw
+from slopewise.solve.search.starts import SamplingContext, sample_starts
 
 _CALLS = 150  # for each parameter and one more: no descent begins after so many
 _WORK = 30  # times the work limit of one call: nor after so much work, some seconds
@@ -121,7 +121,9 @@ class SlowSearch:
         for turn in range(_ROUNDS):
             draws, early = self._modest(count), _EARLY if turn % 2 else ()
             if turn == 2:  # any sign, and any scale that the data suggest
-                draws = draw(self.model, self.context, self.rng, np.repeat(self.given[:, None], count, 1), self.bounds)
+                draws = sample_starts(
+                    self.model, self.context, self.rng, np.repeat(self.given[:, None], count, 1), self.bounds
+                )
             for start in self._best_of(draws, self._first_rows(early[0]) if early else self.rows):
                 yield start, early
 

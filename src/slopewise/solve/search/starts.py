@@ -63,7 +63,7 @@ class SamplingContext:
 
 
 @np.errstate(all="ignore")
-def draw(
+def sample_starts(
     model: Separable,
     context: SamplingContext,
     rng: np.random.Generator,
