@@ -107,8 +107,16 @@ def test_a_cell_merged_down_a_column_counts_on_each_row():
     assert "merged" in sheet.description
 
 
-def test_zeros_after_the_last_line_are_padding():
-    assert open_bytes(CSV.encode() + bytes(300), "data").read().height == 3
+@pytest.mark.parametrize("padding", [bytes(300), b"\x1a"], ids=["zeros", "Ctrl-Z"])
+def test_padding_may_follow_the_last_line(padding):
+    assert open_bytes(CSV.encode() + padding, "data").read().height == 3
+
+
+@pytest.mark.parametrize("name", ["t (µs)", "T (°C)", "durée", "x"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_one_sign_in_a_short_file_shows_its_encoding(name, encoding):
+    content = f'"{name}",y\r\n1,2\r\n2,4\r\n3,7\r\n'.encode(encoding)
+    assert open_bytes(content, "data").read().to_dict(as_series=False) == {name: [1, 2, 3], "y": [2, 4, 7]}
 
 
 @pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_UNPACKED"])
@@ -158,7 +166,7 @@ def test_reading_a_plain_csv_loads_no_heavy_library():
     script = (
         "import sys; from slopewise.files import open_bytes;"
         "assert next(open_bytes(b'x,y\\n1,2\\n', 'data').chunks(['y'])).values['y'] == [2];"
-        "assert not {'polars', 'chardet', 'python_calamine'} & set(sys.modules)"
+        "assert not {'polars', 'narwhals', 'python_calamine'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -51,6 +51,17 @@ def test_quoted_line_breaks_keep_the_numbering_across_blocks():
     assert pairs(open_bytes(text.encode(), "data.csv").chunks(["x"])) == [(n, n) for n in range(2, 900, 2)]
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
+def test_every_block_is_decoded(encoding):
+    table = open_bytes(text_with({}, "{0},1,grün").encode(encoding), "data.csv")
+    assert table.read()["tag"].to_list() == ["grün"] * 898
+
+
+def test_utf_8_may_first_show_after_the_sample(monkeypatch):
+    monkeypatch.setattr("slopewise.files.formats.lines.ENCODING_SAMPLE", 100)
+    assert open_bytes(text_with({500: "500,1,grün"}).encode(), "data.csv").read()["tag"][498] == "grün"
+
+
 def test_a_deep_label_in_another_encoding_is_not_garbled_in_silence(monkeypatch):
     monkeypatch.setattr("slopewise.files.formats.lines.ENCODING_SAMPLE", 100)
     content = text_with({500: "500,1,grün"}).encode("cp1252")

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import copy
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 
@@ -55,11 +56,6 @@ class FoundTable:
         self.spaced = separator == " "
         self.width = 0 if separator is None or (options.area and not self.spaced) else _width(table, separator)
         self.unnamed = _split_number(table, self.width) if separator == "," else None
-
-    def with_fields(self, changes: Changes) -> FoundTable:
-        twin = copy(self)
-        twin.fields = changed(self.fields, changes)
-        return twin
 
     def select(self, names: Sequence[str]) -> list[Field]:
         by_name = {field.name: field for field in self.fields}
@@ -162,6 +158,27 @@ class FoundTable:
         read = f"{self.title}: {extent}, {series} {listed((field.name for field in self.fields), 6)}{remarks}."
         left_out = [*self.left_out, *_stretches(dict(self.asides), self.noun)]
         return read + f" Left out: {listed(left_out, 6, quote=False)}." * bool(left_out)
+
+
+class CellReader:
+    """What the readers of text and of workbooks share: a table found among cells."""
+
+    untyped = True
+    layout: FoundTable
+
+    @property
+    def description(self) -> str:
+        return self.layout.description
+
+    @property
+    def fields(self) -> Sequence[Field]:
+        return self.layout.fields
+
+    def with_fields(self, changes: Changes) -> Self:
+        twin = copy(self)
+        twin.layout = copy(self.layout)
+        twin.layout.fields = changed(self.fields, changes)
+        return twin
 
 
 def _turned(table: Found, options: Options) -> Found:

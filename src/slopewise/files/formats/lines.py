@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from slopewise.files.options import OPEN_END
 BLOCK_BYTES = 8 << 20  # smaller blocks leave Polars' threads idle; larger ones only cost memory
 MAX_LINE_BYTES = 1 << 20
 ENCODING_SAMPLE = 128 << 10
-_QUOTE_REACH = 64 << 10  # how far back an open quote moves the end of a block
+UTF8 = ("ascii", "utf-8", "utf-8-sig")
+"""The encodings whose bytes Polars takes as they are."""
+_SEARCH_BYTES = 64 << 10  # how far the end of a block may move, to reach the end of a line or to leave quotes
 # The one or two signs in a header cannot tell code pages apart: given the choice, chardet reads °C as Chinese.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = [*UTF8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_END_PADDING = b"\0\x1a"  # loggers fill their last sector with zeros, and DOS programs end with Ctrl-Z
 _LF, _CR = b"\n\r"
 
 
@@ -28,13 +31,11 @@ class LineBlock(NamedTuple):
 
 
 def encoding_of(source: Source) -> str:
-    sample = source.start(ENCODING_SAMPLE)
-    # Nothing to detect, and loading chardet takes longer than a fit. Loggers pad the end with zeros.
-    if sample.isascii() and b"\0" not in sample.rstrip(b"\0"):
-        return "utf-8"
     import chardet
 
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    sample = source.start(ENCODING_SAMPLE)
+    length = len(sample.rstrip(_END_PADDING)) or 1
+    encoding = chardet.detect(sample, max_bytes=length, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError(
             f"{source.name} is a binary file, not text, a workbook or Parquet. Export the data as CSV or xlsx, "
@@ -43,52 +44,64 @@ def encoding_of(source: Source) -> str:
     return codecs.lookup(encoding).name
 
 
+def decoded(data: bytes) -> str:
+    """The text of some lines of a block."""
+    return data.decode("utf-8-sig", "replace")
+
+
 def is_ended(source: Source) -> bool:
     """Whether the last line has its line end. Gzip keeps a check of its own."""
     with source.open(unzip=False) as stream:
         stream.seek(max(source.size - 4, 0))
-        return source.zipped or stream.read().rstrip(b"\0\x1a").endswith((b"\n", b"\r"))
-
-
-def is_wide(encoding: str) -> bool:
-    """Whether a line cannot be cut at a byte."""
-    return encoding.startswith(("utf-16", "utf-32"))
+        return source.zipped or stream.read().rstrip(_END_PADDING).endswith((b"\n", b"\r"))
 
 
 def blocks(source: Source, encoding: str, size: int, start: int = 0, stop: int = OPEN_END) -> Iterator[LineBlock]:
-    """Lines end in LF or CR LF. `start` and `stop` are the ends of earlier blocks."""
+    """Lines end in LF or CR LF. In UTF-8, `start` and `stop` may be the ends of earlier blocks."""
+    rest, at = b"", start
+    for more in _as_stored(source, size, start, stop) if encoding in UTF8 else _recoded(source, encoding, size):
+        end = _last_line_end(more)
+        first_end = more.find(b"\n" if b"\n" in more else b"\r")
+        first_length = len(rest) + (first_end if first_end >= 0 else len(more))
+        if max(first_length, len(more) - end) > MAX_LINE_BYTES:
+            raise InputError(
+                f"{source.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
+                "Check that it is a table, with one row on each line."
+            )
+        if not end:
+            rest += more
+            continue
+        data = b"".join((rest, memoryview(more)[:end])) if rest else more[:end]
+        keep = outside_quotes(data)
+        data, rest = data[:keep], data[keep:] + more[end:]
+        at += keep
+        yield LineBlock(_without_lone_cr(data), at)
+    if rest:
+        yield LineBlock(_without_lone_cr(rest.removesuffix(b"\n") + b"\n"), at + len(rest))
+
+
+def _as_stored(source: Source, size: int, start: int, stop: int) -> Iterator[bytes]:
     with source.open() as stream:
         stream.seek(start)
-        if is_wide(encoding):
-            stream, encoding = cast(IO[bytes], codecs.EncodedFile(stream, "utf-8", encoding, "replace")), "utf-8"
-        rest, at = b"", start
-        while more := _read(stream, size, stop - at - len(rest), source):
-            end = _last_line_end(more)
-            first = more.find(b"\n" if b"\n" in more else b"\r")
-            if len(rest) + (first if first >= 0 else len(more)) > MAX_LINE_BYTES or len(more) - end > MAX_LINE_BYTES:
-                raise InputError(
-                    f"{source.name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
-                    "Check that it is a table, with one row on each line."
-                )
-            if not end:
-                rest += more
-                continue
-            data = b"".join((rest, memoryview(more)[:end])) if rest else more[:end]
-            keep = outside_quotes(data)
-            data, rest = data[:keep], data[keep:] + more[end:]
-            yield LineBlock(_plain(data, encoding, at == 0), at := at + keep)
-        if rest:
-            yield LineBlock(_plain(rest + b"\n" * (not rest.endswith(b"\n")), encoding, at == 0), at + len(rest))
+        while more := stream.read(min(_to_line_end(stream, size), stop - stream.tell())):
+            yield more
 
 
-def _read(stream: IO[bytes], size: int, most: int, source: Source) -> bytes:
-    if isinstance(stream, io.BufferedReader):  # reading to a line's end saves copying the block
+def _to_line_end(stream: IO[bytes], size: int) -> int:
+    """A size that ends with a line, where seeking is cheap: that saves copying the block."""
+    if isinstance(stream, io.BufferedReader):
         at = stream.tell()
         stream.seek(at + size - 1)
-        size += max(len(stream.readline(_QUOTE_REACH)) - 1, 0)
+        size += max(len(stream.readline(_SEARCH_BYTES)) - 1, 0)
         stream.seek(at)
+    return size
+
+
+def _recoded(source: Source, encoding: str, size: int) -> Iterator[bytes]:
     try:
-        return stream.read(min(size, most))
+        with source.open() as stream, io.TextIOWrapper(stream, encoding, errors="replace", newline="") as text:
+            while more := text.read(size):
+                yield more.encode()
     except UnicodeError as error:
         raise InputError(f"{source.name} cannot be decoded: {error}. Check --encoding.") from None
 
@@ -102,7 +115,7 @@ def outside_quotes(data: bytes) -> int:
     """Where to end a block so that a cell with a line break in it stays whole."""
     if b'"' in data and count(data, ord('"')) % 2:
         end, odd = len(data), True
-        while end > max(len(data) - _QUOTE_REACH, 0):
+        while end > max(len(data) - _SEARCH_BYTES, 0):
             start = data.rfind(b"\n", 0, end - 1) + 1
             odd ^= data.count(b'"', start, end) % 2 == 1
             if start and not odd:
@@ -111,11 +124,7 @@ def outside_quotes(data: bytes) -> int:
     return len(data)
 
 
-def _plain(data: bytes, encoding: str, is_first: bool) -> bytes:
-    if not encoding.startswith("utf-8") and not data.isascii():
-        data = data.decode(encoding, "replace").encode()
-    if is_first:
-        data = data.removeprefix(codecs.BOM_UTF8)
+def _without_lone_cr(data: bytes) -> bytes:
     if b"\r" in data:
         codes = np.frombuffer(data, np.uint8)
         if codes[-1] == _CR or ((codes[:-1] == _CR) & (codes[1:] != _LF)).any():

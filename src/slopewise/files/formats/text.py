@@ -5,19 +5,18 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from slopewise.errors import InputError
 from slopewise.files.find.cells import Row
-from slopewise.files.find.fields import Changes, Field
+from slopewise.files.find.fields import Field
 from slopewise.files.find.locate import FEW_ROWS, CellGrid, Found, locate
 from slopewise.files.formats import lines
 from slopewise.files.formats.dialect import sniff, with_row_names
-from slopewise.files.formats.found import FoundTable
+from slopewise.files.formats.found import CellReader, FoundTable
 from slopewise.files.formats.reader import PART_BYTES, Chunk, Part, numbered, polars_has_threads, with_threads
 from slopewise.files.formats.source import Source
 from slopewise.files.options import OPEN_END, Options, option
@@ -41,9 +40,7 @@ _MARKUP = re.compile(
 )
 
 
-class TextReader:
-    untyped = True
-
+class TextReader(CellReader):
     def __init__(self, source: Source, options: Options) -> None:
         if options.sheet is not None:
             raise InputError(f"{source.name} is text, which has no sheets. Leave out --sheet.")
@@ -54,7 +51,7 @@ class TextReader:
         skipped = max(area.top - 2, 0) if area else 0  # the names may stand just above the area
         for least in SAMPLES:
             sample, whole = self._sample(skipped, *least)
-            text = sample.decode(errors="replace")
+            text = lines.decoded(sample)
             if not area and (markup := _MARKUP.match(text)):
                 kind = "HTML or XML" if markup[1] else "JSON"
                 raise InputError(f"{source.name} is {kind}, not a table. Save the data as CSV or xlsx.")
@@ -67,7 +64,7 @@ class TextReader:
             raise InputError(f"{source.name} is empty. Check the export, or the name of the file.")
         self.layout = FoundTable(tables, options, source.name, self.dialect.separator)
         self.columns, self.sampled = self.layout.columns, skipped + lines.count(sample)
-        if not self.encoding.startswith("utf-8"):
+        if self.encoding not in lines.UTF8:
             self.layout.remarks.append(f"encoding {self.encoding}")
         if not whole and not self.layout.open_ended:
             self.layout.left_out.append(f"all after line {self.sampled}")
@@ -78,19 +75,6 @@ class TextReader:
             size = source.size * (GZIP_RATIO if source.zipped else 1)
             half = sample[len(sample) // 2 :]  # past any preamble
             self.estimated_rows = min(size * max(lines.count(half), 1) // len(half), self.bottom - skipped)
-
-    @property
-    def description(self) -> str:
-        return self.layout.description
-
-    @property
-    def fields(self) -> Sequence[Field]:
-        return self.layout.fields
-
-    def with_fields(self, changes: Changes) -> Self:
-        twin = copy(self)
-        twin.layout = self.layout.with_fields(changes)
-        return twin
 
     def _lines(self, size: int, skip: int) -> Iterator[bytes]:
         take = None if self.bottom == OPEN_END else self.bottom - skip
@@ -122,7 +106,7 @@ class TextReader:
             )
 
     def _rows(self, data: bytes, first: int) -> list[Row]:
-        return list(self.dialect.rows(data.decode(errors="replace"), first, self.source.name, self.missing))
+        return list(self.dialect.rows(lines.decoded(data), first, self.source.name, self.missing))
 
     def _settle_dates(self, names: Sequence[str]) -> None:
         if self.layout.open_ended:
@@ -150,7 +134,7 @@ class TextReader:
         yield self.layout
 
     def parts(self, names: Sequence[str]) -> list[Part]:
-        cuttable = self.layout.open_ended and self.bottom == OPEN_END and not lines.is_wide(self.encoding)
+        cuttable = self.layout.open_ended and self.bottom == OPEN_END and self.encoding in lines.UTF8
         if not cuttable or self.source.zipped or isinstance(self.source.content, bytes):
             return [partial(self.chunks, names)]
         self._settle_dates(names)

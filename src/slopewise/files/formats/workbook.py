@@ -2,17 +2,16 @@
 
 import datetime as dt
 from collections.abc import Iterator, Sequence
-from copy import copy
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from slopewise.columns import listed
 from slopewise.errors import InputError
 from slopewise.files.find.cells import BLANK, Cell, Row, row_of
-from slopewise.files.find.fields import Changes, Field
+from slopewise.files.find.fields import Field
 from slopewise.files.find.locate import CellGrid, Found, locate
 from slopewise.files.formats.extent import check_archive
-from slopewise.files.formats.found import FoundTable
+from slopewise.files.formats.found import CellReader, FoundTable
 from slopewise.files.formats.reader import ZIP, Chunk, Part
 from slopewise.files.formats.source import Source
 from slopewise.files.options import Options
@@ -24,9 +23,7 @@ _DAY_ZERO = {1900: dt.datetime(1899, 12, 31), 1904: dt.datetime(1904, 1, 1)}
 Merge = tuple[tuple[int, int], tuple[int, int]]
 
 
-class WorkbookReader:
-    untyped = True
-
+class WorkbookReader(CellReader):
     def __init__(self, source: Source, options: Options) -> None:
         is_ods, self.unsaved = check_archive(source) if source.start(len(ZIP)) == ZIP else (False, [])
         self.missing = options.missing
@@ -54,19 +51,6 @@ class WorkbookReader:
         if rest[self.layout.sheet] and not self.rest:
             self.layout.left_out.append(f"all from row {rest[self.layout.sheet][0][0]} on")
         self.columns, self.estimated_rows = self.layout.columns, len(self.layout.head) + len(self.rest)
-
-    @property
-    def description(self) -> str:
-        return self.layout.description
-
-    @property
-    def fields(self) -> Sequence[Field]:
-        return self.layout.fields
-
-    def with_fields(self, changes: Changes) -> Self:
-        twin = copy(self)
-        twin.layout = self.layout.with_fields(changes)
-        return twin
 
     def _rows(self, rows: Sequence[tuple[int, list[Any]]]) -> list[Row]:
         return [row_of(n, [v if type(v) is float else _cell(v) for v in cells], self.missing) for n, cells in rows]
