@@ -20,7 +20,7 @@ def load(path: str | os.PathLike[str]) -> Fit | Classifier:
     Raises:
         InputError: The file is missing, damaged, too large or from a newer version, or its model was a Python function.
     """
-    from slopewise.results.saved.fit import fit_from
+    from slopewise.results.restore import fit_from
     from slopewise.results.saved.schema import undamaged
 
     if not isinstance(path, str | os.PathLike):

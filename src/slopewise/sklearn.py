@@ -9,7 +9,7 @@ import numpy as np
 from slopewise.classification.verb import classify
 from slopewise.columns import Array
 from slopewise.errors import InputError
-from slopewise.results.saved.fit import fit_from
+from slopewise.results.restore import fit_from
 from slopewise.verbs.fit import fit
 
 try:

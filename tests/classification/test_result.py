@@ -3,6 +3,7 @@
 import copy
 import datetime as dt
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -154,3 +155,12 @@ def test_the_command(command, plants, tmp_path):
 def test_bad_input_is_named(options, words):
     with pytest.raises(sw.InputError, match=words):
         sw.classify(**{"x": X, "y": CODES} | options)
+
+
+def test_a_pickle_holds_no_unused_column(rng):
+    x = rng.normal(size=60)
+    table = {"x": x, "y": x + rng.normal(size=60) > 0, "remark": ["confidential"] * 60}
+    model = sw.classify(table, x="x", y="y")
+    pickled = pickle.dumps(model)
+    assert b"confidential" not in pickled
+    assert str(pickle.loads(pickled)) == str(model)

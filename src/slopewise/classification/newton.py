@@ -16,9 +16,13 @@ import numpy as np
 from slopewise.classification.likelihood import Likelihood, Sums
 from slopewise.columns import Array
 from slopewise.errors import FitError
+from slopewise.solve.line_search import Judgement, line_search
 
 _MOST_STEPS = 200  # far more than a maximum takes, so it only ends a hopeless case
-_MOST_HALVINGS = 12
+_MOST_CUTS = 30
+_CUT = 0.25
+_LOSS_ROUNDING = 1e-12  # of the loss
+_ROUNDING_A_ROW = 1e-14  # for a loss near zero
 _CHORD_STEPS = 5  # each is a pass over the rows
 _CONTRACTION = 0.05  # of the decrement: where it shrinks more slowly, a fresh Hessian is worth its cost
 _TOLERANCE = 1e-16  # of the decrement, where every row is at hand: a step of 1e-8 standard errors
@@ -117,11 +121,12 @@ def inverse_factor(sums: Sums) -> tuple[Array, bool]:
 
 
 def _along(likelihood: Likelihood, theta: Array, sums: Sums, step: Array) -> tuple[Array, Sums]:
-    """The step, cut ever more sharply until the loss does not rise."""
-    allowed = sums.loss * (1 + 1e-12) + 1e-14 * likelihood.data.summary.n
-    for cuts in range(_MOST_HALVINGS):
-        there = likelihood.at(theta + step)
-        if there.loss <= allowed and there.sound():
-            return theta + step, there
-        step = step / 2 ** (cuts + 1)
-    return theta, sums
+    """The step, cut until the loss does not rise. If it always does, no step."""
+    allowed = sums.loss * (1 + _LOSS_ROUNDING) + _ROUNDING_A_ROW * likelihood.data.summary.n
+
+    def judge(share: float) -> tuple[Judgement, Sums]:
+        there = likelihood.at(theta + share * step)
+        return "good" if there.loss <= allowed and there.sound() else "too long", there
+
+    trial = line_search(judge, _MOST_CUTS, cut=_CUT)
+    return (theta + trial.share * step, trial.point) if trial.judgement == "good" else (theta, sums)

@@ -64,6 +64,10 @@ class Classifier(LogisticModel, Result):
 
         return cls(**vars(restored(saved)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the rows that are drawn, and no link to the others."""
+        return vars(self) | {"validate": partial(unchanged, self.cross_validated_accuracy)}
+
     def without_rows(self) -> Classifier:
         """The same model, with no rows to draw or to cross-validate on."""
         places = self.drawn.places
