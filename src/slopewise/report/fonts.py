@@ -1,4 +1,8 @@
-"""Find fonts for letters that Matplotlib's own lacks."""
+"""Find fonts for letters that Matplotlib's own lacks.
+
+Matplotlib falls back along a list of families, and holds every file in the list open. So it is given only those that
+are needed: a few hundred installed fonts would pass the limit on open files.
+"""
 
 from functools import lru_cache
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model
 
 from slopewise.columns import number_or_text, typed_end
 from slopewise.data.tables import Table
@@ -13,35 +13,59 @@ from slopewise.errors import InputError
 from slopewise.models.catalogue import lookup, takes_many_x
 from slopewise.models.parser import names_of, parse
 from slopewise.verbs.roles import Given, choose
+from slopewise.verbs.spec import OPTIONS, READING, Spec
 from slopewise.web import limits
 
 Text = Annotated[str, Field(max_length=limits.TEXT)]
+Pair = tuple[Text, Text]
 ByName = Annotated[dict[Text, Text], Field(max_length=limits.COEFFICIENTS)]
+PairsByName = Annotated[dict[Text, Pair], Field(max_length=limits.COEFFICIENTS)]
+RowNumbers = Annotated[list[Annotated[int, Field(ge=0, lt=1 << 62)]], Field(max_length=limits.EXCLUDED)]
 Span = tuple[FiniteFloat, FiniteFloat]
 Questions = Annotated[list[Text], Field(max_length=limits.QUESTIONS)]
 
 
-class Choices(BaseModel):
-    """Everything is as typed, and empty text means not given."""
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, "", [], {})}
+
+
+def numbers_by_name(texts: dict[str, str]) -> dict[str, float | str]:
+    return {name: number_or_text(text) for name, text in texts.items() if text.strip()}
+
+
+def _range(texts: Pair) -> tuple[Any, Any] | None:
+    low, high = map(typed_end, texts)
+    return None if low is None and high is None else (low, high)
+
+
+def _ranges_by_name(pairs: dict[str, Pair]) -> dict[str, tuple[Any, Any]]:
+    return {name: ends for name, texts in pairs.items() if (ends := _range(texts))}
+
+
+# For each syntax of an option: what the page sends, the same when left empty, and how it becomes the verb's argument.
+_SYNTAX: dict[str, tuple[Any, Any, Callable[[Any], Any]]] = {
+    "text": (Text, "", number_or_text),
+    "rows": (RowNumbers, [], lambda rows: sorted(set(rows))),
+    "range": (Pair, ("", ""), _range),
+    "by name": (ByName, {}, numbers_by_name),
+    "ranges by name": (PairsByName, {}, _ranges_by_name),
+}
+_OPTIONS = {name: _SYNTAX[option.syntax] for name, option in OPTIONS.items() if name not in ("x", "y")}
+_FIELDS: dict[str, Any] = {name: (sent, empty) for name, (sent, empty, _) in _OPTIONS.items()}
+
+
+class Choices(create_model("Options", **_FIELDS), BaseModel):  # type: ignore[misc]
+    """Everything is as typed, and empty text means not given. Each of a spec's options is a field."""
 
     model_config = ConfigDict(extra="forbid")
 
     source: Text
-    reading: dict[Literal["sheet", "cells", "decimal", "encoding", "dates", "missing"], Text] = {}
+    reading: dict[Literal[*READING], Text] = {}  # type: ignore[valid-type]
     x: Annotated[list[Text], Field(max_length=limits.COLUMNS)] = []
     y: Text = ""
-    model: Text = "line"
+    model: Text = Spec._field_defaults["model"]
     models: Annotated[list[Text], Field(max_length=limits.MODELS)] = []
-    sigma: Text = ""
-    sigma_x: Text = ""
-    weights: Text = ""
-    loss: Literal["squares", "huber"] = "squares"
     profile: bool = False
-    start: ByName = {}
-    fixed: ByName = {}
-    bounds: Annotated[dict[Text, tuple[Text, Text]], Field(max_length=limits.COEFFICIENTS)] = {}
-    exclude: Annotated[list[Annotated[int, Field(ge=0, lt=1 << 62)]], Field(max_length=limits.EXCLUDED)] = []
-    x_range: tuple[Text, Text] = ("", "")
     predict: Questions = []
     invert: Questions = []
     derive: Questions = []
@@ -79,38 +103,21 @@ class Choices(BaseModel):
         stands_for_y = formula.left is None or "y" in names_of(formula.left)
         return ({"x": x} if "x" in names_of(*formula) else {}) | ({"y": self.y} if stands_for_y else {})
 
-    def rows_and_trust(self) -> dict[str, Any]:
+    def rows_and_noise(self) -> dict[str, Any]:
         """The options that every view shares, whatever the model."""
-        window = tuple(map(typed_end, self.x_range))
-        return given(
-            sigma=number_or_text(self.sigma),
-            sigma_x=number_or_text(self.sigma_x),
-            loss="" if self.loss == "squares" else self.loss,
-            weights=number_or_text(self.weights),
-            exclude=sorted(set(self.exclude)),
-            x_range=window if window != (None, None) else "",
-        )
+        return {name: value for name, value in self._arguments().items() if not isinstance(value, dict)}
 
     def constraints(self, names: Collection[str] | None = None) -> dict[str, Any]:
-        """`start`, `fixed` and `bounds`, of all the parameters or of those among `names`."""
-
-        def kept(values: dict[str, Any]) -> dict[str, Any]:
-            return {name: value for name, value in values.items() if names is None or name in names}
-
-        ends = {k: tuple(map(typed_end, v)) for k, v in self.bounds.items()}
-        return given(
-            start=kept(numbers_by_name(self.start)),
-            fixed=kept(numbers_by_name(self.fixed)),
-            bounds=kept({name: pair for name, pair in ends.items() if pair != (None, None)}),
-        )
+        """The options that go by parameter, for all the parameters or for those among `names`."""
+        found = {option: values for option, values in self._arguments().items() if isinstance(values, dict)}
+        if names is not None:
+            found = {option: {k: v for k, v in values.items() if k in names} for option, values in found.items()}
+        return given(**found)
 
     def for_fit(self) -> dict[str, Any]:
-        return self.columns_for(self.model) | self.rows_and_trust() | self.constraints()
+        return self.columns_for(self.model) | self.rows_and_noise() | self.constraints()
 
-
-def given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value not in ("", [], {})}
-
-
-def numbers_by_name(texts: dict[str, str]) -> dict[str, float | str]:
-    return {name: number_or_text(text) for name, text in texts.items() if text.strip()}
+    def _arguments(self) -> dict[str, Any]:
+        """Those that differ from the verb's own defaults."""
+        values = given(**{name: convert(getattr(self, name)) for name, (_, _, convert) in _OPTIONS.items()})
+        return {name: value for name, value in values.items() if value != Spec._field_defaults[name]}

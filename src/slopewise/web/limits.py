@@ -2,6 +2,7 @@
 
 from slopewise.errors import InputError
 from slopewise.models.expression import walk
+from slopewise.models.model import Model
 from slopewise.problem import Problem
 
 UPLOAD_BYTES = 50 << 20
@@ -21,6 +22,8 @@ WORK = 3e9
 """In operations on one value, roughly: some seconds of one core."""
 
 _PASSES = 40  # that a nonlinear or a reweighted fit is expected to make over the rows
+_ROUNDS = 4  # nonlinear fits that reweighting costs as much as
+_PROFILE_FITS = 4  # the same, for one parameter's profile
 _SEARCHED_ROWS = 50_000  # the search for start values costs about as much as so many more rows
 _UPDATE = 100  # the overhead of treating one row alone
 ELSEWHERE = "Use the command line or Python, which have no such limit."
@@ -33,20 +36,30 @@ def too_large() -> str:
 def work_of(problem: Problem, profile: bool = False) -> float:
     """An estimate of what fitting costs. A model with too many parameters is refused outright."""
     model = problem.free
-    p, linear = len(model.params), model.design is not None and not problem.bounds and not problem.noise.adjust
+    p = len(model.params)
+    linear = model.design is not None and not problem.bounds and not problem.noise.adjust
     if p > (most := COEFFICIENTS if linear else NONLINEAR_PARAMETERS):
         raise InputError(f"The model has {p:,} parameters, and the page's limit for its kind is {most}. {ELSEWHERE}")
-    size, n = sum(1 for _ in walk(model.expr)), problem.data.summary.n
-    reweighted = not problem.noise.is_least_squares
-    once = n * (size + p * p) if linear else (n * (1 + 4 * p * profile) + _SEARCHED_ROWS) * size * p * _PASSES
-    return once * ((_PASSES if linear else 4) if reweighted else 1)
+    size, n = _size(model), problem.data.summary.n
+    if linear:
+        once, rounds = n * (size + p * p), _PASSES
+    else:
+        fits = 1 + _PROFILE_FITS * p if profile else 1
+        once, rounds = (n * fits + _SEARCHED_ROWS) * size * p * _PASSES, _ROUNDS
+    return once if problem.noise.is_least_squares else once * rounds
 
 
 def descent_work(problem: Problem, method: str, steps: int) -> float:
     """A full step of a linear model costs nothing that grows with the rows. `sgd` makes an update for each row."""
     model, n = problem.model, problem.data.summary.n
-    size = sum(1 for _ in walk(model.expr)) * len(model.params)
-    return steps * (n * size * _UPDATE if method == "sgd" else 0 if model.design else n * size)
+    work = steps * n * _size(model) * len(model.params)
+    if method == "sgd":
+        return work * _UPDATE
+    return 0 if model.design else work
+
+
+def _size(model: Model) -> int:
+    return sum(1 for _ in walk(model.expr))
 
 
 def check_work(work: float) -> None:

@@ -14,7 +14,8 @@ def recipe(
     verb: str, upload: Upload, models: str | Sequence[str], options: Mapping[str, Any], asked: Mapping[str, Any]
 ) -> dict[str, str]:
     """`options` are the verb's keywords, and `asked` those of `Fit.asked`."""
-    file = "-" if upload.is_example else f"./{upload.name}" if upload.name.startswith("-") else upload.name
+    path = f"./{upload.name}" if upload.name.startswith("-") else upload.name
+    file = "-" if upload.is_example else path
     # A leading space keeps a formula that starts with a minus from being read as an option.
     named = [f" {m}" if m.startswith("-") else m for m in ([models] if isinstance(models, str) else models)]
     renamed = {f"new_{k}" if k in ("sigma", "weight") else k: v for k, v in asked.items()}
@@ -48,4 +49,6 @@ def _flags(name: str, value: Any) -> Iterator[str]:
 def _word(value: Any) -> str:
     if isinstance(value, tuple | list):
         return (":" if isinstance(value, tuple) else ",").join(map(_word, value))
-    return "" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value)

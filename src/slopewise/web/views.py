@@ -66,7 +66,7 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
         predict=[typed_x(at, several) for at in choices.predict],
         invert=[*map(number_or_text, choices.invert)],
         derive=choices.derive,
-        profile=choices.profile or "",
+        profile=choices.profile or None,
     )
     asked, page["errors"] = {}, {}
     for name, question in questions.items():
@@ -83,7 +83,7 @@ def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
 def compare(table: Table, choices: Choices, page: Page) -> Shown:
     usual = competitors()
     models = [] if sorted(choices.models) == sorted(usual) else choices.models
-    options: dict[str, Any] = {"x": choices.x[0], "y": choices.y} | choices.rows_and_trust()
+    options: dict[str, Any] = {"x": choices.x[0], "y": choices.y} | choices.rows_and_noise()
     insisted = [name for values in choices.constraints().values() for name in values]
     spec = Spec.of("compare", options | {"data": table})
     problems = [build_problem(insisting(spec._replace(model=model), insisted)) for model in models or usual]

@@ -3,7 +3,6 @@
 import { start } from "./api.js";
 import { $, element } from "./dom.js";
 
-const READING = ["sheet", "cells", "decimal", "dates", "encoding", "missing"];
 const CONSTRAINTS = ["start", "fixed", "low", "high"];
 const LINEAR = { name: "linear", title: "Linear in several columns", formula: "" };
 const MODELS = [...start.models.slice(0, 2), LINEAR, ...start.models.slice(2)];
@@ -26,8 +25,8 @@ export function build() {
     new Option("My own formula", ""),
     element("optgroup", { label: "Higher polynomials" }, ...MODELS.filter(isHighDegree).map(option)),
   );
-  const rivals = start.models.filter((model) => !isHighDegree(model));
-  $("models").append(...rivals.map(({ name, title, competes }) => tick(name, title, competes)));
+  const compared = start.models.filter((model) => !isHighDegree(model));
+  $("models").append(...compared.map(({ name, title, competes }) => tick(name, title, competes)));
   $("steps").max = start.limits.steps;
 }
 
@@ -99,7 +98,7 @@ export function choices(view) {
   const trust = $("trust").value;
   const [low, high] = [byName("constraints", "low"), byName("constraints", "high")];
   const shared = {
-    reading: Object.fromEntries(READING.map((id) => [id, $(id).value])),
+    reading: Object.fromEntries([...$("reading").querySelectorAll("input, select")].map(({ id, value }) => [id, value])),
     x: severalX(view) ? ticked("xs") : [$("x").value].filter(Boolean),
     y: $("y").value,
     model: $("model").value || $("formula").value,
