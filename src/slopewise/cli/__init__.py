@@ -43,11 +43,9 @@ def main(args: Sequence[str] | None = None) -> None:
             warnings.simplefilter("ignore", sw.FitWarning)  # the report leads with them
             app(args, prog_name="slopewise", windows_expand_args=False)
     except (sw.InputError, sw.FitError) as error:
-        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
-        sys.exit(2 if isinstance(error, sw.InputError) else 1)
+        _fail(str(error), 2 if isinstance(error, sw.InputError) else 1)
     except MemoryError:
-        print("Error: Out of memory. Use fewer columns or rows.", file=sys.stderr)
-        sys.exit(1)
+        _fail("Out of memory. Use fewer columns or rows.", 1)
     except BrokenPipeError:
         common.discard(sys.stdout)
         sys.exit(1)
@@ -55,7 +53,9 @@ def main(args: Sequence[str] | None = None) -> None:
         if error.errno not in _NO_ROOM:
             raise
         common.discard(sys.stdout)
-        print(
-            f"Error: Cannot write the output: {error.strerror}. Free some space, or send it elsewhere.", file=sys.stderr
-        )
-        sys.exit(2)
+        _fail(f"Cannot write the output: {error.strerror}. Free some space, or send it elsewhere.", 2)
+
+
+def _fail(message: str, status: int) -> None:
+    print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    sys.exit(status)

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import click
 
 import slopewise as sw
 from slopewise.cli import common as c
+from slopewise.cli.predictions import Predictions
 from slopewise.columns import number_or_text
 from slopewise.data.opening import as_table
 from slopewise.report.json_text import as_json as json_text
@@ -16,9 +17,6 @@ from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import PREFIX, printable
 from slopewise.results.frames import for_csv
 from slopewise.results.result import FORMAT, paragraph, strict
-
-if TYPE_CHECKING:
-    from slopewise.cli.predictions import Predictions
 
 
 @click.command
@@ -36,8 +34,6 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
 
     SAVED.json is a fit or classifier, saved with -o or --json.
     """
-    from slopewise.cli.predictions import Predictions
-
     result, x, keep = sw.load(saved), options.pop("x"), options.pop("keep")
     new = c.given({"sigma": options.pop("new_sigma"), "weight": options.pop("new_weight")})
     table = as_table(file, x or [column.name for column in result.layout.x], **c.given(options))
@@ -54,20 +50,16 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
     for target in targets:
         write_atomically(target, writers[target.suffix.lower()])
         c.say_saved(target)
-    for note in _notes(predictions):
+    for note in predictions.notes:
         print(PREFIX[paragraph(note).role] + printable(note.message), file=sys.stderr)
 
 
-def _notes(predictions: "Predictions") -> list[sw.Note]:
-    return [*(note for note in predictions.result.notes if note.is_warning), *predictions.notes]
-
-
-def _to_file(path: Path, predictions: "Predictions", write: Callable[["Predictions", TextIO], None]) -> None:
+def _to_file(path: Path, predictions: Predictions, write: Callable[[Predictions, TextIO], None]) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
         write(predictions, stream)
 
 
-def _write_csv(predictions: "Predictions", stream: TextIO) -> None:
+def _write_csv(predictions: Predictions, stream: TextIO) -> None:
     import polars as pl
 
     for i, batch in enumerate(predictions):
@@ -76,12 +68,12 @@ def _write_csv(predictions: "Predictions", stream: TextIO) -> None:
         stream.write("\n".join(map(printable, text.split("\n"))) if stream.isatty() else text)
 
 
-def _write_json(predictions: "Predictions", stream: TextIO) -> None:
+def _write_json(predictions: Predictions, stream: TextIO) -> None:
     records = [record for batch in predictions for record in batch.records()]
-    print(json_text(strict({"format": FORMAT, "predictions": records, "notes": _notes(predictions)})), file=stream)
+    print(json_text(strict({"format": FORMAT, "predictions": records, "notes": predictions.notes})), file=stream)
 
 
-def _write_parquet(predictions: "Predictions", path: Path) -> None:
+def _write_parquet(predictions: Predictions, path: Path) -> None:
     import polars as pl
 
     pl.concat([batch.frame() for batch in predictions], how="vertical_relaxed").write_parquet(path)

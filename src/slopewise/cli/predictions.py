@@ -78,7 +78,7 @@ class Predictions:
 
     @property
     def notes(self) -> list[Note]:
-        return list(self._notes.values())
+        return [*(note for note in self.result.notes if note.is_warning), *self._notes.values()]
 
     def __iter__(self) -> Iterator[PredictedRows]:
         stated = [value for value in self.reading.values() if isinstance(value, str)]
@@ -87,12 +87,11 @@ class Predictions:
             own = self.result.layout.x or self.table.columns[:1]
             values = {c.name: piece.values[name] for c, name in zip(own, self.inputs or piece.values, strict=False)}
             inputs = Table(Piece(values, piece.rows), own)
-            predicted = self._of_fit(inputs, piece) if isinstance(self.result, Fit) else self._of_classifier(inputs)
+            result = self.result
+            predicted = self._of_fit(result, inputs, piece) if isinstance(result, Fit) else _classes(result, inputs)
             yield PredictedRows({name: piece.values[name] for name in self.shown}, predicted, self.inputs)
 
-    def _of_fit(self, inputs: Table, piece: Piece) -> dict[str, Any]:
-        fit = self.result
-        assert isinstance(fit, Fit)
+    def _of_fit(self, fit: Fit, inputs: Table, piece: Piece) -> dict[str, Any]:
         values, confidence = fit.predict(inputs), fit.band(inputs, "confidence", self.level)
         reading = {k: piece.values[v] if isinstance(v, str) else v for k, v in self.reading.items()}
         try:
@@ -110,15 +109,14 @@ class Predictions:
         names = ("value", "low", "high", "confidence_low", "confidence_high")
         return dict(zip(names, (np.where(good, each, np.nan) for each in (values, *band, *confidence)), strict=True))
 
-    def _of_classifier(self, inputs: Table) -> dict[str, Any]:
-        import polars as pl
-
-        classifier = self.result
-        assert not isinstance(classifier, Fit)
-        shares = zip(classifier.classes, np.asarray(classifier.predict_proba(inputs)).T, strict=True)
-        labels = pl.Series(np.asarray(classifier.predict(inputs)).tolist())
-        return {"class": labels} | {f"p({label})": share for label, share in shares}
-
     def _note(self, *notes: Note) -> None:
         for note in notes:
             self._notes.setdefault(note.code, note)
+
+
+def _classes(classifier: Classifier, inputs: Table) -> dict[str, Any]:
+    import polars as pl
+
+    shares = zip(classifier.classes, np.asarray(classifier.predict_proba(inputs)).T, strict=True)
+    labels = pl.Series(np.asarray(classifier.predict(inputs)).tolist())
+    return {"class": labels} | {f"p({label})": share for label, share in shares}

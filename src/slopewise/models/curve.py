@@ -37,7 +37,7 @@ class Curve:
         return curve_of, (self.expr, self.names)
 
     @cached_property
-    def slopes(self) -> list[Node]:
+    def partials(self) -> list[Node]:
         return [derivative(self.expr, param(name)) for name in self.names]
 
     @cached_property
@@ -57,7 +57,7 @@ class Curve:
     @cached_property
     def tape(self) -> Tape:
         """The value and then, as a second stage, each derivative."""
-        return Tape(self.names, [self.expr], self.slopes)
+        return Tape(self.names, [self.expr], self.partials)
 
     @cached_property
     def along_x(self) -> Tape:

@@ -18,7 +18,9 @@ from slopewise.models.tape import Tape
 
 _FRAME_ROWS = 127  # enough to find the middle and the size of a column
 _SAFE_EXPONENT = 200  # terms within 2^±200 can be squared and weighted without scaling
+_LEAST_EXPONENT = -1000  # the scale that undoes a smaller one would overflow
 _MAX_POWER = 40
+_LEAST_PREDICT_ROWS = 256
 _PREDICT_CELLS = 1 << 16
 
 
@@ -94,7 +96,7 @@ class Design:
         """
         step = -(-len(y) // _FRAME_ROWS)
         if step > 1:
-            x, y = x[:, ::step] if isinstance(x, np.ndarray) else [column[::step] for column in x], y[::step]
+            x, y = _sliced(x, slice(None, None, step)), y[::step]
         bases, y = self.columns(x, y)
         ordered = np.array([*bases, y])
         ordered.sort()
@@ -109,7 +111,9 @@ class Design:
             exponent = math.frexp(max(high - middle, middle - low) or middle)[1]
             near_zero = near_zero and abs(middle) <= high - low
             centre.append(middle)
-            scale.append(1.0 if abs(exponent) * degree < _SAFE_EXPONENT else math.ldexp(1.0, -max(exponent, -1000)))
+            scale.append(
+                1.0 if abs(exponent) * degree < _SAFE_EXPONENT else math.ldexp(1.0, -max(exponent, _LEAST_EXPONENT))
+            )
         return Basis(self, [0.0] * len(centre) if near_zero and not shift_near_zero else centre, scale)
 
 
@@ -150,7 +154,7 @@ class Basis:
         return self.design.unshift(np.eye(self.design.height), shifts, ratios)
 
     def to_params(self, working: Array) -> Array:
-        """Carry rows that belong to the working parameters (a root of their covariance, say) to the model's own."""
+        """Carry rows that belong to the working parameters (their covariance factor, say) to the model's own."""
         raw = self.design.unshift([*working, 0.0], self.centre, self.scale)
         design = self.design
         return np.array(
@@ -175,11 +179,12 @@ class Basis:
         )
 
     def values(self, x: Columns, theta: Array, n: int) -> Array:
-        values, step = np.empty(n), max(256, _PREDICT_CELLS // self.design.height)
+        values = np.empty(n)
+        step = max(_LEAST_PREDICT_ROWS, _PREDICT_CELLS // self.design.height)
         with np.errstate(all="ignore"):
             for i in range(0, n, step):
-                part = x[:, i : i + step] if isinstance(x, np.ndarray) else [column[i : i + step] for column in x]
-                values[i : i + step] = theta @ self.gradient(part, theta, min(step, n - i))
+                rows = slice(i, i + step)
+                values[rows] = theta @ self.gradient(_sliced(x, rows), theta, min(step, n - i))
             if self.design.offset != e.ZERO:
                 values -= self.design.columns(x, np.zeros(n))[1]
         return values
@@ -187,6 +192,10 @@ class Basis:
     def gradient(self, x: Columns, theta: Array, n: int) -> Array:
         with np.errstate(all="ignore"):
             return self.matrix(x, np.zeros(n))[:-1]
+
+
+def _sliced(x: Columns, rows: slice) -> Columns:
+    return x[:, rows] if isinstance(x, np.ndarray) else [column[rows] for column in x]
 
 
 @lru_cache(maxsize=256)

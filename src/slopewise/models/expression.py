@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 _NO_PARAMS: frozenset[str] = frozenset()
@@ -38,14 +39,10 @@ class Node:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (self.op, self.args, self.value)  # hashes of strings differ between processes
+        return partial(Node, value=self.value), (self.op, *self.args)  # hashes of strings differ between processes
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.args))})" if self.args else f"{self.op}:{self.value}"
-
-
-def _rebuild(op: str, args: tuple[Node, ...], value: Any) -> Node:
-    return Node(op, *args, value=value)
 
 
 def number(value: float) -> Node:
@@ -65,7 +62,9 @@ ZERO, ONE, TWO, PI = number(0), number(1), number(2), number(math.pi)
 
 def add(*terms: Node) -> Node:
     kept = [term for term in terms if term != ZERO]
-    return Node("add", *kept) if len(kept) > 1 else kept[0] if kept else ZERO
+    if len(kept) > 1:
+        return Node("add", *kept)
+    return kept[0] if kept else ZERO
 
 
 def neg(a: Node) -> Node:
@@ -81,7 +80,9 @@ def sub(a: Node, b: Node) -> Node:
 def mul(a: Node, b: Node) -> Node:
     if ZERO in (a, b):
         return ZERO
-    return b if a == ONE else a if b == ONE else Node("mul", a, b)
+    if a == ONE:
+        return b
+    return a if b == ONE else Node("mul", a, b)
 
 
 def div(a: Node, b: Node) -> Node:
@@ -89,7 +90,9 @@ def div(a: Node, b: Node) -> Node:
 
 
 def power(a: Node, b: Node) -> Node:
-    return a if b == ONE else ONE if b == ZERO else Node("pow", a, b)
+    if b == ZERO:
+        return ONE
+    return a if b == ONE else Node("pow", a, b)
 
 
 def walk(node: Node) -> Iterator[Node]:

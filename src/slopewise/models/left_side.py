@@ -54,9 +54,9 @@ class LeftSide:
         """For each value, the candidate y at which g is nearest to it; NaN if g is defined at none."""
         best, least = np.full(len(values), np.nan), np.full(len(values), np.inf)
         for candidate in candidates:
-            miss = np.abs(self.at(columns, np.full(len(values), candidate))[0] - values)
-            best = np.where(miss < least, candidate, best)
-            least = np.fmin(miss, least)
+            distance = np.abs(self.at(columns, np.full(len(values), candidate))[0] - values)
+            best = np.where(distance < least, candidate, best)
+            least = np.fmin(distance, least)
         return best
 
 

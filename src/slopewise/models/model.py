@@ -20,6 +20,7 @@ from slopewise.models.signature import Function
 
 MAX_COEFFICIENTS = 5000
 _ORIGIN_SPANS = 2  # zero is "far" when it lies this many spans outside the range of x
+_SPAN_SLACK, _ORIGIN_SLACK = 1e-9, 1e-6  # so that a span or an x that is round but for rounding counts as round
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,6 @@ class Model:
     """The Python function that the expression was traced from, or that it calls."""
 
     @property
-    def is_function(self) -> bool:
-        return self.function is not None
-
-    @property
     def has_formula(self) -> bool:
         """False for a function that can only be called."""
         return self.expr.op != "call"
@@ -51,11 +48,13 @@ class Model:
     @property
     def is_regression(self) -> bool:
         """Whether it has a coefficient for each x column, and for each category of a text one."""
-        return self.name == REGRESSION and not self.is_function
+        return self.name == REGRESSION and self.function is None
 
     @property
     def title(self) -> str:
-        return self.named.title if self.named else "Linear model" if self.is_regression else "Fit"
+        if self.named:
+            return self.named.title
+        return "Linear model" if self.is_regression else "Fit"
 
     @property
     def shifting(self) -> tuple[str, ...]:
@@ -97,7 +96,7 @@ class Model:
 
     @property
     def named(self) -> Named | None:
-        return None if self.is_function else CATALOGUE.get(self.name)
+        return None if self.function else CATALOGUE.get(self.name)
 
     @property
     def curve(self) -> Curve:
@@ -119,7 +118,8 @@ class Model:
         """A named model of x - origin."""
         if origin == self.origin:
             return self
-        shifted, plain = e.sub(e.data(0), e.number(origin)), named_model(self.name)
+        shifted = e.sub(e.data(0), e.number(origin))
+        plain = named_model(self.name)
         return replace(plain, expr=e.rewrite(plain.expr, lambda n: shifted if n.op == "data" else n), origin=origin)
 
 
@@ -128,9 +128,9 @@ def round_origin(low: float, high: float) -> float:
     span = high - low
     if not span > 0 or max(low, -high) <= _ORIGIN_SPANS * span:
         return 0.0
-    digits = -math.floor(math.log10(span * (1 + 1e-9)))
+    digits = -math.floor(math.log10(span * (1 + _SPAN_SLACK)))
     unit = 10.0**-digits
-    return round(math.floor(low / unit + 1e-6) * unit, digits)
+    return round(math.floor(low / unit + _ORIGIN_SLACK) * unit, digits)
 
 
 @lru_cache

@@ -18,6 +18,8 @@ from slopewise.models.signature import Function
 
 _ANCHOR_BITS = 14  # a slow function's derivatives are taken at parameters rounded to this many bits, and so reused
 _ANCHOR_SHIFT = 3e-4  # of its range: unless the rounding moves the curve more than this
+_ACCEPTED = (100, 10)  # a step will do if its effect is within these factors below and above the wanted one
+_RETREAT = 1e-3  # of a step that leaves the function's domain
 _BLURRED = 1e-14  # of the function's size: curvature below this is rounding
 
 
@@ -60,7 +62,7 @@ class Opaque:
     """None until the function has been tried."""
     frame: Frame | Frames | None = None
     """The x that it must be given, unless it is row-wise."""
-    slopes: tuple[int, ...] = ()
+    along: tuple[int, ...] = ()
     """The arguments along which this is a derivative."""
     rough: bool = False
     """Whether one-sided differences will do, at half the calls."""
@@ -79,7 +81,7 @@ class Opaque:
         return _ITERATED if self.slow else _ARITHMETIC
 
     def partial(self, index: int) -> Opaque:
-        return replace(self, slopes=(*self.slopes, index))
+        return replace(self, along=(*self.along, index))
 
     def __call__(self, *args: Any) -> Any:
         k, shape = self.inputs, np.broadcast_shapes(*map(np.shape, args))
@@ -111,15 +113,15 @@ class Opaque:
         return self.memory.call(self.function, x, theta, self.traits.work_limit)
 
     def _one(self, x: Array, theta: list[Any]) -> Array:
-        if not self.slopes:
+        if not self.along:
             return self.values(x, theta)
         self._refuse_edges()
         if self.slow and not np.isfinite(self.values(x, theta)).any():
             return np.full(x.shape[1], np.nan)
-        return self._derivative(x, self._anchor(x, theta) if self.slow and not self.rough else theta, self.slopes)
+        return self._derivative(x, self._anchor(x, theta) if self.slow and not self.rough else theta, self.along)
 
     def _refuse_edges(self) -> None:
-        names = [self.function.params[i - self.inputs] for i in self.slopes if i >= self.inputs]
+        names = [self.function.params[i - self.inputs] for i in self.along if i >= self.inputs]
         if self.traits and (edges := [name for name in names if name in self.traits.edges]):
             raise InputError(
                 f"{edges[0]} places a step in the model function, so the cost has no slope along it, and descend and "
@@ -132,53 +134,58 @@ class Opaque:
         here, there = self.values(x, theta), self.values(x, anchor)
         return anchor if np.abs(here - there).max() <= _ANCHOR_SHIFT * np.ptp(here) else theta
 
-    def _derivative(self, x: Array, theta: list[Any], slopes: tuple[int, ...]) -> Array:
-        if not slopes:
+    def _derivative(self, x: Array, theta: list[Any], along: tuple[int, ...]) -> Array:
+        if not along:
             return self.values(x, theta)
-        if self.frame is None or slopes[-1] < self.inputs:
-            return self._difference(x, theta, slopes)[0]
+        if self.frame is None or along[-1] < self.inputs:
+            return self._difference(x, theta, along)[0]
         # A few new x may show too little of the curve to size the step by.
         frame = self._frame(x)
-        slope, step = self._difference(frame.x[:, frame.used], theta, slopes)
+        derivative, step = self._difference(frame.x[:, frame.used], theta, along)
         if np.array_equal(frame.x[:, frame.used], x):
-            return slope
-        high, low = (self._moved(x, theta, slopes, by) for by in (step, -step))
+            return derivative
+        high, low = (self._moved(x, theta, along, by) for by in (step, -step))
         return (high - low) / (2 * step)
 
-    def _moved(self, x: Array, theta: list[Any], slopes: tuple[int, ...], by: float) -> Array:
-        """The derivative of one order less, with the last of `slopes` moved."""
-        index = slopes[-1]
+    def _moved(self, x: Array, theta: list[Any], along: tuple[int, ...], by: float) -> Array:
+        """The derivative of one order less, with the last of `along` moved."""
+        index = along[-1]
         if index < self.inputs:
             x = x.copy()
             x[index] += by
         else:
             theta = theta.copy()
             theta[index - self.inputs] += by
-        return self._derivative(x, theta, slopes[:-1])
+        return self._derivative(x, theta, along[:-1])
 
-    def _difference(self, x: Array, theta: list[Any], slopes: tuple[int, ...]) -> tuple[Array, float]:
+    def _difference(self, x: Array, theta: list[Any], along: tuple[int, ...]) -> tuple[Array, float]:
         """A difference quotient whose step is sized by its effect, since a parameter's own size may mean nothing."""
         wanted, tries, growth, _ = self.precision
-        at = x[slopes[-1]] if slopes[-1] < self.inputs else theta[slopes[-1] - self.inputs]
-        step = wanted * (float((np.ndim(at) and np.ptp(at)) or np.max(np.abs(at))) or 1.0)
+        at = x[along[-1]] if along[-1] < self.inputs else theta[along[-1] - self.inputs]
+        size = (np.ndim(at) and np.ptp(at)) or np.max(np.abs(at)) or 1.0  # an input's range, or a parameter's value
+        step = wanted * float(size)
+        least, most = wanted / _ACCEPTED[0], wanted * _ACCEPTED[1]
         for turn in range(tries):
             back = 0.0 if self.rough else step
-            high, low = (self._moved(x, theta, slopes, by) for by in (step, -back))
+            high, low = (self._moved(x, theta, along, by) for by in (step, -back))
             change = _relative_change(high, low)
-            if math.isnan(change) and (rows := np.isfinite(self._moved(x, theta, slopes, 0.0))).any():
+            if math.isnan(change) and (rows := np.isfinite(self._moved(x, theta, along, 0.0))).any():
                 change = _relative_change(high[rows], low[rows])  # the others have no value, whatever the step
-            if wanted / 100 < change < wanted * 10 or turn == tries - 1:
+            if least < change < most or turn == tries - 1:
                 break
-            if change <= wanted / 100 and len(slopes) == 1 and self._bends(x, theta, high, low):
+            if change <= least and len(along) == 1 and self._shows_curvature(x, theta, high, low):
                 break
-            step *= min(wanted / change, growth) if change > 0 else growth if change == 0 else 1e-3
+            if math.isnan(change):
+                step *= _RETREAT
+            else:
+                step *= min(wanted / change, growth) if change else growth
         return (high - low) / ((at + step) - (at - back)), step
 
-    def _bends(self, x: Array, theta: list[Any], high: Array, low: Array) -> bool:
+    def _shows_curvature(self, x: Array, theta: list[Any], high: Array, low: Array) -> bool:
         """Whether the step is already so long that curvature shows above rounding."""
         middle = self.values(x, theta)
-        bend = np.max(np.abs(high + low - 2 * middle))
-        return bool(bend > _BLURRED * np.max(np.abs(middle)) + self.precision.change * np.max(np.abs(high - low)))
+        curvature = np.max(np.abs(high + low - 2 * middle))
+        return bool(curvature > _BLURRED * np.max(np.abs(middle)) + self.precision.change * np.max(np.abs(high - low)))
 
 
 def _relative_change(high: Array, low: Array) -> float:

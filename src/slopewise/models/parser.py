@@ -13,6 +13,7 @@ from slopewise.models.tape import Tape
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 60
+_BEFORE, _AFTER = 60, 40  # characters shown round a fault
 
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 NAME = re.compile(r"[^\W\d⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*")
@@ -91,8 +92,8 @@ class _Parser:
         return self.tokens[self.index - 1].text
 
     def fail(self, problem: str, at: int) -> NoReturn:
-        first = max(0, at - 60)
-        shown = re.sub(r"[\s\x00-\x1f]", " ", self.text[first : at + 40])
+        first = max(0, at - _BEFORE)
+        shown = re.sub(r"[\s\x00-\x1f]", " ", self.text[first : at + _AFTER])
         raise InputError(f"{problem} (character {at + 1} of the formula):\n  {shown}\n  {' ' * (at - first)}^")
 
     def unexpected(self) -> NoReturn:

@@ -17,6 +17,8 @@ from slopewise.models.expression import Node
 from slopewise.models.operators import FUNCTIONS
 
 _MOST_UNKNOWNS = 300
+_MOST_DENOMINATOR = 12  # of a unit's power
+_NO_POWER = 1e-6  # a power below this is rounding
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SIMPLE = (0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 16)  # as algebra makes them; 7, 10 and 12 convert units
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -85,14 +87,15 @@ def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequen
     system = np.array(equations)
     a, b = system[:, : len(unknowns)], -system[:, len(unknowns) :]
     inverse = np.linalg.pinv(a)
-    solved, settled = inverse @ b, np.isclose(np.diag(inverse @ a), 1)
+    solved = inverse @ b
+    identified = np.isclose(np.diag(inverse @ a), 1)
     if not np.allclose(a @ solved, b):
         return {}
     found = {}
-    for name, row, known in zip(names, solved, settled, strict=False):
-        used = [(kind, Fraction(p).limit_denominator(12)) for kind, p in zip(kinds, row, strict=True) if abs(p) > 1e-6]
+    for name, row, known in zip(names, solved, identified, strict=False):
+        used = [(kind, p) for kind, p in zip(kinds, row, strict=True) if abs(p) > _NO_POWER]
         if known and all(isinstance(kind, str) for kind, _ in used):
-            found[name] = _spell([(str(kind), p) for kind, p in used])
+            found[name] = _spell([(str(kind), Fraction(p).limit_denominator(_MOST_DENOMINATOR)) for kind, p in used])
     return found
 
 

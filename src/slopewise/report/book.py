@@ -73,11 +73,8 @@ def book_of(chart: Chart) -> Book:
             fields.append(SheetColumn(panel.x_label, marks.x))
             for y in (marks.y, marks.high):
                 if y is not None:
-                    series.append(
-                        Series(
-                            marks.kind, "Chart data", x, len(fields), marks.colour, marks.label if y is marks.y else ""
-                        )
-                    )
+                    legend = marks.label if y is marks.y else ""
+                    series.append(Series(marks.kind, "Chart data", x, len(fields), marks.colour, legend))
                     fields.append(SheetColumn(label, y))
         plots.append(Plot(series, panel))
     return Book([Sheet("Chart data", fields)], plots)

@@ -17,6 +17,7 @@ from slopewise.report.text import printable
 _MANY_POINTS = 500
 _LONGEST_LABEL = 75
 _DPI = 300
+_WIDTH, _PANEL_WIDTH, _SMALL_WIDTH = 6.4, 4.0, 2.0  # inches, for a panel alone, among few, and among many
 _FEW_PANELS = 6
 _IN_CELL = (0.29, 0.25, 0.65, 0.6)  # where a small plot lies in its share of the figure
 # Text stays text, in the kind of font that journals accept, and the same chart gives the same bytes.
@@ -46,22 +47,19 @@ def as_image(chart: Chart, kind: str) -> bytes:
     return content.getvalue()
 
 
-def new_figure(width: float, height: float, shown: bool = False) -> Figure:
+def as_figure(chart: Chart, shown: bool = False) -> Figure:
     """A figure that is `shown` belongs to pyplot if the program uses it, so that `plt.show()` finds it."""
     make = sys.modules["matplotlib.pyplot"].figure if shown and "matplotlib.pyplot" in sys.modules else _Figure
-    return make(figsize=(width, height), layout="constrained")
-
-
-def as_figure(chart: Chart, shown: bool = False) -> Figure:
     count = len(chart.panels)
     if chart.arrangement == "residuals":
-        figure = new_figure(6.4, 5.2, shown)
+        figure = make(figsize=(_WIDTH, 5.2), layout="constrained")
         axes = list(figure.subplots(2, sharex=True, height_ratios=(3, 1)))
     else:
         across = math.ceil(math.sqrt(count * 1.5)) if count > 3 else count
         down = math.ceil(count / across)
-        size = 6.4 if count == 1 else 4.0 if count <= _FEW_PANELS else 2.0
-        figure = new_figure(size * across, 0.75 * size * down, shown)
+        share = _PANEL_WIDTH if count <= _FEW_PANELS else _SMALL_WIDTH
+        size = _WIDTH if count == 1 else share
+        figure = make(figsize=(size * across, 0.75 * size * down), layout="constrained")
         if count <= _FEW_PANELS:
             axes = [figure.add_subplot(down, across, i + 1) for i in range(count)]
         else:  # laying out so many by their labels would take longer than drawing them

@@ -11,14 +11,14 @@ _WIDTH = 120
 
 def as_json(value: Any, indent: str = "") -> str:
     """Whatever is short, and any list of numbers, stays on one line. The text is ASCII."""
-    items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
-    nested = any(isinstance(item, dict | list) for item in items)
-    if not nested and not isinstance(value, dict):
+    is_flat_list = isinstance(value, list) and not any(isinstance(item, dict | list) for item in value)
+    if is_flat_list or not isinstance(value, dict | list):
         return json.dumps(value, allow_nan=False)
     inner = indent + " "
-    parts = [as_json(item, inner) for item in items]
     if isinstance(value, dict):
-        parts = [f"{json.dumps(str(key))}: {part}" for key, part in zip(value, parts, strict=True)]
+        parts = [f"{json.dumps(str(key))}: {as_json(item, inner)}" for key, item in value.items()]
+    else:
+        parts = [as_json(item, inner) for item in value]
     opening, closing = "{}" if isinstance(value, dict) else "[]"
     if sum(len(part) + 2 for part in parts) <= _WIDTH:
         return opening + ", ".join(parts) + closing

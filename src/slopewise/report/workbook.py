@@ -34,7 +34,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "body": {"text_wrap": True, "valign": "top"},
 }
 _PAGE_COLUMNS, _COLUMN_WIDTH = 6, 19  # in characters
-_LINE_HEIGHT = 15
+_LINE_HEIGHT, _TALLEST_ROW = 15, 400  # in points; Excel takes 409
 _CHART_ROWS = 19
 _TERMS_A_CELL = 100
 _MANY_POINTS = 500
@@ -87,7 +87,7 @@ class _Writer:
     def _paragraph(self, page: Any, row: int, text: str, role: str = "body") -> int:
         style = role if role in self.styles else "body"
         page.merge_range(row, 0, row, _PAGE_COLUMNS - 1, "", self.styles[style])
-        page.set_row(row, min(_LINE_HEIGHT * math.ceil(len(text) / (_PAGE_COLUMNS * _COLUMN_WIDTH) or 1), 400))
+        page.set_row(row, min(_LINE_HEIGHT * math.ceil(len(text) / (_PAGE_COLUMNS * _COLUMN_WIDTH) or 1), _TALLEST_ROW))
         self._cell(page, row, 0, text, style)
         return row + 1
 

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from slopewise.columns import listed
 from slopewise.formatting import as_cell, decimals, general, share
 from slopewise.inference import prediction
 from slopewise.inference.findings import data_notes
 from slopewise.notes import Note
 from slopewise.report.book import Book, with_table
-from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
+from slopewise.report.document import Chart, Document, Grid, Marks, Text
 from slopewise.results import fit_chart
 from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
@@ -26,6 +24,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TOO_CLOSE = 2.0  # in AICc: Burnham and Anderson's limit for models with substantial support
+_TIE_DECIMALS = 7  # of AICc: beyond these it is rounding
 _DRAWN = 3
 
 
@@ -45,7 +44,7 @@ class Comparison(Result):
 
     @classmethod
     def of(cls, entries: Sequence[Entry], not_applied: Mapping[str, str], doubts: Sequence[Note] = ()) -> Comparison:
-        ranked = sorted(entries, key=lambda entry: round(entry.aicc, 7))  # ties keep the order given
+        ranked = sorted(entries, key=lambda entry: round(entry.aicc, _TIE_DECIMALS))  # ties keep the order given
         return cls(tuple(ranked), tuple(not_applied.items()), tuple(doubts))
 
     @property
@@ -75,7 +74,7 @@ class Comparison(Result):
             f"The data cannot choose between {listed(close, quote=False)}; prefer the one that theory supports, "
             "or measure where their curves differ."
         )
-        undecided = [Note("cannot_choose", message)] * (len(close) > 1)
+        undecided = [Note("cannot_choose", message)] if len(close) > 1 else []
         return (
             *self.best.warnings,
             *self.doubts,
@@ -119,15 +118,7 @@ class Comparison(Result):
 
     def report(self) -> Document:
         best = self.best
-        header = (
-            "model",
-            "parameters",
-            "AICc",
-            "behind by",
-            "weight",
-            best.solution.noise.loss_name,
-            "R²",
-        )
+        header = ("model", "parameters", "AICc", "behind by", "weight", best.solution.noise.loss_name, "R²")
         rows = [
             (
                 row["model"],
@@ -153,30 +144,19 @@ class Comparison(Result):
         )
 
     def chart(self) -> Chart:
-        """The leaders over the points, and their residuals."""
-        best, leaders = self.best, self.entries[:_DRAWN]
+        """The best few over the points, and their residuals."""
+        best, shown = self.best, self.entries[:_DRAWN]
+        x = best.layout.x
+        if len(x) != 1 or x[0].kind == "text" or any(entry.fit.layout.x != x for entry in shown):
+            return Chart([entry.fit.chart().panels[0]._replace(title=entry.model) for entry in shown])
         top, below = best.chart().panels
-        same_x = len(best.solution.layout.x) == 1 and all(
-            entry.fit.solution.layout.x == best.solution.layout.x for entry in leaders
-        )
-        if not same_x or best.solution.layout.x[0].kind == "text":
-            return Chart([entry.fit.chart().panels[0]._replace(title=entry.model) for entry in leaders])
         block = fit_chart.drawn(best.solution)
         grid = fit_chart.grid_over(block.x[0], top.log_x)
         curves = [marks for marks in top.marks if marks.kind not in ("line", "band")]
-        misses = [Marks("dashed", grid[[0, -1]], np.zeros(2), colour=fit_chart.GREY)]
-        for colour, (row, (_, fit, _)) in enumerate(zip(self._rows(), leaders, strict=False), 1):
+        residuals = [fit_chart.zero_line(grid)]
+        for colour, (row, (_, fit, _)) in enumerate(zip(self._rows(), shown, strict=False), 1):
             label = f"{row['model']} (weight {row['weight']:.2f})"
-            curves.append(
-                Marks(
-                    "line" if colour == 1 else "dashed",
-                    grid,
-                    prediction.drawn(fit.solution, [grid], len(grid)),
-                    label=label,
-                    colour=colour,
-                )
-            )
-            misses.insert(1, Marks("points", block.x[0], fit.solution.estimates.residuals(block), colour=colour))
-        return Chart(
-            [Panel(curves, top.x_label, top.y_label, log_x=top.log_x), below._replace(marks=misses)], "residuals"
-        )
+            values = prediction.drawn(fit.solution, [grid], len(grid))
+            curves.append(Marks("line" if fit is best else "dashed", grid, values, label=label, colour=colour))
+            residuals.insert(1, Marks("points", block.x[0], fit.solution.estimates.residuals(block), colour=colour))
+        return Chart([top._replace(marks=curves, title=""), below._replace(marks=residuals)], "residuals")

@@ -33,37 +33,34 @@ def book(solution: Solution, answers: Answers, chart: Chart) -> Book:
         return _book_of_values(solution, table, chart)
     right, parameters, remarks = _model(solution, table)
     layout, block, left_out = solution.layout, solution.data.sample_and_extremes, solution.data.summary.left_out
-    panels = chart.panels
-    top, below = panels[0], panels[-1]
-    one_x = solution.layout.one_x
-    sheets, main, misses = [], [], []
+    top, below = chart.panels[0], chart.panels[-1]
+    response, one_x = response_label(solution), layout.one_x
+    sheets, main, residuals = [], [], []
     for name, rows, kind, label in (
         ("Data", block, "points", "measured"),
         ("Left out", left_out, "hollow", "left out"),
     ):
         if rows is not None and solution.data.has_values:
-            sheet, fitted = rows_sheet(name, layout, rows, right, response_label(solution), solution.model.left)
+            sheet, fitted = rows_sheet(name, layout, rows, right, response, solution.model.left)
             sheets.append(sheet)
             main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x), label=label))
-            misses.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
-    sheets.append(
-        Sheet("Predict", [*input_fields(layout, _to_predict(solution, answers)), _prediction(solution, right)])
-    )
+            residuals.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
+    asked = input_fields(layout, _to_predict(solution, answers))
+    sheets.append(Sheet("Predict", [*asked, SheetColumn(f"predicted {response}", formula=right)]))
     if one_x:
         grid = next(marks.x for marks in top.marks if marks.kind == "line")
         sheets.append(Sheet("Curve", [*input_fields(layout, [grid]), SheetColumn("fit", formula=right)]))
         main.append(Series("line", "Curve", 0, 1, 1, "fit"))
     remarks += sample_remark(block.n, solution.n) if solution.data.has_values else []
-    plots = [Plot(main, top._replace(title="")), Plot(misses, below)]
+    plots = [Plot(main, top._replace(title="")), Plot(residuals, below)]
     return Book(sheets, plots, parameters, _HEADER, remarks)
 
 
 def _book_of_values(solution: Solution, parameters: Sequence[Sequence[object]], chart: Chart) -> Book:
     """For a Python function that no formula can stand for."""
     block, plain = solution.data.sample_and_extremes, book_of(chart)
-    sheet, _ = rows_sheet(
-        "Data", solution.layout, block, prediction.drawn(solution, block.x, block.n), response_label(solution)
-    )
+    fitted = prediction.drawn(solution, block.x, block.n)
+    sheet, _ = rows_sheet("Data", solution.layout, block, fitted, response_label(solution))
     remarks = [
         equation.as_text(solution),
         "The model is a Python function, so the predictions are numbers and not formulas.",
@@ -73,7 +70,7 @@ def _book_of_values(solution: Solution, parameters: Sequence[Sequence[object]], 
 
 
 def sample_remark(shown: int, n: int) -> list[str]:
-    return [f"The data here is a sample of {shown:,} of the {n:,} rows that were fitted."] * (shown < n)
+    return [f"The data here is a sample of {shown:,} of the {n:,} rows that were fitted."] if shown < n else []
 
 
 def faithful(shape: Shape, theta: Array, block: Block, exact: Array) -> bool:
@@ -106,28 +103,20 @@ def rows_sheet(
     ]
     if block.w is not None:
         fields.append(SheetColumn("weight", block.w**2))
-    return Sheet(name, fields + whereabouts(layout, block)), fitted
+    return Sheet(name, fields + _dates_and_row_numbers(layout, block)), fitted
 
 
-def whereabouts(layout: Layout, block: Block) -> list[SheetColumn]:
-    """Each row's dates as dates, and its number."""
-    fields = [
-        SheetColumn(
-            c.name, formula=e.add(e.data(i), e.number(_UNIX_DAY + layout.codings[c.name].epoch / _DAY)), is_date=True
-        )
-        for i, c in enumerate(layout.x)
-        if c.kind == "date"
-    ]
+def _dates_and_row_numbers(layout: Layout, block: Block) -> list[SheetColumn]:
+    fields = []
+    for i, column in enumerate(layout.x):
+        if column.kind == "date":
+            epoch = _UNIX_DAY + layout.codings[column.name].epoch / _DAY
+            fields.append(SheetColumn(column.name, formula=e.add(e.data(i), e.number(epoch)), is_date=True))
     place, row = np.divmod(row_numbers(block.rows), 1 << PLACE_SHIFT)
-    return [
-        *fields,
-        SheetColumn("row", row),
-        *([SheetColumn("file", [block.places[i] for i in place])] if block.places else []),
-    ]
-
-
-def _prediction(solution: Solution, right: Node) -> SheetColumn:
-    return SheetColumn(f"predicted {response_label(solution)}", formula=right)
+    fields.append(SheetColumn("row", row))
+    if block.places:
+        fields.append(SheetColumn("file", [block.places[i] for i in place]))
+    return fields
 
 
 def _to_predict(solution: Solution, answers: Answers) -> Columns:

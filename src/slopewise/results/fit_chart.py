@@ -13,60 +13,61 @@ from slopewise.solution import Solution
 DRAWN_POINTS = 5000
 GREY = 6
 _CURVE_POINTS = 400
+_MOST_ERROR_BARS = 400
 _LOG_AXIS = 300  # positive x that spans this ratio, and crowds at the low end, is drawn on a log axis
+_LOW_END = 0.1  # of the largest x: it crowds if its median lies below this
 _MOSTLY = 0.25  # of the grid, half of which may fall on the rows themselves
 _LONGEST_TITLE = 70
 
 
 def chart(solution: Solution, equation: str) -> Chart:
     title = equation if len(equation) <= _LONGEST_TITLE else ""
+    layout, y_label = solution.layout, response_label(solution)
+    x_label = layout.label(layout.x[0]) if layout.one_x else f"fitted {y_label}"
     if not solution.data.has_values:
-        return _curve_alone(solution, title)
-    block, left_out = drawn(solution), solution.data.summary.left_out
-    one_x = solution.layout.one_x
-    y_label = response_label(solution)
-    x_label = solution.layout.label(solution.layout.x[0]) if one_x else f"fitted {y_label}"
-    main: list[Marks] = []
-    below: list[Marks] = []
-    for rows, kind, label in ((block, "points", "measured"), (left_out, "hollow", "left out")):
-        if rows is not None:
-            fitted = _fitted(solution, rows, solution.data.sample_and_extremes if rows is block else rows)
-            label = f"a sample of {rows.n:,} of {solution.n:,} rows" if rows is block and rows.n < solution.n else label
-            points = Marks(kind, rows.x[0] if one_x else fitted, rows.y, None, label, 0, row_numbers(rows.rows))  # type: ignore[arg-type]
-            main.append(points)
-            below.append(points._replace(y=rows.y - fitted, label=""))
-    if solution.noise.dispersion_known and block.w is not None and block.n <= _CURVE_POINTS:
+        if not layout.one_x:
+            return Chart([Panel([], y_label=y_label, title="This fit was saved without its rows.")])
+        grid = grid_over(solution.data.sample_and_extremes.x[0], False)
+        return Chart([Panel(_curve_marks(solution, grid), x_label, y_label, title)])
+    block = drawn(solution)
+    label = f"a sample of {block.n:,} of {solution.n:,} rows" if block.n < solution.n else "measured"
+    points, residuals = _points(solution, block, solution.data.sample_and_extremes)
+    main, below = [points._replace(label=label)], [residuals]
+    if (left_out := solution.data.summary.left_out) is not None:
+        points, residuals = _points(solution, left_out, left_out)
+        main.append(points._replace(kind="hollow", label="left out"))
+        below.append(residuals._replace(kind="hollow"))
+    if solution.noise.dispersion_known and block.w is not None and block.n <= _MOST_ERROR_BARS:
         main.append(Marks("bars", main[0].x, block.y - 1 / block.w, block.y + 1 / block.w))
     across = np.concatenate([marks.x[np.isfinite(marks.x)] for marks in below])
-    log_x = one_x and crowded(across)
+    log_x = layout.one_x and crowded(across)
     grid = grid_over(across, log_x)
-    if one_x:
+    if layout.one_x:
         origin_is_near = abs(grid).min() < np.ptp(grid)
         if solution.model.through_origin and origin_is_near and not log_x:
             grid = np.union1d(grid, 0.0)
-        main += curve_marks(solution, grid)
+        main += _curve_marks(solution, grid)
     else:
         main.append(Marks("line", grid, grid, label="perfect fit", colour=1))
-    below.append(Marks("dashed", grid[[0, -1]], np.zeros(2), colour=GREY))
-    return Chart(
-        [Panel(main, x_label, y_label, title, log_x), Panel(below, x_label, "residual", log_x=log_x)], "residuals"
-    )
+    panels = [
+        Panel(main, x_label, y_label, title, log_x),
+        Panel([*below, zero_line(grid)], x_label, "residual", log_x=log_x),
+    ]
+    return Chart(panels, "residuals")
 
 
-def _fitted(solution: Solution, rows: Block, among: Block) -> Array:
-    """A function that reads its rows as a whole can tell rows with one x apart only among all of them."""
+def zero_line(grid: Array) -> Marks:
+    return Marks("dashed", grid[[0, -1]], np.zeros(2), colour=GREY)
+
+
+def _points(solution: Solution, rows: Block, among: Block) -> tuple[Marks, Marks]:
+    """The rows, and their residuals."""
     if solution.model.traits.row_wise or rows.n == among.n:
-        return prediction.drawn(solution, rows.x, rows.n)
-    return prediction.drawn(solution, among.x, among.n)[np.isin(among.rows, rows.rows)]
-
-
-def _curve_alone(solution: Solution, title: str) -> Chart:
-    """For a fit that was saved without its rows."""
-    layout = solution.layout
-    if not solution.layout.one_x:
-        return Chart([Panel([], y_label=response_label(solution), title="This fit was saved without its rows.")])
-    marks = curve_marks(solution, grid_over(solution.data.sample_and_extremes.x[0], False))
-    return Chart([Panel(marks, layout.label(layout.x[0]), response_label(solution), title)])
+        fitted = prediction.drawn(solution, rows.x, rows.n)
+    else:  # a function that reads its rows as a whole can tell rows with one x apart only among all of them
+        fitted = prediction.drawn(solution, among.x, among.n)[np.isin(among.rows, rows.rows)]
+    points = Marks("points", rows.x[0] if solution.layout.one_x else fitted, rows.y, rows=row_numbers(rows.rows))
+    return points, points._replace(y=rows.y - fitted)
 
 
 def drawn(solution: Solution, most: int = DRAWN_POINTS) -> Block:
@@ -84,7 +85,7 @@ def response_label(solution: Solution) -> str:
 
 
 def crowded(x: Array) -> bool:
-    return bool(x.min() > 0 and x.max() > _LOG_AXIS * x.min() and np.median(x) < 0.1 * x.max())
+    return bool(x.min() > 0 and x.max() > _LOG_AXIS * x.min() and np.median(x) < _LOW_END * x.max())
 
 
 def grid_over(x: Array, log_x: bool) -> Array:
@@ -94,16 +95,17 @@ def grid_over(x: Array, log_x: bool) -> Array:
 
 
 @np.errstate(all="ignore")
-def curve_marks(solution: Solution, grid: Array) -> list[Marks]:
+def _curve_marks(solution: Solution, grid: Array) -> list[Marks]:
     shape, theta = solution.estimates.shape, solution.estimates.theta
     values = shape.values([grid], theta, len(grid))
     if not solution.model.traits.row_wise and np.isnan(values).mean() > _MOSTLY:  # no curve between the rows
         grid = solution.data.sample.x[0]
         values = shape.values([grid], theta, len(grid))
-    reach = quantile(0.95, solution.error_dof) * prediction.errors(solution, [grid], values)
+    half_width = quantile(0.95, solution.error_dof) * prediction.errors(solution, [grid], values)
+    half_width = np.where(np.isfinite(half_width), half_width, np.nan)
     order = np.argsort(grid, kind="stable")
-    grid, values, reach = grid[order], values[order], np.where(np.isfinite(reach), reach, np.nan)[order]
+    grid, values, half_width = grid[order], values[order], half_width[order]
     line = Marks("line", grid, values, label="fit", colour=1)
-    if np.isnan(reach[1:] + reach[:-1]).all():
+    if np.isnan(half_width[1:] + half_width[:-1]).all():
         return [line]
-    return [line, Marks("band", grid, values - reach, values + reach, "95% confidence band", 1)]
+    return [line, Marks("band", grid, values - half_width, values + half_width, "95% confidence band", 1)]

@@ -8,7 +8,7 @@ from slopewise.data.block import name_rows
 from slopewise.formatting import as_cell, general, interval, plus_minus, share, to_error
 from slopewise.inference import parameters
 from slopewise.inference.alternatives import RATIO_NAMES, RATIOS
-from slopewise.inference.equation import left_side, notation_for
+from slopewise.inference.equation import left_side, written
 from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
@@ -126,25 +126,19 @@ def _sampled(solution: Solution) -> str:
 
 def _names(solution: Solution) -> str:
     """For a typed formula, which names were data; for a named one, the formula."""
-    model, notation = solution.model, notation_for(solution.layout)
+    model, layout = solution.model, solution.layout
     if model.is_regression:
-        text = [c for c in solution.layout.x if c.kind == "text"]
-        firsts = [
-            f"{c.bare} is {next(v for v in solution.layout.codings[c.name].levels if v is not None)}" for c in text
-        ]
+        text = [c for c in layout.x if c.kind == "text"]
+        firsts = [f"{c.bare} is {next(v for v in layout.codings[c.name].levels if v is not None)}" for c in text]
         return f"Categories are compared with rows where {listed(firsts, quote=False)}." if text else ""
     if model.needs_no_formula:
         return ""
-    left = left_side(solution.problem)
-    line = f"Model: {notation.write(left)} = {notation.write(model.expr)}."
+    line = f"Model: {written(solution.problem, model.expr)}."
     if not model.is_typed:
         return line
-    columns = [
-        solution.layout.short_names[i] for i in dict.fromkeys([*e.leaves(left, "data"), *e.leaves(model.expr, "data")])
-    ]
-    return (
-        f"{line} Data: {listed(columns, quote=False)}. Every other name is a parameter.{typos(solution, model.params)}"
-    )
+    used = dict.fromkeys([*e.leaves(left_side(solution.problem), "data"), *e.leaves(model.expr, "data")])
+    columns = listed([layout.short_names[i] for i in used], quote=False)
+    return f"{line} Data: {columns}. Every other name is a parameter.{typos(solution, model.params)}"
 
 
 def _assumptions(solution: Solution) -> str:

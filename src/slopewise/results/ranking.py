@@ -18,9 +18,10 @@ from slopewise.results.fit import Fit
 from slopewise.solution import Solution
 
 _EXACT = (1e-10, 1e-14)  # of the response's norms about its mean and about zero: residuals below this tie
-_DECISIVE = 0.001  # a p-value; several rivals are tested, and a false refusal costs the whole answer
+_DECISIVE = 0.001  # a p-value; several models are tested, and a false refusal costs the whole answer
 _PER_STEP = 2  # further parameters: the best of all gaps fits noise as well as three ordinary ones do
 _DOUBTFUL = 0.01
+_TINY = 1e-300  # keeps the logarithm of an exact fit to zeros finite
 
 
 def rows_needed(parameters: int, dispersion_known: bool) -> int:
@@ -49,11 +50,11 @@ def ranked(fits: Mapping[str, Fit], short: Sequence[str], not_applied: Mapping[s
             f"{best.n} rows are too few to rank these models: they cannot score {listed(decisive, quote=False)}, whose "
             f"fit is far better than that of {winner}, the best of the rest. {remedy}"
         )
-    rival = min(p_values, key=p_values.__getitem__, default=winner)
-    if p_values.get(rival, 1.0) >= _DOUBTFUL:
+    other = min(p_values, key=p_values.__getitem__, default=winner)
+    if p_values.get(other, 1.0) >= _DOUBTFUL:
         return result
     message = (
-        f"{rival} fits clearly better than {winner} (p = {general(p_values[rival], 2)}), and is behind only because "
+        f"{other} fits clearly better than {winner} (p = {general(p_values[other], 2)}), and is behind only because "
         f"{best.n} rows are few for its parameters; add rows before you rely on this ranking."
     )
     return replace(result, doubts=(Note("few_rows", message),))
@@ -72,23 +73,23 @@ def _aicc(solution: Solution, scale: float | None) -> float:
 
 
 def _rounding(solution: Solution) -> float:
-    return max(float(np.dot(_EXACT, solution.totals)), 1e-300)
+    return max(float(np.dot(_EXACT, solution.totals)), _TINY)
 
 
-def _norm(solution: Solution) -> float:
+def _residual_norm(solution: Solution) -> float:
     return max(solution.estimates.residual_norm, _rounding(solution))
 
 
-def _p_value(best: Solution, rival: Solution) -> float:
+def _p_value(best: Solution, other: Solution) -> float:
     """Of the extra-sum-of-squares F test, or of chi-square under a stated sigma. 1 where neither applies."""
     from scipy.special import chdtrc, fdtrc
 
-    extra = best.dof - rival.dof
-    if extra <= 0 or _norm(rival) >= _norm(best):
+    extra = best.dof - other.dof
+    if extra <= 0 or _residual_norm(other) >= _residual_norm(best):
         return 1.0
     if best.noise.dispersion_known:
-        return float(chdtrc(extra, max(best.rss - rival.rss, 0.0)))
-    if rival.dof <= 0:
+        return float(chdtrc(extra, max(best.rss - other.rss, 0.0)))
+    if other.dof <= 0:
         return 1.0
-    ratio = _norm(best) / _norm(rival)
-    return float(fdtrc(extra, rival.dof, (ratio * ratio - 1) * rival.dof / extra))
+    ratio = _residual_norm(best) / _residual_norm(other)
+    return float(fdtrc(extra, other.dof, (ratio * ratio - 1) * other.dof / extra))

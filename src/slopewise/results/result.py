@@ -127,7 +127,9 @@ def data_lines(data: Rows) -> list[Text]:
     """What was read, and which rows were used."""
     summary, layout, read = data.summary, data.layout, data.provenance.description
     lines = [read] if read else []
-    counts = [f"{summary.n:,} used"] + [f"{summary.skipped:,} skipped"] * (summary.skipped > 0)
+    counts = [f"{summary.n:,} used"]
+    if summary.skipped:
+        counts.append(f"{summary.skipped:,} skipped")
     if summary.left_out is not None:
         rows = name_rows(summary.left_out.rows, summary.left_out.places, summary.excluded)
         counts.append(f"{summary.excluded:,} left out as asked ({rows})")
