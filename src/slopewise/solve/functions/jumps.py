@@ -1,7 +1,5 @@
 """Find where a function jumps as one parameter moves, by bisection: a jump is a change that halving does not shrink."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -13,13 +11,15 @@ from slopewise.models.opaque import Opaque
 Bounds = Mapping[str, tuple[float, float]]
 
 SPLIT = 0.4871  # of an interval: off centre, so that no split lands exactly on a row of evenly spaced x
-_HALVINGS = 46
+_HALVINGS = 46  # these leave a bracket near the spacing of floats
+_LAST_HALVINGS = 5
 _FADED = 1e-3  # of the first change: what halving shrinks this far is smooth
 _STEADY = 0.01  # a jump changes by less than this share in the last halvings, where a pole grows
 _ROUNDING = 1e-7  # of the largest value: a smaller jump may be cancellation
 _BESIDE = (1e-5, 2e-5, 3e-5, 5e-5)  # of a bracket: this near a step its rows stay put, where rounding errors jump again
 _AT_ONCE = 2  # x values that can change sides together: the two ends of a box
 _NEARBY = 1 / 8  # of the span of x
+_OVERHANG = 1e-3  # likewise: a bracket of all the rows ends this far outside them
 _NUDGE = 1e-4  # of the distance between two jumps
 _ON_A_ROW = 1e-11  # of the size of x
 
@@ -50,7 +50,7 @@ def jump_between(curve: Callable[[float], Array], low: float, high: float) -> Ju
         else:
             low, left = middle, values
         sizes.append(float(np.abs(right - left).max()))
-    size, earlier = sizes[-1], sizes[max(len(sizes) - 6, 0)]
+    size, earlier = sizes[-1], sizes[max(len(sizes) - 1 - _LAST_HALVINGS, 0)]
     # heaviside and sign take a middle value on the row itself, which halves the jump once.
     steady = min(abs(size - earlier), abs(2 * size - earlier)) <= _STEADY * size
     if not (steady and size > _ROUNDING * np.abs(left).max()):
@@ -99,11 +99,13 @@ def couplings(opaque: Opaque, x: Array, theta: Array, index: int, other: int) ->
     own, others = crossing(opaque, x, theta, index, {}), crossing(opaque, x, theta, other, {})
     if not (own and others):
         return []
-    reach, nudge = abs(own[1].below - own[0].below), _NUDGE * abs(others[1].below - others[0].below)
+    position = own[0].below
+    spacing = abs(own[1].below - position)
+    nudge = _NUDGE * abs(others[1].below - others[0].below)
     curve = along(opaque, x, theta + nudge * (np.arange(len(theta)) == other), index)
-    jump = jump_between(lambda value: curve(value)[own[0].rows], own[0].below - reach / 8, own[0].below + reach / 8)
-    shift = jump.below - own[0].below if jump else 0.0
-    return [nudge / shift, -nudge / shift] if abs(shift) > _NUDGE**2 * reach else []
+    jump = jump_between(lambda value: curve(value)[own[0].rows], position - spacing / 8, position + spacing / 8)
+    shift = jump.below - position if jump else 0.0
+    return [nudge / shift, -nudge / shift] if abs(shift) > _NUDGE**2 * spacing else []
 
 
 def _brackets(x: Array, value: float, slow: bool) -> Iterator[tuple[float, float]]:
@@ -111,13 +113,13 @@ def _brackets(x: Array, value: float, slow: bool) -> Iterator[tuple[float, float
     for column in () if slow else x:  # far from a rate's value, an integrator is stiff
         span = float(np.ptp(column))
         yield value - _NEARBY * span, value + _NEARBY * span
-        yield float(column.min()) - _FADED * span, float(column.max()) + _FADED * span
+        yield float(column.min()) - _OVERHANG * span, float(column.max()) + _OVERHANG * span
 
 
 def _flickers(curve: Callable[[float], Array], jump: Jump, bracket: float) -> bool:
     before, after = curve(jump.below)[jump.rows], curve(jump.above)[jump.rows]
     sides = ((jump.below, -bracket, before), (jump.above, bracket, after))
-    changes = (curve(end + share * reach)[jump.rows] - level for end, reach, level in sides for share in _BESIDE)
+    changes = (curve(end + share * away)[jump.rows] - level for end, away, level in sides for share in _BESIDE)
     return any(np.abs(change).max() > np.abs(after - before).max() / 4 for change in changes)
 
 

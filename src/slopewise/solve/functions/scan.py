@@ -5,8 +5,6 @@ cost can dip by about D from the signal and 2 z sigma sqrt(D) from the noise. A 
 matter, until only one x changes sides in it. So a clear step among a million rows costs about a hundred refits.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -21,9 +19,11 @@ from slopewise.data.block import Block, spread_over
 from slopewise.estimates import ChangePoint, step_limit
 from slopewise.problem import Problem
 from slopewise.solve.functions.jumps import SPLIT, column_met, crossing, jump_between
+from slopewise.solve.functions.traits import opaque_of, theta_of
 from slopewise.solve.local.marquardt import minimise, rounding
 from slopewise.solve.local.separable import separable_of
 from slopewise.solve.search.functions import with_linear_parts
+from slopewise.solve.search.multistart import EXACT
 
 _FIRST_POSITIONS = 32
 _MOST_POSITIONS = 800
@@ -32,15 +32,15 @@ _MOST_CELLS = 2e8  # rows times positions
 _LADDER = 2.0 ** np.arange(-2, 9)  # of the distance between two jumps, where the position is not in units of x
 _OUTWARD = 20  # doublings of the range
 _NOISE_DIP = 5.0  # 2 z, for z = 2.5
-_WIDEST = step_limit(0.999)
+_WIDEST = step_limit(0.999)  # variances: the profile is resolved up to this rise
 _LEAST_DISTANCE = 1.0  # variances
 _NEGLIGIBLE = 1e-4  # of the variance
 _FINEST = 1e-10  # of the range first scanned
 _SLIGHT = 1e-9  # likewise
 _INSIDE = 1e-6  # of the distance to a jump: how far to stay clear of it
 _STEPS = 40
-_TOLERANCE = 1e-10
-_PROBED_ROWS = 4096
+_TOLERANCE = 1e-10  # of the cost: among a million rows, `_NEGLIGIBLE` of one variance
+_PROBED_ROWS = 4096  # on which jumps and linear parameters are looked for
 
 
 class Line(NamedTuple):
@@ -62,11 +62,10 @@ class Scan:
         self, problem: Problem, rows: Block, values: Mapping[str, float], line: Line, variance: float | None = None
     ) -> None:
         """`variance` is that of a weighted residual, if it is not to be taken from the best fit."""
-        model, free, name = problem.model, problem.free, line.name
-        assert model.opaque is not None
-        self.opaque, self.rows, self.name, self.stated = model.opaque, rows, name, variance
-        self.x, self.fixed = np.array(rows.x), problem.fixed
-        self.bounds = problem.bounds
+        free, name = problem.free, line.name
+        self.problem, self.rows, self.name, self.stated = problem, rows, name, variance
+        self.opaque = opaque_of(problem)
+        self.x = np.array(rows.x)
         self.limits = problem.bounds.get(name, (-math.inf, math.inf))
         held = (*(edge for edge in problem.edges if edge != name), name)
         self.probed = rows if self.opaque.frame else rows.take(spread_over(rows.n, _PROBED_ROWS))
@@ -89,20 +88,21 @@ class Scan:
     @property
     def variance(self) -> float:
         dof = max(self.rows.n - len(self.model.names), 1)
-        return max(self.stated or self.best.cost / dof, 1e6 * float(rounding(self.rows)), 1e-300)
+        return max(self.stated or self.best.cost / dof, EXACT * float(rounding(self.rows)), 1e-300)
 
     def values(self) -> dict[str, float]:
         """The best fit, with the edge in the middle of its gap."""
-        best, tie = self.best, _NEGLIGIBLE * self.variance
+        best = self.best
+        tied = best.cost + _NEGLIGIBLE * self.variance
         first = last = [point.position for point in self.points].index(best.position)
-        while first > 0 and self.points[first - 1].cost <= best.cost + tie:
+        while first > 0 and self.points[first - 1].cost <= tied:
             first -= 1
-        while last < len(self.points) - 1 and self.points[last + 1].cost <= best.cost + tie:
+        while last < len(self.points) - 1 and self.points[last + 1].cost <= tied:
             last += 1
         ends = [self._end(first, -1), self._end(last, 1)]
         low, high = np.where(np.isfinite(ends), ends, best.position)
         middle = self._refit((low + high) / 2, best.theta)
-        return self._named((middle if middle.cost <= best.cost + tie else best).theta)
+        return self._named((middle if middle.cost <= tied else best).theta)
 
     def bound_met(self) -> float | None:
         """The bound, if any, that the best fit lies against."""
@@ -135,15 +135,15 @@ class Scan:
         self._range = self.points[-1].position - self.points[0].position
         best, nudge = self.best, _SLIGHT * self._range
         self._flat = not self._beyond_one_x(self._curve_at(best.theta, best.position + nudge) - self._curve(best.theta))
-        self._reach_out(-1)
-        self._reach_out(1)
+        self._extend(-1)
+        self._extend(1)
         most = _MOST_POSITIONS_SLOW if self.opaque.slow else min(_MOST_POSITIONS, _MOST_CELLS / self.rows.n)
         while len(self.points) < max(most, 2 * _FIRST_POSITIONS) and (i := self._most_promising()) is not None:
             a, b = self.points[i : i + 2]
             nearer = a if a.cost <= b.cost else b
             self.points.insert(i + 1, self._refit(a.position + SPLIT * (b.position - a.position), nearer.theta))
 
-    def _reach_out(self, side: int) -> None:
+    def _extend(self, side: int) -> None:
         """Go on outward while the outermost position still fits."""
         for _ in range(_OUTWARD):
             outermost = self.points[-1 if side > 0 else 0]
@@ -155,14 +155,15 @@ class Scan:
 
     def _first_positions(self, start: Array) -> list[float]:
         x, here = np.array(self.probed.x), float(start[-1])
-        jumps = crossing(self.opaque, x, self._whole(start), self.opaque.function.params.index(self.name), self.bounds)
+        index = self.problem.model.params.index(self.name)
+        jumps = crossing(self.opaque, x, self._whole(start), index, self.problem.bounds)
         column = column_met(jumps[0], x) if jumps else None
-        reach = abs(jumps[1].below - jumps[0].below) if jumps else abs(here) or 1.0
-        positions = np.array([here + _INSIDE * reach])  # it may be exactly on a row
+        spacing = abs(jumps[1].below - jumps[0].below) if jumps else abs(here) or 1.0
+        positions = np.array([here + _INSIDE * spacing])  # it may be exactly on a row
         if np.count_nonzero(self.direction) > 1:  # a small move along a tie is the likeliest to help
-            positions = np.r_[positions, here + np.outer([-reach, reach], SPLIT / _LADDER).ravel()]
+            positions = np.r_[positions, here + np.outer([-spacing, spacing], SPLIT / _LADDER).ravel()]
         if column is None:
-            positions = np.r_[positions, here - reach * _LADDER * SPLIT, here + reach * _LADDER * SPLIT]
+            positions = np.r_[positions, here - spacing * _LADDER * SPLIT, here + spacing * _LADDER * SPLIT]
         if column is not None or not jumps:
             known = np.unique(self.x[column or 0])
             padded = np.r_[2 * known[0] - known[-1], known, 2 * known[-1] - known[0]]
@@ -171,7 +172,7 @@ class Scan:
             positions = np.r_[positions, gaps[np.linspace(0, len(gaps) - 1, _FIRST_POSITIONS).astype(np.intp)]]
         low, high = self.limits
         positions = np.r_[positions, [end for end in self.limits if math.isfinite(end)]]
-        return np.unique(np.clip(positions, low + _INSIDE * reach, high - _INSIDE * reach)).tolist()
+        return np.unique(np.clip(positions, low + _INSIDE * spacing, high - _INSIDE * spacing)).tolist()
 
     def _most_promising(self) -> int | None:
         """The stretch to halve next: one that may hold a better fit, or may widen an interval."""
@@ -193,7 +194,8 @@ class Scan:
 
     def _measured(self, a: _Point, b: _Point, variance: float) -> float:
         left = self._curve(a.theta)
-        refitted, held = self._curve(b.theta) - left, self._curve_at(a.theta, b.position) - left
+        refitted = self._curve(b.theta) - left
+        held = self._curve_at(a.theta, b.position) - left
         distance = float(refitted @ refitted)
         narrow = b.position - a.position <= _FINEST * self._range + 8 * np.spacing(abs(a.position))
         if narrow or not math.isfinite(distance):
@@ -209,9 +211,9 @@ class Scan:
         return min(float(np.sum(change[column != column[row]] ** 2)) for column in self.x)
 
     def _end(self, i: int, side: int, exact: bool = True) -> float:
-        """How far the fit at point i reaches: to the next jump, or at most to the next point."""
+        """How far the fit at point i holds: to the next jump, or at most to the next point."""
         if not 0 <= i + side < len(self.points):
-            return self.limits[side > 0]
+            return self.limits[1 if side > 0 else 0]
         here = self.points[i]
         a, b = self.points[min(i, i + side)], self.points[max(i, i + side)]
         single = exact and not self._distance(a, b, self.variance)
@@ -239,6 +241,4 @@ class Scan:
         return dict(zip(self.model.names, theta.tolist(), strict=True))
 
     def _whole(self, theta: Array) -> Array:
-        """With the fixed parameters, in the function's own order."""
-        values = {**self.fixed, **self._named(theta)}
-        return np.array([values[name] for name in self.opaque.function.params])
+        return theta_of(self.problem, self._named(theta))

@@ -1,6 +1,8 @@
-"""Fit an untraced function, which may turn out to hold steps."""
+"""Fit an untraced function, which may turn out to hold steps.
 
-from __future__ import annotations
+The cost has no slope along a step's position, an edge. So edges are placed by coordinate descent on their profiles, and
+the other parameters are fitted with the edges held. An edge's interval comes from its profile too (`step_limit`).
+"""
 
 import math
 from dataclasses import replace
@@ -16,13 +18,13 @@ from slopewise.noise.working import CurrentFit
 from slopewise.problem import Problem
 from slopewise.solve.functions.jumps import couplings, edges_of
 from slopewise.solve.functions.scan import Line, Scan
-from slopewise.solve.functions.traits import with_edges
+from slopewise.solve.functions.traits import opaque_of, theta_of, with_edges
 from slopewise.solve.nonlinear.conclude import polished
 from slopewise.solve.nonlinear.solver import solve_nonlinear
 from slopewise.solve.search.functions import searched_values
 
 _MOST_ROUNDS = 6
-_PROGRESS = 1e-4  # of the variance: a round of scans that gains less is the last
+_PROGRESS = 1e-4  # of the variance: a round of scans that lowers the cost less is the last
 _NORMAL_95 = 1.959963984540054
 _UNIFORM = math.sqrt(12)  # a gap over the standard deviation of a position anywhere in it
 
@@ -31,7 +33,9 @@ class StepAwareSolver:
     """Solves one problem, under each weighting that its loss asks for. Its edges are held where scans put them."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._looked, self._turns = problem, False, 0
+        self.problem = problem
+        self._looked = False
+        self._turns = 0
         self._values: dict[str, float] = {}
 
     @np.errstate(all="ignore")
@@ -61,13 +65,12 @@ class StepAwareSolver:
 
     def _finds_edges(self, values: dict[str, float]) -> bool:
         """A step may show only near the answer."""
-        problem, opaque = self.problem, self.problem.model.opaque
-        assert opaque is not None
-        self._looked, self._values = True, values
+        problem = self.problem
+        self._looked = True
+        self._values = values
         if values:
-            theta = np.array([{**problem.fixed, **values}[name] for name in problem.model.params])
-            found = edges_of(opaque, np.array(problem.data.sample_and_extremes.x), theta, problem.bounds)
-            if found:
+            x = np.array(problem.data.sample_and_extremes.x)
+            if found := edges_of(opaque_of(problem), x, theta_of(problem, values), problem.bounds):
                 self.problem = with_edges(problem, [*problem.model.traits.edges, *found])
         return bool(self.problem.edges)
 
@@ -78,10 +81,9 @@ class StepAwareSolver:
         self._turns += 1
         if may_search or self._turns.bit_count() == 1:  # weights settle geometrically, so ever fewer turns need a scan
             self._values = _best_gaps(problem, _every_row(problem), self._values)
-        values = self._values
-        held = holding_edges(problem, values)
-        estimates = polished(held, held.free.curve, values)
-        self._values = {**values, **estimates.at_bound, **estimates.values}
+        held = holding_edges(problem, self._values)
+        estimates = polished(held, held.free.curve, self._values)
+        self._values = {**self._values, **estimates.fitted}
         return estimates
 
     def completed(self, problem: Problem, estimates: Estimates) -> tuple[Problem, Estimates]:
@@ -91,16 +93,12 @@ class StepAwareSolver:
 
 def _lines(problem: Problem, values: dict[str, float], name: str) -> list[Line]:
     """The directions in which to scan an edge: alone, and with each that moves the same jumps."""
-    opaque, params = problem.model.opaque, problem.model.params
-    assert opaque is not None
-    x, theta = (
-        np.array(problem.data.sample_and_extremes.x),
-        np.array([{**problem.fixed, **values}[each] for each in params]),
-    )
+    params = problem.model.params
+    x, theta = np.array(problem.data.sample_and_extremes.x), theta_of(problem, values)
     lines = [Line(name)]
     for other in (other for other in problem.edges if other != name):
-        slopes = couplings(opaque, x, theta, params.index(name), params.index(other))
-        lines += [Line(name, {other: slope}) for slope in slopes]
+        ratios = couplings(opaque_of(problem), x, theta, params.index(name), params.index(other))
+        lines += [Line(name, {other: ratio}) for ratio in ratios]
     return lines
 
 
@@ -125,11 +123,12 @@ def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]
     rows = _every_row(problem)
     dof = max(rows.n - estimates.rank - len(problem.edges), 0)
     # Exact data still leave the gap open, and an error is kept as a multiple of the scatter.
-    norm = max(estimates.residual_norm, EPS * float(lengths(rows.weigh(rows.y))))
-    scatter = estimates.scatter[0] if estimates.scatter else norm / math.sqrt(max(dof, 1))
-    scatter, limit = (
-        (1.0, step_limit(0.95)) if problem.noise.dispersion_known else (scatter, step_limit(0.95, max(dof, 1)))
-    )
+    residual_norm = max(estimates.residual_norm, EPS * float(lengths(rows.weigh(rows.y))))
+    if problem.noise.dispersion_known:
+        scatter, limit = 1.0, step_limit(0.95)
+    else:
+        scatter = estimates.scatter[0] if estimates.scatter else residual_norm / math.sqrt(max(dof, 1))
+        limit = step_limit(0.95, max(dof, 1))
     rows = problem.noise.discounted(CurrentFit(estimates.shape, estimates.theta), rows)
     steps, at_bound = {}, dict(estimates.at_bound)
     for name in problem.edges:
@@ -145,7 +144,7 @@ def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]
         cov_factor=np.pad(estimates.cov_factor, ((0, 0), (0, len(steps)))),
         values={name: values[name] for name in names},
         param_cov_factor=np.column_stack([_spread(estimates.param_cov_factor, estimates, names), *columns]),
-        residual_norm=norm,
+        residual_norm=residual_norm,
         null=None if estimates.null is None else _spread(estimates.null, estimates, names),
         shape_null=estimates.null,
         undetermined=tuple(name for name in names if name in (*estimates.undetermined, *lost)),

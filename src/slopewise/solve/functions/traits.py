@@ -1,7 +1,5 @@
 """Try a Python function on the data, once, and keep what that shows on the model."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -22,6 +20,7 @@ from slopewise.problem import Problem
 from slopewise.solve.functions.jumps import crossing, edges_of
 
 _TRIALS = 16
+_GOLDEN = 0.618  # the fractional parts of its multiples spread evenly
 _ENOUGH = 3  # trials with values: more seldom show anything new, and the fitted values are tried as well
 _COMPARED_ROWS = 64
 _SAME = 1e-9  # of the largest value: two ways of working out one curve differ by less
@@ -38,15 +37,27 @@ class _Trial(NamedTuple):
     meter: Meter
 
 
-def modest_trials(problem: Problem, x: Array, y: Array) -> Iterator[Array]:
+def opaque_of(problem: Problem) -> Opaque:
+    assert problem.model.opaque is not None
+    return problem.model.opaque
+
+
+def theta_of(problem: Problem, values: Mapping[str, float]) -> Array:
+    """With the fixed parameters, in the function's own order."""
+    known = {**problem.fixed, **values}
+    return np.array([known[name] for name in problem.model.params])
+
+
+def _modest_trials(problem: Problem, x: Array, y: Array) -> Iterator[Array]:
     """Values of every parameter that are unlikely to strain a function: slow rates and small numbers come first."""
-    function, span = _function(problem), float(np.ptp(x[0])) or 1.0
-    count, middle = len(function.params), float(np.median(x[0]))
+    function = _function(problem)
+    count = len(function.params)
+    span, middle = float(np.ptp(x[0])) or 1.0, float(np.median(x[0]))
     scales = np.array([min(1 / span, 1.0), 1.0, middle, 1 / span, span, float(np.abs(y).max()), -1 / span, -1.0])
     low, high = np.array([problem.bounds.get(name, (-np.inf, np.inf)) for name in function.params]).T
     for turn in range(_TRIALS):
         # Unequal, since a - b or a/(a - b) may vanish or break where they are equal.
-        spread = 0.6 + 0.8 * (0.618 * (np.arange(count) + turn * count + 1) % 1)
+        spread = 0.6 + 0.8 * (_GOLDEN * (np.arange(count) + turn * count + 1) % 1)
         which = np.full(count, turn) if turn < _TRIALS // 2 else turn + np.arange(count) * (turn // 2)
         theta = scales[which % len(scales)] * spread
         inside = np.where(np.isfinite(high - low), (high - low) / 2, np.abs(theta)) * spread
@@ -62,9 +73,10 @@ def with_checked_trace(problem: Problem, rows: Block, fitted: Mapping[str, float
     model, function = problem.model, _function(problem)
     if model.opaque or not rows.n:
         return problem
-    x, some = np.array(rows.x), spread_over(rows.n, _COMPARED_ROWS)
-    x, y, agreed = x[:, some], rows.y[some], 0
-    trials = modest_trials(problem, x, y) if fitted is None else [np.array([fitted[name] for name in model.params])]
+    some = spread_over(rows.n, _COMPARED_ROWS)
+    x, y = np.array(rows.x)[:, some], rows.y[some]
+    agreed = 0
+    trials = _modest_trials(problem, x, y) if fitted is None else [theta_of(problem, fitted)]
     for theta in trials:
         traced = model.curve.values(x, theta, len(y))
         try:
@@ -73,7 +85,8 @@ def with_checked_trace(problem: Problem, rows: Block, fitted: Mapping[str, float
             real = np.full(len(y), np.nan)
         if not _same(traced, real):
             return replace(problem, model=replace(model, expr=call_of(Opaque(function, len(x)))))
-        agreed += bool(np.isfinite(real).any())
+        if np.isfinite(real).any():
+            agreed += 1
         if agreed == _ENOUGH:
             break
     return problem
@@ -102,7 +115,7 @@ def examined(problem: Problem, data: Rows, raw: Block | None = None) -> Problem:
     meters = [trial.meter for trial in trials]
     slow = any(meter.solves or meter.lines > _SLOW_LINES + _LINES_PER_ROW * rows.n for meter in meters)
     limit = max(_WORK_LIMIT, _WORK_MARGIN * min(meter.calls for meter in meters))
-    opaque = Opaque(function, len(x), Traits(frame is None, slow, (), limit), frame)
+    opaque = Opaque(function, len(x), Traits(row_wise=frame is None, slow=slow, work_limit=limit), frame)
     if frame is not None and raw is not None:
         _refuse_lost_x(opaque, raw, data, trials[0].theta)
     problem = replace(problem, model=replace(problem.model, expr=call_of(opaque)))
@@ -127,7 +140,8 @@ def _refuse_lost_x(opaque: Opaque, raw: Block, data: Rows, theta: Array) -> None
 
 def _edges_when_slow(problem: Problem, opaque: Opaque, x: Array, theta: Array) -> list[str]:
     """Each parameter in turn is put among the x. As a rate, that may be stiff, so such a call is soon given up."""
-    hasty, found = replace(opaque, traits=problem.model.traits._replace(work_limit=_FIRST_LIMITS[0])), []
+    hasty = replace(opaque, traits=problem.model.traits._replace(work_limit=_FIRST_LIMITS[0]))
+    found = []
     for index, name in enumerate(problem.model.params):
         placed = np.where(np.arange(len(theta)) == index, np.median(x[0]), theta)
         if name not in problem.fixed and crossing(hasty, x, placed, index, problem.bounds):
@@ -153,15 +167,13 @@ def of_one_group(problem: Problem) -> Problem:
     rows = problem.data.sample
     if not rows.n:
         problem.data.reduce(len)
-    if problem.data.is_sampled:
-        raise _too_many(problem.data)
+    _refuse_a_sample(problem.data)
     return with_frame(problem, opaque.frame.of(np.array(rows.x), rows.y))
 
 
 def frame_of(data: Rows, raw: Block | None) -> Frame:
     rows, summary = data.sample, data.summary
-    if data.is_sampled:
-        raise _too_many(data)
+    _refuse_a_sample(data)
     if summary.n == summary.total:
         return Frame(np.array(rows.x), np.arange(rows.n), np.arange(0))
     if raw is None:
@@ -196,7 +208,7 @@ def _successes(problem: Problem, x: Array, y: Array) -> list[_Trial]:
     function = _function(problem)
     for limit in _FIRST_LIMITS:
         found, failures = [], []
-        for theta in modest_trials(problem, x, y):
+        for theta in _modest_trials(problem, x, y):
             try:
                 found.append(_tried(function, x, theta, limit))
             except CallError as error:
@@ -234,8 +246,9 @@ def _function(problem: Problem) -> Function:
     return problem.model.function
 
 
-def _too_many(data: Rows) -> InputError:
-    return InputError(
-        f"The model function's value in one row depends on the others, so it needs them all at once, and these "
-        f"{data.summary.n:,} are too many. Put constants in place of x[0], x.mean() and the like."
-    )
+def _refuse_a_sample(data: Rows) -> None:
+    if data.is_sampled:
+        raise InputError(
+            f"The model function's value in one row depends on the others, so it needs them all at once, and these "
+            f"{data.summary.n:,} are too many. Put constants in place of x[0], x.mean() and the like."
+        )

@@ -19,7 +19,7 @@ from slopewise.solve.nonlinear.conclude import canonical
 from slopewise.solve.nonlinear.doubts import in_doubt, leaves_pattern, simpler_fits
 from slopewise.solve.nonlinear.twins import with_twins
 from slopewise.solve.search.fringes import fringe_seeds
-from slopewise.solve.search.functions import FunctionSearch, needs_every_row
+from slopewise.solve.search.functions import FunctionSearch
 from slopewise.solve.search.multistart import JUDGED_ROWS, Search
 from slopewise.solve.search.poles import pole_of
 from slopewise.solve.search.pooling import in_order, pooled_in_one_pass, thinned
@@ -49,7 +49,7 @@ def _minimum(problem: Problem, may_search: bool) -> Estimates:
     """Downhill from the start if it is complete. If it is not, or leads to no proper minimum, by a search."""
     free = problem.free
     model, block = separable_of(free.expr, free.params), _sample_of(problem)
-    intact = needs_every_row(problem, model, block)
+    intact = not problem.model.traits.row_wise
     started = all(name in problem.start for name in model.names[model.nonlinear])
     candidates = []
     if started:
@@ -171,7 +171,7 @@ def rough_guess(problem: Problem) -> dict[str, float]:
     free = problem.free
     model = separable_of(free.expr, free.params)
     block = _sample_of(problem)
-    theta = _search(problem, model, block, needs_every_row(problem, model, block), problem.start).rough()
+    theta = _search(problem, model, block, not problem.model.traits.row_wise, problem.start).rough()
     if theta is None:
         check_rows([free.expr], problem.data)
         raise FitError("No start was found at which the model has a value on every row. Give start values.")

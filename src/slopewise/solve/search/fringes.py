@@ -15,12 +15,13 @@ from slopewise.solve.search.multistart import Search
 from slopewise.solve.search.waves import waves_in
 
 _SEEDS = 48
-_RANK_TOLERANCE = 1e-12
+_RANK_TOLERANCE = 1e-12  # of the largest singular value: well above rounding
 
 
 def fringe_seeds(search: Search) -> Array:
     """Values drawn from the fit of the fuller side and its errors. None unless there is a wave and a gap."""
-    model, side = search.model, _fuller_side(search.block) if waves_in(search.model.expr) else None
+    model = search.model
+    side = _fuller_side(search.block) if waves_in(search.model.expr) else None
     if side is None or side.n <= len(model.names):
         return np.zeros((len(model.names), 0))
     near = Search(model, side, search.start, search.bounds)
@@ -29,9 +30,8 @@ def fringe_seeds(search: Search) -> Array:
         return minima.theta
     rows, theta = near.judged, minima.theta[:, 0]
     jacobian = rows.weigh(model.curve.gradient(rows.x, theta, rows.n))
-    cov_factor = f.by_svd(f.r_factor([jacobian]), _RANK_TOLERANCE).cov_factor * math.sqrt(
-        minima.cost[0] / (rows.n - len(theta))
-    )
+    scatter = math.sqrt(minima.cost[0] / (rows.n - len(theta)))
+    cov_factor = f.by_svd(f.r_factor([jacobian]), _RANK_TOLERANCE).cov_factor * scatter
     return theta[:, None] + cov_factor @ search.rng.normal(size=(cov_factor.shape[1], _SEEDS))
 
 

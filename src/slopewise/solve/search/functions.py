@@ -1,4 +1,4 @@
-"""The search for a Python function that can only be called."""
+"""The search for a Python function that can only be called, with its linear parameters found by trial."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -12,19 +12,19 @@ from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
 from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import Minima, minimise
-from slopewise.solve.local.separable import Separable, separable_of
-from slopewise.solve.search.multistart import Search
+from slopewise.solve.local.separable import separable_of
+from slopewise.solve.search.multistart import FINAL_STEPS, FINAL_TOLERANCE, Search, ranked
 from slopewise.solve.search.pooling import in_order
 from slopewise.solve.search.starts import sample_starts
 
 if TYPE_CHECKING:
     from slopewise.solve.search.slow import SlowSearch
 
-_DRAWS = 100  # for each parameter
-_PROBES = 4  # the best draws, at which the function is tested for linear parameters
-_STRAIGHT = 1e-9
-_STEPS = 300
-_TOLERANCE = 1e-9
+_CANDIDATES = 100  # for each parameter
+_PROBES = 4  # the best candidates, at which the function is tested for linear parameters
+_STRAIGHT = 1e-9  # of the function's size: a smaller departure from a line is rounding
+_FELT = 1e3 * _STRAIGHT  # likewise: a parameter that changes less looks straight only because it does nothing
+_FAR = -2.5  # the third point of the test for a line, after 0 and 1: of the other sign, and no whole number
 
 
 class FunctionSearch(Search):
@@ -35,13 +35,11 @@ class FunctionSearch(Search):
         opened = self._opened()
         if opened == self.model.expr:
             return super().run()
-        other = separable_of(opened, self.model.names)
-        found = Search(other, self.block, self.start, self.bounds, self.total, self.intact).run()
-        theta = found.theta[[other.names.index(name) for name in self.model.names]]
+        theta = self._minima_of(opened, self.block)
         if not theta.size:
             return super().run()
-        found = minimise(self.model, self.judged, theta, self.box, _STEPS, _TOLERANCE)
-        return found.take(np.argsort(found.cost, kind="stable")[: np.isfinite(found.cost).sum()])
+        found = minimise(self.model, self.judged, theta, self.box, FINAL_STEPS, FINAL_TOLERANCE)
+        return found.take(ranked(found.cost))
 
     @np.errstate(all="ignore")
     def rough(self) -> Array | None:
@@ -54,26 +52,18 @@ class FunctionSearch(Search):
 
     def _opened(self) -> Node:
         model = self.model
-        given = np.repeat([[self.start.get(name, np.nan)] for name in model.names], _DRAWS * len(model.names), axis=1)
-        draws = sample_starts(model, self.context, np.random.default_rng(0), given, self.bounds)
-        costs = model.costs(self.rows, draws, self.box)
-        best = np.argsort(costs, kind="stable")[: min(_PROBES, np.isfinite(costs).sum())]
-        return with_linear_parts(model.expr, model.names, self.rows, draws[:, best]) if len(best) else model.expr
-
-
-def needs_every_row(problem: Problem, model: Separable, block: Block) -> bool:
-    """Whether the model is a function that reads its rows as a whole, as one with x[0] or a running sum does."""
-    return not problem.model.traits.row_wise
+        given = np.repeat(self.given[:, None], _CANDIDATES * len(model.names), axis=1)
+        candidates = sample_starts(model, self.context, np.random.default_rng(0), given, self.bounds)
+        best = ranked(model.costs(self.rows, candidates, self.box))[:_PROBES]
+        return with_linear_parts(model.expr, model.names, self.rows, candidates[:, best]) if len(best) else model.expr
 
 
 def searched_values(problem: Problem) -> dict[str, float]:
     """The best that a search finds, unfinished. Empty if it finds nothing."""
-    free, intact, block = (
-        problem.free,
-        not problem.model.traits.row_wise,
-        problem.data.sample_and_extremes.unadjusted(),
-    )
-    model, rows = separable_of(free.expr, free.params), block if intact else in_order(block)
+    model = separable_of(problem.free.expr, problem.free.params)
+    intact = not problem.model.traits.row_wise
+    block = problem.data.sample_and_extremes.unadjusted()
+    rows = block if intact else in_order(block)
     minima = FunctionSearch(model, rows, problem.start, problem.bounds, problem.data.summary.n, intact).run()
     return dict(zip(model.names, minima.theta[:, 0].tolist(), strict=True)) if len(minima.cost) else {}
 
@@ -94,14 +84,18 @@ def with_linear_parts(
         return curve.values(block.x, theta, block.n)
 
     for i in (i for i, name in enumerate(names) if name not in held):
-        none, once, more = (at([*linear, i], by) for by in (0, 1, -2.5))
+        none, once, far = (at([*linear, i], by) for by in (0, 1, _FAR))
         size = (np.abs(none) + np.abs(once)).max(axis=1)
-        bend, change = np.abs(more - none + 2.5 * (once - none)).max(axis=1), np.abs(once - none).max(axis=1)
-        alone = np.abs(at([i], -2.5) - at([i], 0) + 2.5 * (at([i], 1) - at([i], 0))).max(axis=1)
-        if (np.maximum(bend, alone) <= _STRAIGHT * size).all() and (change > 1e3 * _STRAIGHT * size).any():
+        change = np.abs(once - none).max(axis=1)
+        off_line = np.maximum(_off_line(none, once, far), _off_line(*(at([i], by) for by in (0, 1, _FAR))))
+        if (off_line <= _STRAIGHT * size).all() and (change > _FELT * size).any():
             linear.append(i)
     if not linear:
         return call
     zeros = {names[i]: 0.0 for i in linear}
     rest = e.substitute(call, zeros) if at(linear, 0).any() else e.ZERO
     return e.add(*(e.mul(e.param(name), e.sub(e.substitute(call, zeros | {name: 1.0}), rest)) for name in zeros), rest)
+
+
+def _off_line(none: Array, once: Array, far: Array) -> Array:
+    return np.abs(far - none - _FAR * (once - none)).max(axis=1)

@@ -23,17 +23,19 @@ Bounds = Mapping[str, tuple[float, float]]
 _MOST_EXCHANGES = 10
 _MOST_HOPS = 6  # beyond this, pairs of them are too many to try
 _SCAN = np.linspace(-16, 16, 65)  # radians, at the row where a wave turns fastest
-_DRAWS = 60  # for each parameter of a part that is to draw another's curve
+_CANDIDATES = 60  # for each parameter of a part that is to draw another's curve
 _DESCENTS = 4
 _STEPS = 8
+_TOLERANCE = 1e-3  # of the cost: an imitation is only a start
+_MOST_MIRRORED = 4  # parameters: beyond this, pairs of them are too many to try
 _EXTREMES = (1e-9, 1e-4, 1e4, 1e9)  # the milder ones leave the digits for a slope
 _SCALE, _LEVEL = e.param("<scale>"), e.param("<level>")
 
 
 def mirrored(model: Separable, theta: Array) -> Array:
-    """Each stepped parameter, each pair and all of them on the other side of zero, which is also that of infinity."""
+    """Each nonlinear parameter, each pair and all of them on the other side of zero, which is also that of infinity."""
     nonlinear = range(len(theta))[model.nonlinear]
-    pairs = list(itertools.combinations(nonlinear, 2)) if len(nonlinear) <= 4 else []
+    pairs = list(itertools.combinations(nonlinear, 2)) if len(nonlinear) <= _MOST_MIRRORED else []
     subsets = dict.fromkeys([*((i,) for i in nonlinear), *pairs, tuple(nonlinear)])
     starts = np.repeat(theta[:, None], len(subsets), axis=1)
     for column, subset in enumerate(subsets):
@@ -59,7 +61,7 @@ def hopped(model: Separable, rows: Block, theta: Array, box: Box | None) -> Arra
 
 
 def simplified(model: Separable, theta: Array) -> Array:
-    """Each stepped parameter, and all of them, near zero or infinity, where a part turns flat, straight or vanishes."""
+    """Each nonlinear parameter, and all, near zero or infinity, where a part turns flat or straight, or vanishes."""
     nonlinear = np.eye(len(theta), dtype=bool)[model.nonlinear]
     subsets = np.vstack([nonlinear, nonlinear.any(axis=0)])
     return np.hstack([np.where(subsets, factor * theta, theta).T for factor in _EXTREMES])
@@ -87,9 +89,13 @@ def _imitation(part: Node, rows: Block, bounds: Bounds, rng: np.random.Generator
         return {}
     names = tuple(e.leaves(part, "param"))
     model = separable_of(e.add(e.mul(_SCALE, part), _LEVEL), (_SCALE.value, _LEVEL.value, *names))
-    box, context = box_of(bounds, model.names), SamplingContext(rows, rows.weigh(rows.y - np.median(rows.y)))
-    draws = sample_starts(model, context, rng, np.full((len(model.names), _DRAWS * len(names)), np.nan), bounds)
-    found = minimise(model, rows, draws[:, model.costs(rows, draws, box).argsort()[:_DESCENTS]], box, _STEPS, 1e-3)
+    box = box_of(bounds, model.names)
+    context = SamplingContext(rows, rows.weigh(rows.y - np.median(rows.y)))
+    candidates = sample_starts(
+        model, context, rng, np.full((len(model.names), _CANDIDATES * len(names)), np.nan), bounds
+    )
+    starts = candidates[:, model.costs(rows, candidates, box).argsort()[:_DESCENTS]]
+    found = minimise(model, rows, starts, box, _STEPS, _TOLERANCE)
     values = dict(zip(model.names, found.theta[:, found.cost.argmin()].tolist(), strict=True))
     return {name: values[name] for name in model.names[model.nonlinear]}
 

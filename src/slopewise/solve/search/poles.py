@@ -19,7 +19,7 @@ from slopewise.models.tape import Tape
 from slopewise.solve.search.pooling import in_order
 
 _PER_GAP = 4  # points from one row to the next, for a divisor that could cross zero and come back
-_HALVINGS = 40
+_HALVINGS = 40  # these place a zero well within `_NEAR`
 _MOST_ZEROS = 8  # of one divisor: tan has any number, and they are alike
 _NEAR = 1e-9  # of a gap between rows
 _TOWERING = 10  # times the curve's size at the rows: rounding in 0/0 does not come near it
@@ -51,7 +51,8 @@ def pole_of(curve: Curve, x: Columns, theta: Array) -> list[float] | None:
     divisors = _divisors(curve.expr)
     if not divisors:
         return None
-    tape, path = _tape(curve.names, divisors), np.array(_path(x, divisors))
+    tape = _tape(curve.names, divisors)
+    path = np.array(_path(x, divisors))
     for i, values in enumerate(stack(tape(path, list(theta)), path.shape[1:])):
         divisor = partial(_divisor, tape, i, theta)
         before, after = _brackets(path, values)
@@ -62,7 +63,8 @@ def pole_of(curve: Curve, x: Columns, theta: Array) -> list[float] | None:
             before, after = _brackets(zoomed, divisor(zoomed))
         if not before.size:
             continue
-        zeros, step = _bisected(divisor, before, after), _NEAR * (after - before)
+        zeros = _bisected(divisor, before, after)
+        step = _NEAR * (after - before)
         beside = np.abs([curve.values(at, theta, zeros.shape[1]) for at in (zeros - step, zeros + step)])
         if (poles := (beside > _TOWERING * np.abs(curve.values(x, theta, len(x[0]))).max()).any(axis=0)).any():
             return zeros[:, poles.argmax()].tolist()

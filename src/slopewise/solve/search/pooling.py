@@ -14,6 +14,7 @@ from slopewise.data.block import Block, spread_over
 from slopewise.data.rows import Rows
 
 _FEW = 1.5  # times the rows wanted: not worth reducing
+_TIES_SORTED = 5000  # rows: of more, those with one x are left in any order, which is faster
 _KNOTS = 65  # quantiles of x, between which the cells of a pass are even
 
 
@@ -21,17 +22,17 @@ def in_order(block: Block) -> Block:
     """Sorted along the first input, so that neighbours are near and the order of the file cannot matter."""
     if not len(block.x) or (block.x[0][1:] > block.x[0][:-1]).all():
         return block
-    return block.take(
-        np.lexsort([block.y, *block.x[::-1]]) if len(block.x) > 1 or block.n < 5000 else block.x[0].argsort()
-    )
+    if len(block.x) == 1 and block.n >= _TIES_SORTED:
+        return block.take(block.x[0].argsort())
+    return block.take(np.lexsort([block.y, *block.x[::-1]]))
 
 
 def thinned(block: Block, count: int, residuals: Array) -> Block:
     """About `count` rows: most spread evenly, the rest where the residuals are large, so that narrow peaks stay."""
     if block.n <= _FEW * count:
         return block
-    squares = np.cumsum((residuals / (np.abs(residuals).max() or 1.0)) ** 4)
-    striking = np.searchsorted(squares, (np.arange(count // 3) + 0.5) * (squares[-1] / (count // 3)))
+    misfit = np.cumsum((residuals / (np.abs(residuals).max() or 1.0)) ** 4)
+    striking = np.searchsorted(misfit, (np.arange(count // 3) + 0.5) * (misfit[-1] / (count // 3)))
     return block.take(np.unique(np.concatenate([spread_over(block.n, count - count // 3), striking, [0, block.n - 1]])))
 
 
@@ -50,20 +51,21 @@ def pooled(block: Block, count: int) -> Block:
 
 def _sharpest_changes(weights: Array, sums: Array, count: int) -> Array:
     """The ends and middles of the runs, of 2, 4, 8, ... rows, whose halves differ most: the largest Haar wavelets."""
-    gains, middles, halves, half = [], [], [], 1
+    contrasts, middles, halves = [], [], []
+    half = 1
     while len(weights) > 1:
         pairs = len(weights) // 2
         (left, right), (left_sum, right_sum) = (each[: 2 * pairs].reshape(-1, 2).T for each in (weights, sums))
         weights, sums = left + right, left_sum + right_sum
-        gain = np.abs(left_sum / left - right_sum / right) * np.sqrt(left / weights * right)
-        largest = np.argpartition(-gain, min(count, pairs) - 1)[:count]
-        gains.append(gain[largest])
+        contrast = np.abs(left_sum / left - right_sum / right) * np.sqrt(left / weights * right)
+        largest = np.argpartition(-contrast, min(count, pairs) - 1)[:count]
+        contrasts.append(contrast[largest])
         middles.append((2 * largest + 1) * half)
         halves.append(np.full(len(largest), half))
         half *= 2
-    chosen = np.argsort(-np.concatenate(gains), kind="stable")[:count]
-    middle, reach = np.concatenate(middles)[chosen], np.concatenate(halves)[chosen]
-    return np.concatenate([middle - reach, middle, middle + reach])
+    chosen = np.argsort(-np.concatenate(contrasts), kind="stable")[:count]
+    middle, half_length = np.concatenate(middles)[chosen], np.concatenate(halves)[chosen]
+    return np.concatenate([middle - half_length, middle, middle + half_length])
 
 
 def pooled_in_one_pass(data: Rows, cells: int) -> Block:

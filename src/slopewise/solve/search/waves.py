@@ -32,7 +32,10 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, x: Array, y: Array, total: int) -> "Spectrum":
-        """An uneven sample of `total` rows shows every frequency that they would."""
+        """By FFT of y binned on a fine even grid, which is the periodogram |sum y exp(-i w x)|² of uneven x.
+
+        An uneven sample of `total` rows shows every frequency that they would.
+        """
         gaps, span = np.diff(np.unique(x)), float(np.ptp(x))
         if not len(gaps):
             return cls(np.ones(1), np.ones(1), 1.0, 1.0)
@@ -52,11 +55,9 @@ class Spectrum(NamedTuple):
             power = np.abs(np.fft.rfft(grid, size)[: int(intervals * size / cells / 2) + 1]) ** 2
             padded = np.r_[power, 0.0]
             tops = np.flatnonzero((padded[1:-1] >= padded[:-2]) & (padded[1:-1] >= padded[2:])) + 1
-            tops = (
-                tops[np.argpartition(-power[tops], min(_PEAKS, len(tops)) - 1)[:_PEAKS]]
-                if len(tops)
-                else np.ones(1, np.intp)
-            )
+            if not len(tops):
+                tops = np.ones(1, np.intp)
+            tops = tops[np.argpartition(-padded[tops], min(_PEAKS, len(tops)) - 1)[:_PEAKS]]
             strength = np.sqrt(padded[tops]) + 1e-300
             found.append((tops * step, strength / strength.sum() / 2))
             clear = padded[tops] > (math.log(len(power)) + _CLEAR) * grid.dot(grid)
