@@ -38,14 +38,6 @@ class Run(NamedTuple):
     def gap(self) -> float:
         return float(self.gaps[-1])
 
-    @property
-    def arrival(self) -> int | None:
-        """The step from which a run that converged stayed within the threshold. Passing through does not count."""
-        if self.stop != "converged":
-            return None
-        outside = np.flatnonzero(self.gaps > self.threshold)
-        return int(outside[-1]) + 1 if len(outside) else 0
-
 
 @np.errstate(all="ignore")
 def run(objective: Objective, rule: Rule, start: Point, steps: int | None, stable_rate: float = math.inf) -> Run:

@@ -42,7 +42,7 @@ class Preconditioned:
         self.step_fraction = 1.0
         self.damping = 0.0
         self.has_memory = False
-        self.norms = np.zeros(len(start.theta))
+        self.column_norms = np.zeros(len(start.theta))
         self._measure(start.theta)
 
     @property
@@ -81,8 +81,8 @@ class Preconditioned:
     def _measure(self, theta: Array) -> None:
         hessian_factor = self.objective.curvature(theta)
         # A parameter keeps some of its largest scale, or it would leap wherever the curve barely depends on it.
-        self.norms = np.maximum(lengths(hessian_factor.T), self.norms / 2)
-        self.size = np.where(self.norms > 0, self.norms, 1.0)
+        self.column_norms = np.maximum(lengths(hessian_factor.T), self.column_norms / 2)
+        self.size = np.where(self.column_norms > 0, self.column_norms, 1.0)
         _, singular, axes = np.linalg.svd(hessian_factor / self.size, full_matrices=False)
         kept = singular > _FLAT * singular.max(initial=0.0)
         self.singular, self.axes = singular[kept], axes[kept]

@@ -35,7 +35,7 @@ class CostGrid(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Descent(Trajectory, Result):
-    """Every step from the start, and a verdict on the last. Print it for the report."""
+    """Every step from the start, and how near the last came. Print it for the report."""
 
     @property
     def table(self) -> pl.DataFrame:

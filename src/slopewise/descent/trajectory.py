@@ -90,7 +90,10 @@ class Trajectory:
     @property
     def arrival(self) -> int | None:
         """The step from which it stayed near enough to count as converged, however long it ran on; else None."""
-        return self.run.arrival
+        if self.status != "converged":
+            return None
+        outside = np.flatnonzero(self.run.gaps > self.run.threshold)
+        return int(outside[-1]) + 1 if len(outside) else 0
 
     @property
     def rate(self) -> Any:

@@ -31,7 +31,7 @@ from slopewise.verbs.spec import OPTIONS, ModelLike, Spec
 
 _SAME_MINIMUM = 1e-7  # two residual norms this close, relatively, belong to equally good fits
 _SAME_ROUNDING = 100  # times the rounding of a residual norm: likewise, for exact data
-_DRAWS_THE_DATA = 0.5  # of the variance: a start that leaves less unexplained is no accident
+_FITS_THE_DATA = 0.5  # of the variance: a start that leaves less unexplained is no accident
 _WHY_NOT = {
     "sigma_x": "with errors in x, each row's weight would change at every step",
     "loss": "the Huber loss takes its scale afresh from the fit, so the cost itself would change at every step",
@@ -111,13 +111,13 @@ def descend(
 def _about_origin(problem: Problem) -> Problem:
     """Write an exponential about an origin near the data, start and all: from zero, its amplitude is out of reach.
 
-    A start that draws the data only when it is read at zero, as `fit` reads it, was meant so.
+    A start that fits the data only when it is read at zero, as `fit` reads it, was meant so.
     """
     moved = replace(about_origin(replace(problem, start={})), start=problem.start)
     if problem.movable or not moved.model.origin:
         return moved
     at_zero = _misfit_of_start(problem)
-    return problem if at_zero < min(_DRAWS_THE_DATA, _misfit_of_start(moved)) else moved
+    return problem if at_zero < min(_FITS_THE_DATA, _misfit_of_start(moved)) else moved
 
 
 @np.errstate(all="ignore")

@@ -1,7 +1,6 @@
 """The search for a Python function that can only be called, with its linear parameters found by trial."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +14,8 @@ from slopewise.solve.local.marquardt import Minima, minimise
 from slopewise.solve.local.separable import separable_of
 from slopewise.solve.search.multistart import FINAL_STEPS, FINAL_TOLERANCE, Search, ranked
 from slopewise.solve.search.pooling import in_order
+from slopewise.solve.search.slow import SlowSearch
 from slopewise.solve.search.starts import sample_starts
-
-if TYPE_CHECKING:
-    from slopewise.solve.search.slow import SlowSearch
 
 _CANDIDATES = 100  # for each parameter
 _PROBES = 4  # the best candidates, at which the function is tested for linear parameters
@@ -45,9 +42,7 @@ class FunctionSearch(Search):
     def rough(self) -> Array | None:
         return self._slow().rough() if self.model.expr.value.slow else super().rough()
 
-    def _slow(self) -> "SlowSearch":
-        from slopewise.solve.search.slow import SlowSearch
-
+    def _slow(self) -> SlowSearch:
         return SlowSearch(self.model, self.judged, self.start, self.bounds)
 
     def _opened(self) -> Node:

@@ -35,11 +35,9 @@ def peeled(expr: Node, block: Block) -> tuple[Node, Block] | None:
             return v ** (1 / known) if node.args[0].params else np.log(v) / np.log(known)
         return UNDO[node.op](v) if node.op in UNDO else v
 
-    if node.op in (*UNDO, "pow"):
-        inside = [arg for arg in node.args if arg.params]
-    else:
-        inside = [node] if exponent < 0 else []
-    if len(inside) != 1:
+    undone = node.op in (*UNDO, "pow")
+    inside = [arg for arg in node.args if arg.params] if undone else [node]
+    if len(inside) != 1 or not (undone or exponent < 0):
         return None
     y = undo(block.y)
     nudge = _NUDGE * (np.abs(block.y - shift) + 1e-300)
