@@ -17,7 +17,7 @@ import slopewise as sw
 from slopewise.formatting import plus_minus
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.latex import as_latex
-from slopewise.results import formats as exports
+from slopewise.results.result import EXPORTS
 
 
 class Parsed(HTMLParser):
@@ -153,7 +153,7 @@ def test_a_failed_export_leaves_the_old_file(line, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     (path := tmp_path / "fit.html").write_text("old")
-    monkeypatch.setitem(exports.EXPORTS, ".html", full)
+    monkeypatch.setitem(EXPORTS, ".html", full)
     with pytest.raises(sw.InputError, match="No space left"):
         sw.fit(line).save(path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +19,11 @@ from slopewise.inference.findings import Answers, Findings
 from slopewise.noise.reading import NewReading
 from slopewise.noise.residuals import refuse_if_changed
 from slopewise.notes import Estimate, Note
+from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
-from slopewise.results import fit_chart, fit_report
+from slopewise.results import fit_book, fit_chart, fit_report
 from slopewise.results.result import Result, frozen
 from slopewise.solution import Solution
-
-if TYPE_CHECKING:
-    from slopewise.report.book import Book
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -215,9 +213,7 @@ class Fit(Result):
         return self.to_dict() | rows_state(self.solution.data)
 
     def book(self) -> Book:
-        from slopewise.results.fit_book import book
-
-        return book(self.solution, self.answers, self.chart())
+        return fit_book.book(self.solution, self.answers, self.chart())
 
     def report(self) -> Document:
         return fit_report.document(self.solution, self.findings, self.answers)

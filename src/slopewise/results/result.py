@@ -1,4 +1,4 @@
-"""What every result can do."""
+"""What every result can do, and the formats that it can take. A heavy renderer is imported when it is first used."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,11 @@ from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
 from slopewise.errors import FitWarning, InputError
 from slopewise.notes import Note
+from slopewise.report.book import Book, book_of
 from slopewise.report.document import Chart, Document, Section, Text
+from slopewise.report.json_text import MAX_SAVED_BYTES, as_json
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import as_text
-from slopewise.results.formats import EXPORTS
-
-if TYPE_CHECKING:
-    from slopewise.report.book import Book
 
 FORMAT = 1
 """Of saved results."""
@@ -67,8 +66,6 @@ class Result(ABC):
 
     def book(self) -> Book:
         """What a workbook holds besides the report."""
-        from slopewise.report.book import book_of
-
         return book_of(self.chart())
 
     def plot(self, ax: Any = None) -> Any:
@@ -99,6 +96,50 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         return as_text(self.report())
+
+
+def _figure(kind: str, result: Result) -> bytes:
+    from slopewise.report.figure import as_image
+
+    return as_image(result.chart(), kind)
+
+
+def _html(result: Result) -> bytes:
+    from slopewise.report.html import as_page
+
+    return as_page(result.report(), result.chart()).encode()
+
+
+def _latex(result: Result) -> bytes:
+    from slopewise.report.latex import as_latex
+
+    return as_latex(result.report()).encode()
+
+
+def _workbook(result: Result) -> bytes:
+    from slopewise.report.workbook import as_workbook
+
+    return as_workbook(result.report(), result.book())
+
+
+def _json(result: Result) -> bytes:
+    text = as_json(result.saved()) + "\n"
+    if len(text) > MAX_SAVED_BYTES:
+        raise InputError(
+            f"As JSON this result would take more than {MAX_SAVED_BYTES >> 20} MB, which could not be loaded again. "
+            "Use fewer coefficients, or another format."
+        )
+    return text.encode()
+
+
+EXPORTS: dict[str, Callable[[Result], bytes]] = {
+    **{f".{kind}": partial(_figure, kind) for kind in ("png", "svg", "pdf")},
+    ".html": _html,
+    ".tex": _latex,
+    ".xlsx": _workbook,
+    ".json": _json,
+    ".txt": lambda result: f"{result}\n".encode(),
+}
 
 
 def strict(value: Any) -> Any:
