@@ -56,6 +56,17 @@ def scaled_alike(a: str, b: str) -> bool:
     return a != b and ((a == "%" and bool(b)) or not stems[0].isdisjoint(stems[1]))
 
 
+def kind_of_type(dtype: Any) -> Kind:
+    """Of a Polars type. What text holds is for its `Field` to say."""
+    import polars as pl
+
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if dtype in (pl.Duration, pl.Time):
+        return "duration"
+    return "number" if dtype.is_numeric() or dtype == pl.Boolean else "text"
+
+
 def matches(columns: Sequence[Column], name: str, *, ignore_case: bool = True) -> list[Column]:
     """The columns that answer to `name`: exactly, else by bare name, else ignoring case and outer spaces."""
     found = [c for c in columns if c.name == name] or [c for c in columns if name.strip() in (c.name.strip(), c.bare)]

@@ -11,6 +11,9 @@ from slopewise.columns import Array, Columns, listed
 
 PLACE_SHIFT = 40
 """A row's number holds its file or partition in the bits from here up."""
+EVERY_ROW = range(1 << 62)
+"""As the rows to ignore, it lets any bad cell pass as missing."""
+NAMED_ROWS = 10  # in one message
 
 _GOLDEN = 0.6180339887498949
 
@@ -102,12 +105,12 @@ def row_numbers(rows: range | Array) -> Array:
 
 def name_rows(rows: Sequence[int] | Array, places: Sequence[str] = (), count: int = 0) -> str:
     """`row 4`, or `rows 4, 9 and 12 more` when they are the first of `count`."""
-    shown = [divmod(int(row), 1 << PLACE_SHIFT) for row in rows[:10]]
+    shown = [divmod(int(row), 1 << PLACE_SHIFT) for row in rows[:NAMED_ROWS]]
     words = [f"{row} of {places[place]}" if places else str(row) for place, row in shown]
     more = max(count, len(rows)) - len(words)
-    return ("row " if len(words) == 1 and not more else "rows ") + listed(
-        words + [f"{more:,} more"] * (more > 0), quote=False
-    )
+    if more:
+        words.append(f"{more:,} more")
+    return ("row " if len(words) == 1 else "rows ") + listed(words, quote=False)
 
 
 def scatter(count: int) -> Array:

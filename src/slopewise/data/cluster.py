@@ -40,7 +40,7 @@ Parts = Callable[[Sequence[str]], list[Any]]
 
 _CONNECT_SECONDS = 3
 _WORKER_SECONDS = 30
-_FAN_IN = 8
+_FAN_IN = 8  # results that one task merges
 _HEAD_ROWS = 1000
 _clients: dict[str, Any] = {}
 _connecting = threading.Lock()
@@ -88,7 +88,7 @@ class Cluster(Table):
         """Merged as a tree in a fixed order, so that the answer does not depend on who finishes first."""
         level = [_delayed(_summarise, task, merge)(part) for part in self.parts(names)]
         while len(level) > 1:
-            level = [_delayed(_merge_all, merge)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+            level = [_delayed(_fold, merge)(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         result = self._compute(level)[0] if level else None
         if result is None:
             raise InputError("There are no rows to fit. Check the data.")
@@ -123,24 +123,23 @@ class Cluster(Table):
 class ClusterFiles(Cluster):
     """Files that every worker can see under the same paths."""
 
-    def __init__(self, file: Files) -> None:
-        super().__init__(partial(_file_parts, file), file.columns, file.places)
-        self.file, self.paths, self.description, self.untyped = file, file.paths, file.description, file.untyped
+    def __init__(self, files: Files, client: Any) -> None:
+        self.files, self.client = files, client
+        self.columns, self.places, self.paths = files.columns, files.places, files.paths
+        self.description, self.untyped = files.description, files.untyped
 
     @property
     def fields(self) -> Mapping[str, Field]:  # type: ignore[override]
-        return self.file.fields
+        return self.files.fields
 
     def with_fields(self, changes: Changes) -> Table:
-        twin = ClusterFiles(self.file.with_fields(changes))
-        twin.client = self.client
-        return twin
+        return ClusterFiles(self.files.with_fields(changes), self.client)
 
     def parts(self, names: Sequence[str]) -> list[Any]:
-        return self._parts(names)
+        return [_delayed(partial, _read_part, part, self.places)() for part in self.files.file.parts(names)]
 
     def changed(self) -> bool:
-        return self.file.changed()
+        return self.files.changed()
 
 
 def _read_values(fields: Mapping[str, Field], conventions: Conventions, part: Part) -> Iterator[Piece]:
@@ -168,13 +167,11 @@ def _summarise(task: Callable[[Piece], T], merge: Callable[[T, T], T], part: Par
     return _fold(merge, (task(piece) for piece in part() if len(piece.rows)))
 
 
-def _merge_all(merge: Callable[[T, T], T], *results: T | None) -> T | None:
-    return _fold(merge, (result for result in results if result is not None))
-
-
-def _fold(merge: Callable[[T, T], T], results: Iterator[T]) -> T | None:
-    first = next(results, None)
-    return None if first is None else reduce(merge, results, first)
+def _fold(merge: Callable[[T, T], T], results: Iterable[T | None]) -> T | None:
+    """None stands for no rows."""
+    present = (result for result in results if result is not None)
+    first = next(present, None)
+    return None if first is None else reduce(merge, present, first)
 
 
 def _listed(part: Part) -> list[Piece]:
@@ -206,21 +203,13 @@ def scheduled(table: Table, scheduler: Any) -> Cluster:
             raise InputError(
                 "A scheduler cannot be combined with standard input. Give a path that the workers can read."
             )
-        table = ClusterFiles(table)
+        return ClusterFiles(table, connect(scheduler))
     if not isinstance(table, Cluster):
         raise InputError(
             "A scheduler cannot be combined with data in memory. Give a path or a Dask frame, or leave it out."
         )
-    table.client = _client_of(scheduler)
+    table.client = connect(scheduler)
     return table
-
-
-def _client_of(scheduler: Any) -> Any:
-    return connect(scheduler) if isinstance(scheduler, str) else scheduler
-
-
-def _file_parts(files: Files, names: Sequence[str]) -> list[Any]:
-    return [_delayed(partial, _read_part, part, files.places)() for part in files.file.parts(names)]
 
 
 def _read_part(part: Callable[[], Iterable[Any]], places: Sequence[str]) -> Iterator[Piece]:
@@ -235,22 +224,19 @@ def of_frame(frame: Any, scheduler: Any, conventions: Conventions) -> Cluster:
         return [_delayed(_frame_part, i << PLACE_SHIFT)(partition) for i, partition in enumerate(partitions)]
 
     table = Cluster(parts, (), [f"partition {i}" for i in range(frame.npartitions)])
-    table.client = _client_of(scheduler)
+    table.client = connect(scheduler)
     table.describe({str(name): dtype for name, dtype in frame.dtypes.items()}, conventions)
     return table
 
 
-def _frame_part(first: int, frame: Any) -> Callable[[], list[Piece]]:
+def _frame_part(first: int, frame: Any) -> Part:
     return _arrays_part(list(map(str, frame.columns)), first, *(column for _, column in frame.items()))
 
 
-def _arrays_part(names: Sequence[str], first: int, *columns: Any) -> Callable[[], list[Piece]]:
-    rows = (
-        row_numbers(range(first, first + len(columns[0])))
-        if first >> PLACE_SHIFT
-        else range(first, first + len(columns[0]))
-    )
-    return partial(list, [Piece(dict(zip(names, map(as_values, columns, names), strict=True)), rows)])
+def _arrays_part(names: Sequence[str], first: int, *columns: Any) -> Part:
+    rows = range(first, first + len(columns[0]))
+    values = {name: as_values(column, name) for name, column in zip(names, columns, strict=True)}
+    return partial(list, [Piece(values, row_numbers(rows) if first >> PLACE_SHIFT else rows)])
 
 
 def of_matrix(matrix: Any, conventions: Conventions) -> Cluster:
@@ -313,8 +299,10 @@ def _main_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def connect(address: str) -> Any:
+def connect(address: Any) -> Any:
     """One client an address, kept until the program ends. `local` starts workers on this machine's loopback."""
+    if not isinstance(address, str):  # a client, or None for Dask's default
+        return address
     with _connecting:
         if address in _clients and _clients[address].status == "running":
             return _clients[address]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,9 +18,11 @@ from slopewise.columns import Array
 from slopewise.data.block import Block, join
 from slopewise.data.labels import labels_of
 from slopewise.data.layout import Layout
-from slopewise.data.rows import Rows, Store
+from slopewise.data.rows import Rows
+from slopewise.data.store import Store
 from slopewise.data.summary import RowSummary, Rules
 from slopewise.data.tables import Files, Piece, Table, join_pieces
+from slopewise.data.threads import part_count
 from slopewise.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +32,7 @@ T = TypeVar("T")
 
 _PADDING = 1.5  # groups that share an array differ in length by at most this factor
 _PART_CELLS = 1 << 18  # of one column: the work that a thread takes at a time
-_COPIED_CELLS = 1 << 21
+_COPIED_CELLS = 1 << 21  # more values than this, if already in order, are read in place
 _BUCKET_BYTES = 32 << 20
 _MOST_BUCKET_BYTES = 160 << 20
 
@@ -93,8 +96,8 @@ def side_by_side(sizes: Array, wanted: Array) -> Iterator[Part]:
     classes = (np.log(np.maximum(sizes, 1)) / np.log(_PADDING)).astype(np.intp)
     for size_class in np.flatnonzero(np.bincount(classes[wanted])):
         members = np.flatnonzero(wanted & (classes == size_class))
-        count = -(-len(members) * int(sizes[members].max()) // _PART_CELLS)
-        for part in np.array_split(members, min(count + count % 2 * (count > 1), len(members))):
+        count = part_count(len(members) * int(sizes[members].max()), _PART_CELLS)
+        for part in np.array_split(members, min(count, len(members))):
             yield Part(part, firsts[part], sizes[part])
 
 
@@ -155,14 +158,17 @@ class Grouped:
         yield block, sizes, summary
 
 
-def rows_with(key: Mapping[str, Any], piece: Piece) -> Piece:
-    each = ((labels_of(piece.values[name]), value) for name, value in key.items())
-    return piece.take(np.flatnonzero(np.all([found.spread(found.levels == value, False) for found, value in each], 0)))
+def _rows_with(key: Mapping[str, Any], piece: Piece) -> Piece:
+    wanted = np.ones(len(piece.rows), bool)
+    for name, value in key.items():
+        labels = labels_of(piece.values[name])
+        wanted &= labels.spread(labels.levels == value, False)
+    return piece.take(np.flatnonzero(wanted))
 
 
-def through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Iterator[Piece]:
+def _through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Iterator[Piece]:
     """A file too large for memory as pieces that hold whole groups, sorted through a temporary folder."""
-    count = -(-table.file.estimated_rows * (len(names) + 1) * 8 // _BUCKET_BYTES)
+    count = math.ceil(table.file.estimated_rows * (len(names) + 1) * 8 / _BUCKET_BYTES)
     with tempfile.TemporaryDirectory(prefix="slopewise-") as folder:
         for piece in table.pieces(names):
             for bucket, rows in piece.hash_partition(keys, count):
@@ -187,7 +193,7 @@ def map_groups(rows: Rows, keys: Sequence[str], task: Callable[[Grouped], T]) ->
     names = list(dict.fromkeys([*store.layout.names, *keys]))
     on_piece = partial(_on_piece, without_table(rows), keys, task)
     if isinstance(table, Files):
-        return list(map(on_piece, through_disk(table, names, keys)))
+        return list(map(on_piece, _through_disk(table, names, keys)))
     return table.by_groups(names, keys, on_piece)  # type: ignore[attr-defined]
 
 
@@ -205,7 +211,7 @@ def _on_piece(rows: Rows, keys: Sequence[str], task: Callable[[Grouped], T], pie
 def one_group(rows: Rows, key: Mapping[str, Any]) -> Rows:
     """Its rows, read again."""
     names = list(dict.fromkeys([*rows._store.layout.names, *key]))
-    piece = rows._store.stream().reduce(names, partial(rows_with, key), _joined)
+    piece = rows._store.stream().reduce(names, partial(_rows_with, key), _joined)
     return Grouped(rows, list(key), piece).rows_of(0)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from slopewise.columns import Array
 
+EXACT_WHOLE = 2**53  # a float holds every whole number below this
 _DENSE = 4  # whole numbers are counted, not sorted, if their range is within this many times their count
 
 
@@ -59,14 +60,11 @@ def _of_numbers(values: Array) -> Labels:
         codes, found = np.full(len(values), -1), _of_numbers(values[~missing])
         codes[~missing] = found.codes
         return Labels(codes, found.levels)
-    if values.dtype.kind == "f" and np.abs(values).max(initial=0) < 2**53:
+    if values.dtype.kind == "f" and np.abs(values).max(initial=0) < EXACT_WHOLE:
         whole = values.astype(np.int64)
         values = whole if (whole == values).all() else values
-    if (
-        values.dtype.kind == "f"
-        or not len(values)
-        or int(values.max()) - int(low := values.min()) > _DENSE * len(values)
-    ):
+    countable = values.dtype.kind != "f" and len(values) > 0
+    if not countable or int(values.max()) - int(low := values.min()) > _DENSE * len(values):
         levels, codes = np.unique(values, return_inverse=True)
         return Labels(codes, levels)
     codes = np.subtract(values, low, dtype=np.intp, casting="unsafe") if low else values.astype(np.intp, copy=False)

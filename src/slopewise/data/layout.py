@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from slopewise.columns import Array, Column, Columns, Kind, find, listed, matrix
 from slopewise.data.block import Block
 from slopewise.data.frames import has_named_columns, is_pandas_series
 from slopewise.data.opening import as_table, from_columns
-from slopewise.data.tables import Piece, Table
+from slopewise.data.tables import Piece, Table, merge_by_name
 from slopewise.data.values import MAX_LEVELS, Coding, as_matrix, as_values, coding_of, is_text, to_numbers
 from slopewise.data.written import Style
 from slopewise.errors import InputError
@@ -59,7 +60,7 @@ class Layout(NamedTuple):
         if not kinds:
             return self._styled(table)
         task = partial(_codings, kinds)
-        codings = task(whole) if whole else table.reduce(list(kinds), task, _merge_codings)
+        codings = task(whole) if whole else table.reduce(list(kinds), task, partial(merge_by_name, Coding.merge))
         for name, coding in codings.items():
             if len(coding.levels) > MAX_LEVELS:
                 raise InputError(
@@ -93,13 +94,7 @@ class Layout(NamedTuple):
         is_table = isinstance(new, Table | os.PathLike) or has_named_columns(new)
         if is_table or (isinstance(new, str) and (k != 1 or self._is_path(new))):
             one = isinstance(new, Mapping) and all(np.ndim(value) == 0 for value in new.values())
-            table = as_table({name: [v] for name, v in new.items()} if one else new, [c.name for c in self.x])
-            names = self.counterparts(table)
-            table = self.as_fitted(table, names)
-            piece = table.load(list(dict.fromkeys(names)) or [table.columns[0].name], most_bytes=1 << 62)
-            if piece is None:
-                raise InputError("New values cannot lie on a cluster. Compute them first, or use map_partitions.")
-            given, rows = [piece.values[name] for name in names], piece.rows
+            given, rows = self._from_table({name: [value] for name, value in new.items()} if one else new)
         elif k <= 1:
             one = np.ndim(new) == 0
             given = self._read([as_values([new] if one else new, "x")])
@@ -119,6 +114,15 @@ class Layout(NamedTuple):
             if column.kind == "number" and column.name in self.styles:
                 columns[i] = self.styles[column.name].blanked(columns[i])
         return columns, len(rows), one
+
+    def _from_table(self, new: Any) -> tuple[list[Any], range | Array]:
+        table = as_table(new, [column.name for column in self.x])
+        names = self.counterparts(table)
+        table = self.as_fitted(table, names)
+        piece = table.load(list(dict.fromkeys(names)) or [table.columns[0].name], most_bytes=sys.maxsize)
+        if piece is None:
+            raise InputError("New values cannot lie on a cluster. Compute them first, or use map_partitions.")
+        return [piece.values[name] for name in names], piece.rows
 
     def _read(self, given: list[Any]) -> list[Any]:
         """New values of each x, with any text read."""
@@ -188,7 +192,3 @@ def short_names(columns: Sequence[Column]) -> list[str]:
 
 def _codings(kinds: Mapping[str, Kind], piece: Piece) -> dict[str, Coding]:
     return {name: coding_of(piece.values[name], kind) for name, kind in kinds.items()}
-
-
-def _merge_codings(a: dict[str, Coding], b: dict[str, Coding]) -> dict[str, Coding]:
-    return {name: coding.merge(b[name]) for name, coding in a.items()}

@@ -16,18 +16,8 @@ from slopewise.data.values import as_values
 from slopewise.errors import InputError
 
 
-def check_reading(reading: Mapping[str, Any]) -> None:
-    """The verbs take the reader's options as further keywords, and no others."""
-    if reading:
-        from slopewise.files import Reading
-
-        if unknown := set(reading) - {"scheduler", *Reading.__annotations__}:
-            raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
-
-
 def as_table(data: Any, wanted: Sequence[str] = (), exclude: Collection[int] = (), **reading: Any) -> Table:
     """Whatever a verb takes as `data`. `wanted` and `exclude` help a file's reader; `reading` are its options."""
-    check_reading(reading)
     scheduler = reading.pop("scheduler", None)
     if isinstance(data, str | os.PathLike):
         from slopewise.files import open_table

@@ -2,86 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from slopewise.columns import Array, Column, Columns
-from slopewise.data.block import Block, join, row_numbers, spread_over
+from slopewise.columns import Array, Columns
+from slopewise.data.block import EVERY_ROW, Block, join, spread_over
 from slopewise.data.layout import Layout
-from slopewise.data.summary import RowSummary, Rules, as_float, sample_size
+from slopewise.data.store import Changes, Provenance, Store, no_rows, through
+from slopewise.data.summary import RowSummary, Rules, sample_size
 from slopewise.data.tables import Piece, Table
-from slopewise.data.threads import in_parallel, serial_blas
 from slopewise.errors import InputError
 
 T = TypeVar("T")
 
-KEEP_CELLS = 1 << 18
-"""Up to this many values are copied and kept whole; of more, a sample is kept."""
-PART_CELLS = 1 << 20
-"""The values that one thread takes at a time: enough to hide Python's overhead, few enough to copy."""
-
-
-class Provenance(NamedTuple):
-    """Where rows came from, as far as a report says it and saving must respect it."""
-
-    paths: Sequence[Path] = ()
-    description: str = ""
-    places: Sequence[str] = ()
-    columns: Sequence[Column] = ()
-    """All of the table's, used or not."""
-
-
-class Store:
-    """Where the rows lie, and what passes have learnt of them. `Rows` made from one another share it.
-
-    They lie in one of four places: copied `whole`; in the caller's own arrays, `raw`; in a `table` that is streamed;
-    or nowhere, once a fit has been saved or pickled with only its `sample`.
-    """
-
-    def __init__(self, table: Table | None, layout: Layout, rules: Rules, raw: Block | None = None) -> None:
-        self.table, self.layout, self.rules, self.raw = table, layout, rules, raw
-        self.summary: RowSummary | None = None
-        self.sample: Block | None = None
-        self.whole: Block | None = None
-        self.origin = Provenance(places=table.places if table else ())
-        """What stays known when there is no `table`."""
-        self.has_values = self.was_sampled = True
-
-    def keep(self, block: Block, summary: RowSummary) -> None:
-        self.sample, self.summary = block, summary
-        if block.n == summary.n:
-            self.whole, self.raw = block, None
-
-    def parts(self, raw: Block) -> list[Block]:
-        count = -(-raw.n * (len(raw.x) + 1 + len(raw.extra)) // PART_CELLS)
-        count += count % 2 * (count > 1)
-        return list(raw.split(max(-(-raw.n // max(count, 1)), 8 * len(raw.x))))
-
-    def run(self, visit: _Visit, merge: Callable[[Any, Any], Any]) -> Any:
-        if self.raw is not None:
-            return functools.reduce(merge, in_parallel(visit, self.parts(self.raw)))
-        table = self.stream()
-        with serial_blas():  # its idle threads would spin on the cores that are parsing
-            return table.reduce(self.layout.names, partial(_visit_piece, self.layout, table.places, visit), merge)
-
-    def stream(self) -> Table:
-        if self.table is None:
-            kept = "only a sample of them" if self.has_values else "none (save and -o keep them; --json does not)"
-            raise InputError(f"This needs every row, and this saved fit holds {kept}. Fit the data again.")
-        if self.table.changed():
-            raise InputError("The data has changed since it was first read. Fit it again.")
-        return self.table
-
-    def block_of(self, piece: Piece) -> Block:
-        return self.layout.block(piece, self.origin.places, self.rules.exclude)
+_KEEP_CELLS = 1 << 18  # up to this many values are copied and kept whole; of more, a sample is kept
+_LEAST_USABLE = 0.25  # of the rows picked for a sample: if the rules leave fewer, a pass finds the sample
 
 
 class Rows:
@@ -89,7 +28,7 @@ class Rows:
 
     def __init__(self, store: Store, layout: Layout) -> None:
         self._store, self.layout = store, layout
-        self._later: tuple[Callable[[Block], Block], ...] = ()
+        self._later: Changes = ()
         self._sample: Block | None = None
 
     @classmethod
@@ -117,7 +56,8 @@ class Rows:
     def of_ranges(cls, ranges: Array, layout: Layout, summary: RowSummary, origin: Provenance, sampled: bool) -> Rows:
         """Rows whose values are gone. Two stand-ins, at the ends of each x, make up the sample."""
         rows = cls.of(Block(ranges, np.zeros(2), range(2)), layout, summary, origin)
-        rows._store.has_values, rows._store.whole = False, None
+        rows._store.whole = None
+        rows._store.has_values = False
         rows._store.was_sampled = sampled
         return rows
 
@@ -126,7 +66,7 @@ class Rows:
         old = self._store
         store = Store(old.table, old.layout, old.rules, raw)
         store.origin = old.origin
-        if raw.n * len(store.rules.names) <= KEEP_CELLS:
+        if raw.n * len(store.rules.names) <= _KEEP_CELLS:
             own, k = np.array(raw.columns, dtype=float), len(raw.x)
             block = Block(own[:k], own[k], raw.rows, [own[i] for i in range(k + 1, len(own))], places=raw.places)
             finite = np.count_nonzero(np.isfinite(own)) == own.size
@@ -201,7 +141,7 @@ class Rows:
     def as_given(self) -> Block | None:
         """The caller's own arrays, if they hold just these rows and values."""
         store = self._store
-        return store.raw if store.rules.plain and self.summary.n == self.summary.total else None
+        return store.raw if store.rules.plain and self.summary.all_used else None
 
     def unfiltered(self) -> Block | None:
         """Every row, those skipped or left out too, if the table can be loaded."""
@@ -211,13 +151,13 @@ class Rows:
     def first_complete(self) -> Block:
         """Some first rows that lack no value, without a check of the others."""
         store = self._store
-        rows = store.layout.block(store.stream().head(store.layout.names), store.origin.places, range(1 << 62))
+        rows = store.layout.block(store.stream().head(store.layout.names), store.origin.places, EVERY_ROW)
         rows = Block(np.array(rows.x, dtype=float), np.asarray(rows.y, dtype=float), rows.rows)
         return rows.take(np.isfinite(rows.columns).all(axis=0))
 
     def shuffled(self, order: Callable[[Block], Iterable[Array]]) -> Iterator[Block]:
         """Every row once, by the runs of positions that `order` gives for each block that can be held."""
-        store, clean = self._store, self.summary.n == self.summary.total
+        store, clean = self._store, self.summary.all_used
         for rows in self.blocks() if store.raw is None else [store.raw]:
             for index in order(rows):
                 block = rows._replace(x=()).take(index)._replace(x=_gathered(rows.x, index))
@@ -237,12 +177,12 @@ class Rows:
         if store.sample is None and store.raw is not None:
             wanted = sample_size(store.raw)
             quick, _ = store.rules.apply(store.raw.take(spread_over(store.raw.n, wanted)))
-            store.sample = quick if 4 * quick.n >= wanted else None
+            store.sample = quick if quick.n >= _LEAST_USABLE * wanted else None
         if store.sample is None:
             self.scan()
         assert store.sample is not None
         if self._sample is None:
-            self._sample = _through(self._later, store.sample)
+            self._sample = through(self._later, store.sample)
         return self._sample
 
     @property
@@ -253,24 +193,16 @@ class Rows:
         extremes = self._store.whole is None and self.summary.extremes
         if not extremes:
             return self.sample
-        new = _through(self._later, extremes.take(~np.isin(extremes.rows, self.sample.rows)))
+        new = through(self._later, extremes.take(~np.isin(extremes.rows, self.sample.rows)))
         return join([self.sample, new])
 
     def scan(self) -> None:
-        """Make sure that the census, the sample and the extreme rows are known, by one pass if need be."""
-        store = self._store
-        if store.whole is None and store.table is not None and not (store.summary and store.summary.extremes):
-            self._pass(_Visit(store.rules, sample=True), operator.add)
+        """Make sure that the summary, the sample and the extreme rows are known, by one pass if need be."""
+        self._store.scan()
 
     def changed(self) -> bool:
         """Whether arrays that were too many to copy no longer hold the rows that were sampled from them."""
-        store = self._store
-        if store.raw is None or store.sample is None:
-            return False
-        rows, kept = store.raw.rows, store.sample
-        at = row_numbers(kept.rows) - rows.start if isinstance(rows, range) else np.searchsorted(rows, kept.rows)
-        now, _ = store.rules.apply(store.raw.take(at))
-        return not all(map(np.array_equal, now.columns, kept.columns))
+        return self._store.changed()
 
     def map(self, change: Callable[[Block], Block]) -> Rows:
         """The same rows, each block passed through `change`."""
@@ -290,88 +222,19 @@ class Rows:
         only blocks whose summary is not sound are cleaned and summarised again.
         """
         store = self._store
-        if store.whole is not None:
-            return task(self.sample) if store.whole.n else self._refuse_empty()
-        first = store.sample is None and self.in_fixed_order
-        finite = (
-            store.summary is not None
-            and store.raw is not None
-            and not (store.summary.skipped or store.summary.excluded)
-        )
-        result = self._pass(_Visit(store.rules, self._later, task, sound, finite, first), merge)
-        return self._refuse_empty() if result is None else result
+        if store.whole is not None and store.whole.n:
+            return task(self.sample)
+        result = store.reduce(self._later, task, merge, sound) if store.whole is None else None
+        if result is None:
+            raise no_rows(self.summary)
+        return result
 
     def blocks(self) -> Iterator[Block]:
         """Every row, in order."""
-        store = self._store
-        if store.whole is not None:
+        if self._store.whole is not None:
             yield self.sample
-            return
-        if store.raw is not None:
-            raws: Iterator[Block] = iter(store.parts(store.raw))
         else:
-            table = store.stream()
-            raws = map(store.block_of, table.pieces(store.layout.names))
-        finite = store.summary is not None and store.summary.n == store.summary.total
-        for raw in raws:
-            block, _ = store.rules.apply(raw, finite)
-            if block.n:
-                yield _through(self._later, block)
-
-    def _pass(self, visit: _Visit, merge: Callable[[Any, Any], Any]) -> Any:
-        store = self._store
-        result, summary = store.run(visit, partial(_merge_visits, merge))
-        if visit.sample:
-            if summary.sample is None:
-                store.summary = summary
-                self._refuse_empty()
-            store.keep(store.sample or summary.sample, summary)
-        elif store.summary is None:
-            store.summary = summary
-        return result
-
-    def _refuse_empty(self) -> Any:
-        summary = self.summary
-        reasons = [f"{summary.skipped:,} have a missing value"] * (summary.skipped > 0)
-        reasons += [f"{summary.excluded:,} are left out by exclude or x_range"] * (summary.excluded > 0)
-        why = f": of {summary.total:,}, {' and '.join(reasons) or 'all have weight 0'}" if summary.total else ""
-        raise InputError(f"There are no rows to fit{why}. Check the columns and options.")
-
-
-@dataclass
-class _Visit:
-    """What is done to each raw block in a pass."""
-
-    rules: Rules
-    later: Sequence[Callable[[Block], Block]] = ()
-    task: Callable[[Block], Any] | None = None
-    sound: Callable[[Any], bool] | None = None
-    finite: bool = False
-    sample: bool = False
-
-    def __call__(self, raw: Block) -> tuple[Any, RowSummary]:
-        if self.task and self.sound and self.rules.plain and raw.n and not (self.later or self.finite):
-            block = as_float(raw)
-            result, summary = self.task(block), RowSummary(raw.n, raw.n)
-            if self.sound(result):
-                return result, summary.sampled(block) if self.sample else summary
-        block, summary = self.rules.apply(raw, self.finite)
-        result = self.task(_through(self.later, block)) if self.task and block.n else None
-        return result, summary.sampled(block) if self.sample else summary
-
-
-def _visit_piece(layout: Layout, places: Sequence[str], visit: _Visit, piece: Piece) -> tuple[Any, RowSummary]:
-    return visit(layout.block(piece, places, visit.rules.exclude))
-
-
-def _merge_visits(merge: Callable[[T, T], T], a: tuple[T | None, RowSummary], b: tuple[T | None, RowSummary]) -> Any:
-    return b[0] if a[0] is None else a[0] if b[0] is None else merge(a[0], b[0]), a[1].merge(b[1])
-
-
-def _through(changes: Sequence[Callable[[Block], Block]], block: Block) -> Block:
-    for change in changes:
-        block = change(block)
-    return block
+            yield from (through(self._later, block) for block in self._store.blocks())
 
 
 def _gathered(x: Columns, index: Array) -> Columns:

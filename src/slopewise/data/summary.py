@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.columns import Array
-from slopewise.data.block import Block, join, row_numbers, scatter, spread_over
+from slopewise.data.block import NAMED_ROWS, Block, join, row_numbers, scatter, spread_over
 from slopewise.errors import InputError
 
 SAMPLE_ROWS = 4096
+_LEAST_SAMPLE_ROWS = 256
 _SAMPLE_CELLS = 1 << 18
-_SKIPPED_KEPT = 10
 _WITH_ENDS = 16  # inputs whose lowest and highest rows are kept
 _EXTREMES = 16  # highest and lowest responses kept, so that a narrow peak is not lost in sampling
 
@@ -36,25 +36,25 @@ class RowSummary(NamedTuple):
     extremes: Block | None = None
     """The rows at the ends of the first inputs and of the response."""
 
+    @property
+    def all_used(self) -> bool:
+        return self.n == self.total
+
     def merge(self, other: RowSummary) -> RowSummary:
-        left_out, sample, extremes = (
-            join([a, b]) if a and b else a or b
-            for a, b in (
-                (self.left_out, other.left_out),
-                (self.sample, other.sample),
-                (self.extremes, other.extremes),
-            )
-        )
+        left_out = _joined(self.left_out, other.left_out)
+        sample = _joined(self.sample, other.sample)
+        extremes = _joined(self.extremes, other.extremes)
         keys = None
         if sample is not None:
             keys = np.concatenate([k for k in (self.keys, other.keys) if k is not None])
-            kept = np.sort(np.argpartition(keys, min(sample_size(sample), len(keys)) - 1)[: sample_size(sample)])
+            size = min(sample_size(sample), len(keys))
+            kept = np.sort(np.argpartition(keys, size - 1)[:size])
             sample, keys = sample.take(kept), keys[kept]
         return RowSummary(
             self.n + other.n,
             self.total + other.total,
             self.skipped + other.skipped,
-            [*self.skipped_rows, *other.skipped_rows][:_SKIPPED_KEPT],
+            [*self.skipped_rows, *other.skipped_rows][:NAMED_ROWS],
             self.excluded + other.excluded,
             left_out and left_out.take(np.arange(min(left_out.n, SAMPLE_ROWS))),
             sample,
@@ -63,7 +63,7 @@ class RowSummary(NamedTuple):
         )
 
     def sampled(self, block: Block) -> RowSummary:
-        """With a sample of this census's rows."""
+        """With a sample of the rows that this summarises."""
         if not block.n:
             return self
         picked = spread_over(block.n, sample_size(block))
@@ -77,8 +77,12 @@ class RowSummary(NamedTuple):
         return self._replace(sample=block.take(picked), keys=keys, extremes=_extreme_rows(block, order))
 
 
+def _joined(a: Block | None, b: Block | None) -> Block | None:
+    return join([a, b]) if a and b else a or b
+
+
 def sample_size(block: Block) -> int:
-    return max(256, min(SAMPLE_ROWS, _SAMPLE_CELLS // (len(block.x) + 1)))
+    return max(_LEAST_SAMPLE_ROWS, min(SAMPLE_ROWS, _SAMPLE_CELLS // (len(block.x) + 1)))
 
 
 def _extreme_rows(block: Block, by_height: Array) -> Block:
@@ -116,7 +120,7 @@ class Rules(NamedTuple):
             skipped, block = bad.rows, block.take(good)
         if self.prepare:
             block, left_out = self.prepare(block, True), left_out and self.prepare(left_out, False)
-        return block, RowSummary(block.n, raw.n, len(skipped), list(skipped[:_SKIPPED_KEPT]), excluded, left_out)
+        return block, RowSummary(block.n, raw.n, len(skipped), list(skipped[:NAMED_ROWS]), excluded, left_out)
 
     def _refuse_infinity(self, block: Block) -> None:
         for name, column in zip(self.names, block.columns, strict=True):

@@ -156,6 +156,11 @@ class Files(Table):
         return self.file.changed()
 
 
+def merge_by_name(merge: Callable[[T, T], T], a: Mapping[str, T], b: Mapping[str, T]) -> dict[str, T]:
+    """The merge of results that are kept column by column."""
+    return {name: merge(a[name], b[name]) for name in a}
+
+
 def join_pieces(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]

@@ -1,5 +1,6 @@
-"""Run block functions on all cores, and hand back their results in a fixed order."""
+"""Run block functions on all cores, and return their results in a fixed order."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +29,7 @@ class _Shared:
 
     @contextmanager
     def serial_blas(self) -> Iterator[None]:
+        """A context in which BLAS starts no threads: waking them costs more than a small factorisation."""
         with self.lock:
             if not self.users:
                 self.controller = self.controller or ThreadpoolController().select(user_api="blas")
@@ -43,13 +45,15 @@ class _Shared:
 
 
 _shared = _Shared()
+serial_blas = _shared.serial_blas
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))  # threads do not survive a fork
 
 
-def serial_blas() -> Any:
-    """A context in which BLAS starts no threads: waking them costs more than a small factorisation."""
-    return _shared.serial_blas()
+def part_count(cells: int, part_cells: int) -> int:
+    """Into how many parts to cut some work: one, or an even number, so that two cores finish together."""
+    count = math.ceil(cells / part_cells)
+    return 1 if count <= 1 else count + count % 2
 
 
 def in_parallel(function: Callable[[A], T], items: Sequence[A]) -> Iterator[T]:

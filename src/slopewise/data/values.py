@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.columns import Array, Kind, listed, split_unit
+from slopewise.columns import Array, Kind, kind_of_type, listed, split_unit
 from slopewise.data.frames import has_pandas_type, is_arrow_array, is_polars_series
-from slopewise.data.labels import Labels, labels_of
+from slopewise.data.labels import EXACT_WHOLE, Labels, labels_of
 from slopewise.errors import InputError
 
 MAX_LEVELS = 1000
-_EXACT_WHOLE = 2**53  # a float holds every whole number below this
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _NO_VALUE = ("NAType", "NaTType", "MaskedConstant")
 _MICROSECONDS = {"date": 86_400e6, "duration": 1e6}
@@ -89,7 +88,7 @@ def _unmasked(values: Any) -> Array:
     data, mask = np.asarray(np.ma.getdata(values)), np.ma.getmaskarray(values)
     if data.dtype.kind in "Mm":
         return np.where(mask, data.dtype.type("NaT", np.datetime_data(data.dtype)), data)
-    if data.dtype.kind in "fb" or (data.dtype.kind in "iu" and (np.abs(data) < _EXACT_WHOLE).all()):
+    if data.dtype.kind in "fb" or (data.dtype.kind in "iu" and (np.abs(data) < EXACT_WHOLE).all()):
         return np.where(mask, np.nan, data)
     objects = data.astype(object)
     objects[mask] = None
@@ -148,7 +147,7 @@ def _from_numbers(items: list[Any], exact: bool) -> Any:
     import polars as pl
 
     floats = np.array(items, dtype=float)
-    if not (exact and _EXACT_WHOLE <= np.nanmax(np.abs(floats)) < math.inf) or any(v != int(v) for v in items if v):
+    if not (exact and EXACT_WHOLE <= np.nanmax(np.abs(floats)) < math.inf) or any(v != int(v) for v in items if v):
         return floats
     text = pl.Series([None if v is None else str(int(v)) for v in items], dtype=pl.String)
     whole = text.cast(pl.Int64, strict=False)
@@ -162,16 +161,9 @@ def _written(value: Any) -> str:
 
 
 def kind_of(values: Any) -> Kind:
-    """By type alone: what text holds is for its `Field` to say."""
-    if isinstance(values, np.ndarray):
+    if isinstance(values, np.ndarray) or values.dtype == sys.modules["polars"].Null:
         return "number"
-    import polars as pl
-
-    if values.dtype in (pl.Date, pl.Datetime):
-        return "date"
-    if values.dtype in (pl.Duration, pl.Time):
-        return "duration"
-    return "number" if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null) else "text"
+    return kind_of_type(values.dtype)
 
 
 def coding_of(values: Any, kind: Kind) -> Coding:

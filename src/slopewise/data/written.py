@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from slopewise.columns import Array, number_or_text, split_unit
-from slopewise.data.tables import Piece, Table
+from slopewise.data.tables import Piece, Table, merge_by_name
 
 if TYPE_CHECKING:
     from slopewise.files.find.fields import Field
@@ -57,16 +59,10 @@ def with_labels(table: Table, names: Sequence[str]) -> Table:
     if not table.untyped:
         return table.with_fields(dict.fromkeys(fields, Field.as_text))
     written = table.with_fields(dict.fromkeys(numeric, Field.as_label))
-    labels = written.reduce(numeric, _distinct, _union)
+    labels = written.reduce(numeric, _distinct, partial(merge_by_name, operator.ior))
     altered = [name for name in numeric if fields[name].alters(labels[name])]
     return table.with_fields(dict.fromkeys(altered, Field.as_label)) if altered else table
 
 
 def _distinct(piece: Piece) -> dict[str, set[str]]:
     return {name: set(values.drop_nulls().unique().to_list()) for name, values in piece.values.items()}
-
-
-def _union(a: dict[str, set[str]], b: dict[str, set[str]]) -> dict[str, set[str]]:
-    for name, labels in b.items():
-        a[name] |= labels
-    return a

@@ -132,14 +132,9 @@ def _roles(formula: Formula, found: Mapping[str, Column], given: Given, aside: C
     for name in left:
         if name not in found and name not in ("x", "y"):
             close = closest(name, given.table.columns)
-            raise InputError(
-                f"The left side may hold only columns, and {name!r} is none. "
-                + (
-                    f"Did you mean {quote(close)}?"
-                    if close
-                    else f"The columns are {listed(c.name for c in given.table.columns)}. Parameters go on the right."
-                )
-            )
+            choices = f"The columns are {listed(c.name for c in given.table.columns)}. Parameters go on the right."
+            hint = f"Did you mean {quote(close)}?" if close else choices
+            raise InputError(f"The left side may hold only columns, and {name!r} is none. {hint}")
     inputs = list(dict.fromkeys(found[name] for name in right if name in found))
     y = _response(left, found, inputs, given.y) if formula.left is not None else given.y
     if y is None:

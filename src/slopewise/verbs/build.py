@@ -44,10 +44,8 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     """
     per_row, model, many_x = spec.per_row, spec.model, takes_many_x(spec.model)
     arrays = {f"<{option}>": value for option, value in per_row.items() if not _is_text_or_number(value)}
-    columns, named = (
-        as_columns(spec.x, spec.y, callable(model)),
-        options.names_given(spec.start, spec.fixed, spec.bounds),
-    )
+    columns = as_columns(spec.x, spec.y, callable(model))
+    named = options.names_given(spec.start, spec.fixed, spec.bounds)
     if callable(model):
         model = replace(function_of(model, named, options.count_of(spec.start)), by_columns=columns is not None)
     given = gather(spec.data, columns or spec.x, spec.y, arrays, spec.mentioned, spec.exclude, **spec.reading)
@@ -59,8 +57,9 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     roles, extra = bound.roles, bound.extra
     noise = noise_of(_expressions(per_row, given.table.columns, roles, extra), spec.loss, len(roles.x))
     carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]
-    layout = Layout(tuple(roles.x), roles.y, (*extra, *carry), passed_over=roles.passed_over)
-    layout = _as_numbers(layout, categories=many_x, carried=len(carry))
+    x = tuple(roles.x) if many_x else _as_numbers(roles.x)
+    y, *others = _as_numbers([roles.y, *extra])
+    layout = Layout(x, y, (*others, *carry), passed_over=roles.passed_over)
     rows = open_rows(given.table, layout, spec, _preparation(bound.model.left, noise, layout), keys)
     resolved, rows = linear_in(rows) if many_x else (bound.model, rows)
     problem = Problem(resolved, rows, noise, *options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds))
@@ -93,28 +92,21 @@ def open_rows(
 
 
 def linear_in(data: Rows) -> tuple[Model, Rows]:
-    """The `linear` model of a dataset's inputs. Labels that occur only in rows left out get no coefficient."""
-    layout = data.layout
-    text = {i: layout.codings[c.name] for i, c in enumerate(layout.x) if c.kind == "text"}
+    """The `linear` model of the rows' inputs. Labels that occur only in rows left out get no coefficient."""
+    layout, codings = data.layout, dict(data.layout.codings)
+    text = {i: column.name for i, column in enumerate(layout.x) if column.kind == "text"}
     if text:
-        counts = data.reduce(partial(_count_levels, {i: len(c.levels) for i, c in text.items()}), _add_each)
-        for i, coding in text.items():
-            text[i] = coding._replace(
-                levels=tuple(v if n else None for v, n in zip(coding.levels, counts[i], strict=True))
-            )
-        data = data.with_layout(
-            layout._replace(codings={**layout.codings, **{layout.x[i].name: c for i, c in text.items()}})
-        )
-    levels = tuple(text[i].levels if i in text else None for i in range(len(layout.x)))
+        used = data.reduce(partial(_codes_used, list(text)), operator.or_)
+        for i, name in text.items():
+            kept = tuple(level if (i, code) in used else None for code, level in enumerate(codings[name].levels))
+            codings[name] = codings[name]._replace(levels=kept)
+        data = data.with_layout(layout._replace(codings=codings))
+    levels = tuple(codings[column.name].levels if column.kind == "text" else None for column in layout.x)
     return linear_model(tuple(short_names(layout.x)), levels), data
 
 
-def _count_levels(sizes: Mapping[int, int], block: Block) -> dict[int, Any]:
-    return {i: np.bincount(block.x[i].astype(np.intp), minlength=size) for i, size in sizes.items()}
-
-
-def _add_each(a: dict[int, Any], b: dict[int, Any]) -> dict[int, Any]:
-    return dict(zip(a, map(operator.add, a.values(), b.values()), strict=True))
+def _codes_used(inputs: Sequence[int], block: Block) -> set[tuple[int, int]]:
+    return {(i, code) for i in inputs for code in np.flatnonzero(np.bincount(block.x[i].astype(np.intp))).tolist()}
 
 
 def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequence[str]) -> Bound:
@@ -148,9 +140,8 @@ def _aside(per_row: Mapping[str, Any], given: Given) -> list[str]:
     if not texts:
         return []
     plain = [c.name for text in texts for c in matches(columns, text)]
-    inside = [
-        c.name for t in texts if not matches(columns, t) for name in names_of(*parse(t)) for c in matches(columns, name)
-    ]
+    mentioned = [name for text in texts if not matches(columns, text) for name in names_of(*parse(text))]
+    inside = [c.name for name in mentioned for c in matches(columns, name)]
     usable = [c.name for c in columns if c.kind != "text" and not c.name.startswith("<")]
     if len(usable) <= 2:
         return []
@@ -170,9 +161,7 @@ def _expressions(
             node = bind_expression(text, option, columns, roles, extra)
         if node.op == "data" and option != "weights":
             _check_unit(option, [*roles.x, roles.y, *extra][node.value], roles.y if option == "sigma" else roles.x[0])
-        if node.op == "number" and not (
-            math.isfinite(node.value) and (node.value > 0 or (option == "sigma_x" and node.value == 0))
-        ):
+        if node.op == "number" and not 0 < node.value < math.inf and (option, node.value) != ("sigma_x", 0):
             raise InputError(f"{option} is {node.value:g} in every row. Make it a finite number above zero.")
         return node
 
@@ -191,19 +180,9 @@ def _check_unit(option: str, column: Column, measured: Column) -> None:
         )
 
 
-def _as_numbers(layout: Layout, categories: bool, carried: int) -> Layout:
+def _as_numbers(columns: Sequence[Column]) -> tuple[Column, ...]:
     """Text is read as categories only by `linear`. Elsewhere its first cell that is no number is an error."""
-    if all(column.kind != "text" for column in layout.columns):
-        return layout
-    x, (y, *extra) = layout.x, (_numeric(c) for c in (layout.y, *layout.extra))
-    keep = len(extra) - carried
-    return layout._replace(
-        x=x if categories else tuple(map(_numeric, x)), y=y, extra=(*extra[:keep], *layout.extra[keep:])
-    )
-
-
-def _numeric(column: Column) -> Column:
-    return column._replace(kind="number") if column.kind == "text" else column
+    return tuple(column._replace(kind="number") if column.kind == "text" else column for column in columns)
 
 
 def _check_exclude(exclude: Sequence[int], table: Table, piece: Piece | None) -> None:

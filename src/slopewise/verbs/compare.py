@@ -91,21 +91,18 @@ def _given(**constraints: Any) -> Constraints:
     return {option: values for option, values in constraints.items() if values}
 
 
-def _among(constraints: Constraints, names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    return {option: {k: v for k, v in values.items() if k in names} for option, values in constraints.items()}
-
-
 def _check_names(constraints: Constraints, problems: Iterable[Problem]) -> None:
     params = list(dict.fromkeys(name for problem in problems for name in problem.model.params))
     for option, values in constraints.items():
         options.values_by_name(option, dict.fromkeys(values, 0), params)
     # A fault in a value is the caller's, and no reason to pass over a model. The spare name keeps one parameter free.
-    options.constraints([*params, ""], *map(constraints.get, ("start", "fixed", "bounds")))
+    options.constraints([*params, ""], **constraints)
 
 
 def _constrained(problem: Problem, constraints: Constraints) -> Problem:
-    own = _among(constraints, problem.model.params)
-    start, fixed, bounds = options.constraints(problem.model.params, *map(own.get, ("start", "fixed", "bounds")))
+    params = problem.model.params
+    own = {option: {k: v for k, v in values.items() if k in params} for option, values in constraints.items()}
+    start, fixed, bounds = options.constraints(params, **own)
     return replace(problem, start=start, fixed=fixed, bounds=bounds)
 
 

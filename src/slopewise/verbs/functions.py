@@ -36,7 +36,7 @@ def tried(problem: Problem, keys: Sequence[str]) -> Problem:
         return problem
     if keys:
         return _tried_on_groups(problem, keys)
-    some_unused = not data.is_sampled and data.summary.n < data.summary.total
+    some_unused = not data.is_sampled and not data.summary.all_used
     return examined(problem, data, data.unfiltered() if some_unused else None)
 
 

@@ -34,10 +34,8 @@ def window(x_range: Any, layout: Layout) -> tuple[float, float]:
         low, high = x_range
     except (TypeError, ValueError):
         raise InputError("x_range takes a pair (low, high); either may be None.") from None
-    low, high = (
-        end if value is None else float(layout.inputs(value)[0][0][0])
-        for value, end in ((low, -math.inf), (high, math.inf))
-    )
+    low = -math.inf if low is None else float(layout.inputs(low)[0][0][0])
+    high = math.inf if high is None else float(layout.inputs(high)[0][0][0])
     if not low <= high:
         raise InputError(f"x_range runs from {low:g} down to {high:g}. Give the low end first.")
     return low, high
@@ -49,11 +47,12 @@ def values_by_name(option: str, values: Any, params: Sequence[str]) -> dict[str,
 
 
 def constraints(
-    params: Sequence[str], start: Any, fixed: Any, bounds: Any
+    params: Sequence[str], start: Any = None, fixed: Any = None, bounds: Any = None
 ) -> tuple[dict[str, float], dict[str, float], dict[str, tuple[float, float]]]:
     if start is None and fixed is None and bounds is None:
         return {}, {}, {}
-    starts, held = values_by_name("start", _named_starts(start, params), params), values_by_name("fixed", fixed, params)
+    starts = values_by_name("start", _named_starts(start, params), params)
+    held = values_by_name("fixed", fixed, params)
     box = {name: _limits(name, pair) for name, pair in _by_name("bounds", bounds, params).items()}
     for name, (low, high) in box.items():
         for option, values in (("start", starts), ("fixed", held)):
@@ -112,10 +111,9 @@ def _number(option: str, name: str, value: Any, infinite: bool = False) -> float
 def _limits(name: str, pair: Any) -> tuple[float, float]:
     if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
         raise InputError(f"bounds for {name} must be a pair (low, high); either may be None.")
-    low, high = (
-        end if v is None else _number("bounds", name, v, True)
-        for v, end in zip(pair, (-math.inf, math.inf), strict=True)
-    )
+    low, high = pair
+    low = -math.inf if low is None else _number("bounds", name, low, infinite=True)
+    high = math.inf if high is None else _number("bounds", name, high, infinite=True)
     if not low < high:
         raise InputError(
             f"bounds for {name} run from {low:g} to {high:g}. Put the low end below the high, or use fixed."

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.columns import Column, find, listed, matches, matrix_names
+from slopewise.data.block import EVERY_ROW
 from slopewise.data.frames import columns_of, has_named_columns, is_dask
 from slopewise.data.labels import labels_of
 from slopewise.data.opening import as_table, from_columns, with_arrays
@@ -145,7 +146,7 @@ def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column
         if column.kind == "text":
             codes, levels = labels_of(values)
             return not len(levels) or 2 < len(levels) == np.count_nonzero(codes >= 0)
-        numbers = to_numbers(values, column.name, None, piece.rows, ignore=range(1 << 62))
+        numbers = to_numbers(values, column.name, None, piece.rows, ignore=EVERY_ROW)
         return len(numbers) > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
     return list(filter(is_junk, suspects))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from slopewise.data.opening import check_reading
+from slopewise.columns import listed
 from slopewise.models.catalogue import lookup
 from slopewise.models.parser import names_of, parse
 from slopewise.noise.kinds import PER_ROW, check_combination
@@ -37,7 +37,8 @@ class Spec(NamedTuple):
     def of(cls, verb: str, arguments: Mapping[str, Any]) -> Spec:
         """From a verb's own arguments, of which those that are no field are passed over."""
         spec = cls(**{name: arguments[name] for name in cls._fields if name in arguments}, verb=verb)
-        check_reading(spec.reading)
+        if unknown := set(spec.reading) - {"scheduler", *READING}:
+            raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
         check_combination(spec.sigma, spec.sigma_x, spec.weights, spec.loss)
         return spec._replace(exclude=rows_to_exclude(spec.exclude))
 

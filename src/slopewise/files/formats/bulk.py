@@ -41,9 +41,9 @@ def parse(data: bytes, layout: FoundTable, separator: str, fields: Sequence[Fiel
     """None if Polars cannot even match its rows to the lines."""
     if layout.spaced:
         data = _single_spaced(data, dated=any(field.kind == "date" for field in layout.fields))
-    places = (
-        {field.place for field in fields} | {layout.pattern.lead} | ({layout.width - 1} if layout.spaced else set())
-    )
+    places = {field.place for field in fields} | {layout.pattern.lead}
+    if layout.spaced:
+        places.add(layout.width - 1)
     numbers = [field for field in fields if field.kind == "number"]
     if any(field.doubt for field in numbers):
         return None

@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from slopewise.columns import STORED_INDEX, Column, Kind, listed
+from slopewise.columns import STORED_INDEX, Column, kind_of_type, listed
 from slopewise.errors import InputError
 from slopewise.files.find.fields import Changes, Field, changed, typed_field
 from slopewise.files.formats.column import SAMPLED, learn_texts, read_column
@@ -46,7 +46,8 @@ class ParquetReader:
             texts = scan.select(pl.col(pl.String)).head(SAMPLED).collect().to_dict()
         learnt = learn_texts(texts, options)
         names = [name for name in schema if name in options.wanted or not STORED_INDEX.fullmatch(name)]
-        yield schema, rows, [learnt.get(name) or typed_field(name, _kind(schema[name]), options) for name in names]
+        fields = [learnt.get(name) or typed_field(name, kind_of_type(schema[name]), options) for name in names]
+        yield schema, rows, fields
 
     @contextmanager
     def _scan(self) -> Iterator[pl.LazyFrame]:
@@ -81,14 +82,6 @@ class ParquetReader:
             return column.cast(pl.String)
         if field.kind == "text" and (dtype.is_integer() or dtype.is_decimal()):  # floats would merge long labels
             return column
-        if _kind(dtype) == "number":
+        if kind_of_type(dtype) == "number":
             return column.cast(pl.Float64)
         return column.cast(pl.Datetime("us") if dtype == pl.Date else pl.Duration("us") if dtype == pl.Time else dtype)
-
-
-def _kind(dtype: pl.DataType) -> Kind:
-    if dtype in (pl.Date, pl.Datetime):
-        return "date"
-    if dtype in (pl.Duration, pl.Time):
-        return "duration"
-    return "number" if dtype.is_numeric() or dtype == pl.Boolean else "text"
