@@ -148,7 +148,7 @@ def _maximum_of(likelihood: Likelihood) -> Maximum | Separated:
     rough = maximise(Likelihood(logit, Rows.of(data.sample, data.layout), mild), zero)
     assert isinstance(rough, Maximum)
     theta = rough.theta
-    plenty = data.is_borrowed and data.summary.total > _PART_SAMPLES * _PART * data.sample.n
+    plenty = data.summary.total > _PART_SAMPLES * _PART * data.sample.n
     if plenty and (part := data.every(_PART)) is not None:
         mild = _SAMPLE_RIDGE * np.eye(logit.size) + (0 if penalty is None else penalty / _PART)
         with suppress(InputError):  # the part may hold no usable row, and a faulty one is named by the full pass

@@ -22,9 +22,9 @@ _ROWS = 500
 _MOST_TRIMMED = 8
 
 
-def notation_for(layout: Layout, kind: type[Notation] = Notation) -> Notation:
+def notation_for(layout: Layout) -> Notation:
     levels = {i: layout.codings[c.name].levels for i, c in enumerate(layout.x) if c.name in layout.codings}
-    return kind(layout.short_names, levels)
+    return Notation(layout.short_names, levels)
 
 
 def left_side(problem: Problem) -> Node:

@@ -14,7 +14,7 @@ from slopewise.models.catalogue import CATALOGUE, REGRESSION, Alternative, Named
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Design, design_of
 from slopewise.models.expression import Node
-from slopewise.models.opaque import Opaque, Traits
+from slopewise.models.opaque import Opaque, Traits, opaque_in
 from slopewise.models.parser import parse
 from slopewise.models.signature import Function
 
@@ -38,7 +38,7 @@ class Model:
     @property
     def has_formula(self) -> bool:
         """False for a function that can only be called."""
-        return self.expr.op != "call"
+        return self.opaque is None
 
     @property
     def is_typed(self) -> bool:
@@ -83,7 +83,7 @@ class Model:
     @property
     def opaque(self) -> Opaque | None:
         """The function, if it can only be called."""
-        return self.expr.value if self.expr.op == "call" else None
+        return opaque_in(self.expr)
 
     @property
     def traits(self) -> Traits:

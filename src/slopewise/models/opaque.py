@@ -13,6 +13,7 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.errors import InputError
 from slopewise.models.calls import CallError, Memory, call
+from slopewise.models.expression import Node
 from slopewise.models.frame import Frame, Frames
 from slopewise.models.signature import Function
 
@@ -190,3 +191,8 @@ class Opaque:
 
 def _relative_change(high: Array, low: Array) -> float:
     return float(np.abs(high - low).max() / ((np.abs(high) + np.abs(low)).max() or 1.0))
+
+
+def opaque_in(expr: Node) -> Opaque | None:
+    """The function, if the expression is nothing but a call of one."""
+    return expr.value if expr.op == "call" else None

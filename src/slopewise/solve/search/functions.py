@@ -9,6 +9,7 @@ from slopewise.data.block import Block
 from slopewise.models import expression as e
 from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
+from slopewise.models.opaque import opaque_in
 from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import Minima, minimise
 from slopewise.solve.local.separable import separable_of
@@ -27,8 +28,8 @@ _FAR = -2.5  # the third point of the test for a line, after 0 and 1: of the oth
 class FunctionSearch(Search):
     @np.errstate(all="ignore")
     def run(self) -> Minima:
-        if self.model.expr.value.slow:
-            return self._slow().run()
+        if slow := self._slow():
+            return slow.run()
         opened = self._opened()
         if opened == self.model.expr:
             return super().run()
@@ -40,10 +41,11 @@ class FunctionSearch(Search):
 
     @np.errstate(all="ignore")
     def rough(self) -> Array | None:
-        return self._slow().rough() if self.model.expr.value.slow else super().rough()
+        return slow.rough() if (slow := self._slow()) else super().rough()
 
-    def _slow(self) -> SlowSearch:
-        return SlowSearch(self.model, self.judged, self.start, self.bounds)
+    def _slow(self) -> SlowSearch | None:
+        opaque = opaque_in(self.model.expr)
+        return SlowSearch(self.model, self.judged, self.start, self.bounds) if opaque and opaque.slow else None
 
     def _opened(self) -> Node:
         model = self.model

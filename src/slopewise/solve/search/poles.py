@@ -15,6 +15,7 @@ from slopewise.models import expression as e
 from slopewise.models.calculus import derivative
 from slopewise.models.curve import Curve, spread, stack
 from slopewise.models.expression import Node
+from slopewise.models.opaque import opaque_in
 from slopewise.models.tape import Tape
 from slopewise.solve.search.pooling import in_order
 
@@ -73,8 +74,9 @@ def pole_of(curve: Curve, x: Columns, theta: Array) -> list[float] | None:
 
 def _can_be_probed(expr: Node) -> bool:
     """Whether it is a function of one x that can be called anywhere, at little cost."""
-    traits = expr.value.traits if expr.op == "call" else None
-    return traits is not None and traits.row_wise and not traits.slow and expr.value.inputs == 1
+    if (opaque := opaque_in(expr)) is None or opaque.traits is None:
+        return False
+    return opaque.traits.row_wise and not opaque.traits.slow and opaque.inputs == 1
 
 
 def _probed(curve: Curve, x: Array, theta: Array) -> list[float] | None:

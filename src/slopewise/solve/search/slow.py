@@ -19,6 +19,7 @@ from slopewise.errors import FitError
 from slopewise.models import expression as e
 from slopewise.models.calls import Memory
 from slopewise.models.expression import Node
+from slopewise.models.opaque import Traits, opaque_in
 from slopewise.solve.local.marquardt import Minima, minimise, rounding
 from slopewise.solve.local.separable import Separable
 from slopewise.solve.search.multistart import no_minima
@@ -60,8 +61,10 @@ class SlowSearch:
         ordered = rows.take(self.order)
         self.context = SamplingContext(ordered, ordered.weigh(ordered.y - np.median(ordered.y)))
         self.variation = float(np.sum(rows.weigh(rows.y - rows.y.mean()) ** 2))
-        opaque = model.expr.value
-        hasty = opaque.traits._replace(work_limit=_WORK_SHARE * opaque.traits.work_limit)
+        opaque = opaque_in(model.expr)
+        assert opaque is not None
+        self.traits = opaque.traits or Traits()
+        hasty = self.traits._replace(work_limit=_WORK_SHARE * self.traits.work_limit)
         self.opaque = replace(opaque, traits=hasty, rough=True, memory=Memory())
 
     def run(self) -> Minima:
@@ -87,7 +90,7 @@ class SlowSearch:
         if not found:
             return no_minima(len(self.given))
         # The best may have to change a sign, which its logarithm cannot.
-        whole = self._separable({}, traits=self.model.expr.value.traits)
+        whole = self._separable({}, traits=self.traits)
         box = box_of(self.bounds, self.model.names)
         best = minimise(whole, self.rows, found[0].theta[:, None], box, 3 * _STEPS, _TOLERANCE / 10)
         if self._agreeing(found) == 1 and not self._is_noise_like(_Found(best.cost[0], best.theta[:, 0])):
@@ -101,7 +104,7 @@ class SlowSearch:
         return best
 
     def _is_spent(self) -> bool:
-        memory, limit = self.opaque.memory, self.model.expr.value.traits.work_limit
+        memory, limit = self.opaque.memory, self.traits.work_limit
         return bool(memory.calls > _CALLS * (len(self.given) + 1) or memory.work > _WORK * limit)
 
     def _agreeing(self, found: list[_Found]) -> int:
@@ -142,7 +145,7 @@ class SlowSearch:
         shares = [0.42, 0.14, 0.14, 0.08, 0.08, 0.06, 0.08]
         candidates = np.choose(rng.choice(len(kinds), shape, p=shares), kinds)
         candidates[:, : count // 5] = rate[:, : count // 5]
-        defaults = self.model.expr.value.function.defaults
+        defaults = self.opaque.function.defaults
         candidates[:, 0] = [
             defaults.get(name, value) for name, value in zip(self.model.names, candidates[:, 0], strict=True)
         ]
