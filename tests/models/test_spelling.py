@@ -9,6 +9,7 @@ from pytest import approx
 import slopewise as sw
 from slopewise.verbs.binding import bind_formula
 from slopewise.verbs.roles import gather
+from slopewise.verbs.spec import Spec
 
 
 def table(*names):
@@ -61,5 +62,5 @@ def test_a_column_of_uncertainties_is_in_use():
 
 
 def test_a_name_can_be_insisted_on():
-    given = gather(table("time", "temp", "t", "rate"), None, None)
+    given = gather(Spec(table("time", "temp", "t", "rate")))
     assert bind_formula("rate = T*time + tmep", given, [], ["T", "tmep"]).model.params == ("T", "tmep")

@@ -67,7 +67,7 @@ def classify(
         "classify", {"data": data, "x": x, "y": y, "exclude": exclude, "x_range": x_range, "reading": reading}
     )
     given = _with_labels(spec)
-    roles = choose(given._replace(call=(spec.verb,)), many=True)
+    roles = choose(given, many=True)
     layout = Layout(tuple(roles.x), roles.y._replace(kind="text"), passed_over=roles.passed_over)
     rows = open_rows(given.table, layout, spec)
     if method == "sgd":
@@ -107,8 +107,8 @@ def _with_labels(spec: Spec) -> Given:
     table = spec.data
     if table is not None and (names := names_in(y)):  # before arrays join a file, which reads all of it
         table = with_labels(table, [find(table.columns, name).name for name in names])
-        return gather(table, x, y)
-    given = gather(table, x, y, None, (), spec.exclude, **spec.reading)
+        return gather(spec._replace(data=table))
+    given = gather(spec)
     name = (given.y or _labels_in(given)).name
     table = with_labels(given.table, [name])
     return given._replace(table=table, y=find(table.columns, name))

@@ -26,8 +26,9 @@ def is_pandas_series(values: Any) -> bool:
     return not isinstance(values, _PLAIN) and _narwhals().is_pandas_like_series(values)
 
 
-def is_pandas_frame(data: Any) -> bool:
-    return not isinstance(data, _PLAIN) and _narwhals().is_pandas_like_dataframe(data)
+def is_pandas(data: Any) -> bool:
+    """A frame or a series."""
+    return not isinstance(data, _PLAIN) and (is_pandas_series(data) or _narwhals().is_pandas_like_dataframe(data))
 
 
 def is_polars_series(values: Any) -> bool:
@@ -74,7 +75,7 @@ def columns_of(data: Any) -> Mapping[Any, Any]:
             f"The data must be a path, a data frame or a dict of columns, not a {type(data).__name__}. "
             "Give arrays by name: fit(x=..., y=...)."
         )
-    if is_pandas_frame(data) or is_dask(data):
+    if is_pandas(data) or is_dask(data):
         if len(set(map(str, data.columns))) < len(data.columns):
             raise InputError(f"Some of the columns {listed(data.columns)} share a name. Rename them.")
         return dict(data.items())

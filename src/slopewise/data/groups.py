@@ -158,12 +158,12 @@ class Grouped:
         yield block, sizes, summary
 
 
-def _rows_with(key: Mapping[str, Any], piece: Piece) -> Piece:
+def _rows_with(key: Mapping[str, Any], piece: Piece) -> list[Piece]:
     wanted = np.ones(len(piece.rows), bool)
     for name, value in key.items():
         labels = labels_of(piece.values[name])
         wanted &= labels.spread(labels.levels == value, False)
-    return piece.take(np.flatnonzero(wanted))
+    return [piece.take(np.flatnonzero(wanted))]
 
 
 def _through_disk(table: Files, names: Sequence[str], keys: Sequence[str]) -> Iterator[Piece]:
@@ -211,12 +211,8 @@ def _on_piece(rows: Rows, keys: Sequence[str], task: Callable[[Grouped], T], pie
 def one_group(rows: Rows, key: Mapping[str, Any]) -> Rows:
     """Its rows, read again."""
     names = list(dict.fromkeys([*rows._store.layout.names, *key]))
-    piece = rows._store.stream().reduce(names, partial(_rows_with, key), _joined)
-    return Grouped(rows, list(key), piece).rows_of(0)
-
-
-def _joined(a: Piece, b: Piece) -> Piece:
-    return join_pieces([a, b])
+    pieces = rows._store.stream().reduce(names, partial(_rows_with, key), add)
+    return Grouped(rows, list(key), join_pieces(pieces)).rows_of(0)
 
 
 def refuse_unloaded(table: Table | Rows, option: str) -> NoReturn:

@@ -7,7 +7,7 @@ them, `exclude` and the residuals follow, so the caller is asked to choose.
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from slopewise.data.frames import is_pandas_frame, is_pandas_series
+from slopewise.data.frames import is_pandas
 from slopewise.errors import InputError
 
 
@@ -44,13 +44,9 @@ def _indexes_in(name: str, values: Any) -> Iterator[RowIndex]:
     elif (
         isinstance(values, list | tuple) and values and hasattr(values[0], "__len__") and not isinstance(values[0], str)
     ):
-        yield from (RowIndex(f"{name}[{i}]", item.index) for i, item in enumerate(values) if _is_pandas(item))
-    elif _is_pandas(values):
+        yield from (RowIndex(f"{name}[{i}]", item.index) for i, item in enumerate(values) if is_pandas(item))
+    elif is_pandas(values):
         yield RowIndex(name, values.index)
-
-
-def _is_pandas(values: Any) -> bool:
-    return is_pandas_series(values) or is_pandas_frame(values)
 
 
 def _overlap(a: Any, b: Any) -> bool:

@@ -1,8 +1,7 @@
 """Find the table in a file as it was saved, and deliver it in chunks.
 
-`source` and `lines` give bytes, and `dialect` or `workbook` makes cells of a sample. `locate` finds the tables among
-them, with `roles` and `header`, and `choose` picks one. Its `layout` reads rows by the conventions in `fields`, and
-`bulk` hands the clean lines of a large file to Polars.
+`formats/` turns bytes into the cells of a sample, and `find/` locates the tables among them and chooses one. A
+`FoundTable` then reads rows by each column's `Field`, and `bulk` hands the clean lines of a large file to Polars.
 """
 
 import os

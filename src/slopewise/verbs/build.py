@@ -48,9 +48,7 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     named = options.names_given(spec.start, spec.fixed, spec.bounds)
     if callable(model):
         model = replace(function_of(model, named, options.count_of(spec.start)), by_columns=columns is not None)
-    given = gather(spec.data, columns or spec.x, spec.y, arrays, spec.mentioned, spec.exclude, **spec.reading)
-    if given.x is None or given.y is None:
-        given = given._replace(call=_call_of(spec))
+    given = gather(spec._replace(x=columns) if columns else spec, arrays)
     bound = _bind(model, given, [*arrays, *keys, *_aside(per_row, given)], named)
     if spec.sigma is not None:
         bound.check_sigma()
@@ -64,12 +62,6 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     resolved, rows = linear_in(rows) if many_x else (bound.model, rows)
     problem = Problem(resolved, rows, noise, *options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds))
     return tried(problem, keys) if resolved.function else problem
-
-
-def _call_of(spec: Spec) -> tuple[str, ...]:
-    """The verb, and its model unless that is the default."""
-    is_default = not isinstance(spec.model, str) or lookup(spec.model) == Spec().model
-    return (spec.verb,) if is_default else (spec.verb, str(spec.model))
 
 
 def _preparation(left: Node | None, noise: Noise, layout: Layout) -> Preparation | None:

@@ -17,6 +17,7 @@ from slopewise.data.tables import Table
 from slopewise.data.text import Conventions
 from slopewise.data.values import as_matrix, to_numbers
 from slopewise.errors import InputError
+from slopewise.models.catalogue import lookup
 from slopewise.verbs.spec import Spec
 
 _COUNTER = (
@@ -33,8 +34,8 @@ class Given(NamedTuple):
     table: Table
     x: list[Column] | None
     y: Column | None
-    call: tuple[str, ...] = ("fit",)
-    """The verb and its model, for showing how to call it again."""
+    spec: Spec = Spec()
+    """For showing how to call the verb again."""
 
 
 class Roles(NamedTuple):
@@ -43,16 +44,9 @@ class Roles(NamedTuple):
     passed_over: tuple[str, ...] = ()
 
 
-def gather(
-    data: Any,
-    x: Any,
-    y: Any,
-    arrays: Mapping[str, Any] | None = None,
-    wanted: Sequence[str] = (),
-    exclude: Collection[int] = (),
-    **reading: Any,
-) -> Given:
-    """Open `data`. `x` and `y` are names, arrays or None; `arrays` are further columns to add."""
+def gather(spec: Spec, arrays: Mapping[str, Any] | None = None) -> Given:
+    """Open the data. The spec's x and y are names, arrays or None; `arrays` are further columns to add."""
+    x, y = spec.x, spec.y
     added, matrix = dict(arrays or {}), None
     x_names, y_names = names_in(x), names_in(y)
     if x is not None and x_names is None:
@@ -64,20 +58,20 @@ def gather(
     if y_names and len(y_names) > 1:
         raise InputError(f"y names {len(y_names)} columns. Give one, or use fit_each for a curve per column.")
     named = [*(x_names or ()), *(y_names or ())]
-    if data is None:
+    if spec.data is None:
         if y is None or not added:
             raise InputError("There is no data. Give a file or a frame first, or arrays as x= and y=.")
-        conventions, reading = Conventions.split_from(reading, exclude)
+        conventions, reading = Conventions.split_from(spec.reading, spec.exclude)
         table = as_table(from_columns(added, matrix, conventions), **reading)
     else:
-        table = as_table(data, [*named, *wanted], exclude, **reading)
+        table = as_table(spec.data, [*named, *spec.mentioned], spec.exclude, **spec.reading)
         table = with_arrays(table, added, matrix) if added else table
     by_name = {column.name: column for column in table.columns}
     chosen = [by_name.get(name) or find(table.columns, name) for name in named]
     if len(set(chosen)) < len(chosen):
         twice = next(column for column in chosen if chosen.count(column) > 1)
         raise InputError(f"Column {twice.name!r} is chosen twice among x and y. Give each column one role.")
-    return Given(table, chosen[: len(x_names)] if x_names else None, chosen[-1] if y_names else None)
+    return Given(table, chosen[: len(x_names)] if x_names else None, chosen[-1] if y_names else None, spec)
 
 
 def opened(spec: Spec, wanted: Sequence[str]) -> Spec:
@@ -114,7 +108,7 @@ def _x_columns(x: Any) -> tuple[dict[str, Any], Any]:
 
 def choose(given: Given, aside: Collection[str] = (), *, many: bool = False) -> Roles:
     """Fill in what the caller left open. `aside` names columns with other roles; `many` takes all that remain as x."""
-    table, x, y, call = given
+    table, x, y, _ = given
     if x is not None and y is not None:
         return Roles(x, y)
     rest = [c for c in table.columns if c.name not in aside and c != y and c not in (x or ())]
@@ -131,7 +125,7 @@ def choose(given: Given, aside: Collection[str] = (), *, many: bool = False) -> 
         return Roles([c for c in rest if c not in junk], y, tuple(c.name for c in junk))
     if y is not None and (x is not None or len(usable) == 1):
         return Roles(usable if x is None else x, y)
-    raise _undecided(table, usable, rest, x, y, call)
+    raise _undecided(given._replace(x=x, y=y), usable, rest)
 
 
 def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column]:
@@ -155,21 +149,12 @@ def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column
 def _named_as_counter(column: Column, table: Table) -> bool:
     """pandas and R write their row numbers first, under no name."""
     unnamed = [c for c in table.columns if c.name in ("", f"column {c.position}")]
-    return unnamed == [column] == list(table.columns[:1]) or bool(re.fullmatch(_COUNTER, _words(column.name)))
+    words = re.sub(_WORD_BREAK, " ", column.name).strip().lower()
+    return unnamed == [column] == list(table.columns[:1]) or bool(re.fullmatch(_COUNTER, words))
 
 
-def _words(name: str) -> str:
-    return re.sub(_WORD_BREAK, " ", name).strip().lower()
-
-
-def _undecided(
-    table: Table,
-    usable: list[Column],
-    rest: list[Column],
-    x: list[Column] | None,
-    y: Column | None,
-    call: Sequence[str],
-) -> InputError:
+def _undecided(given: Given, usable: list[Column], rest: list[Column]) -> InputError:
+    table, x, y, spec = given
     open_roles = [role for role, chosen in (("x", x), ("y", y)) if chosen is None]
     if len(usable) < len(open_roles):
         text = [c.name for c in rest if c.kind == "text"]
@@ -181,7 +166,8 @@ def _undecided(
     guesses = dict(zip(open_roles, usable if x is None else usable[-1:], strict=False))
     picks = {role: guesses.get(role) or chosen for role, chosen in (("x", x and x[0]), ("y", y))}
     names = {role: c.bare if len(matches(table.columns, c.bare)) == 1 else c.name for role, c in picks.items() if c}
-    verb, *model = call
+    is_default = not isinstance(spec.model, str) or lookup(spec.model) == Spec().model
+    verb, model = spec.verb, [] if is_default else [str(spec.model)]
     example = f"sw.{verb}({', '.join(['data', *map(repr, model), *(f'{k}={v!r}' for k, v in names.items())])})"
     if table.paths:
         command = ["slopewise", verb, str(table.paths[0]), *model, *(w for k, v in names.items() for w in (f"-{k}", v))]
