@@ -63,7 +63,7 @@ def sklearn_logistic(solver):
     def run(data):
         from sklearn.linear_model import LogisticRegression
 
-        model = LogisticRegression(C=np.inf, solver=solver, tol=1e-6, max_iter=1000).fit(*data)
+        model = LogisticRegression(C=1e12, solver=solver, tol=1e-6, max_iter=1000).fit(*data)
         return np.r_[model.intercept_, model.coef_[0]]
 
     return run

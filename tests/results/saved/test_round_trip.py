@@ -132,3 +132,13 @@ def test_no_export_names_the_local_folder(tmp_path, pattern):
 def test_fitting_and_saving_do_not_wait_for_the_validator():
     code = "import sys, slopewise as sw; sw.fit(sw.example()).saved(); assert 'msgspec' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_pickle_of_many_rows_holds_only_their_sample(rng):
+    x = rng.uniform(0, 5, 400_000)
+    fit = sw.fit({"x": x, "y": 2 * x + rng.normal(size=len(x))})
+    pickled = pickle.dumps(fit)
+    assert len(pickled) < x.nbytes / 2
+    assert pickle.loads(pickled).to_dict() == fit.to_dict()
+    with pytest.raises(sw.InputError, match="only a sample"):
+        len(pickle.loads(pickled).residuals)
