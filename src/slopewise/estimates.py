@@ -59,8 +59,8 @@ class Estimates(NamedTuple):
     other_minima: tuple[OtherMinimum, ...] = ()
     totals: tuple[float, float] | None = None
     """The weighted norms of the response about its mean and about zero, if they came for free."""
-    scatter: tuple[float, float] | None = None
-    """The scatter for standard errors and its degrees of freedom, when they do not follow from `norm`."""
+    error_scatter: tuple[float, float] | None = None
+    """The scatter for standard errors and its degrees of freedom, when they do not follow from `residual_norm`."""
     runaway: tuple[str, ...] = ()
     """Those of the `undetermined` that were still improving the fit on their way to infinity."""
     shape_null: Array | None = None
@@ -73,8 +73,8 @@ class Estimates(NamedTuple):
         return self.cov_factor.shape[1]
 
     @property
-    def fitted(self) -> dict[str, float]:
-        """Every parameter that was not fixed."""
+    def with_bounded(self) -> dict[str, float]:
+        """`values` with those `at_bound`: every parameter that was not fixed."""
         return {**self.values, **self.at_bound}
 
     def residuals(self, block: Block) -> Array:

@@ -72,18 +72,18 @@ class Solution:
         """The root of the dispersion, which standard errors assume."""
         if self.noise.dispersion_known:
             return 1.0
-        return self.estimates.scatter[0] if self.estimates.scatter else self.scatter
+        return self.estimates.error_scatter[0] if self.estimates.error_scatter else self.scatter
 
     @property
     def error_dof(self) -> float:
         """The degrees of freedom of the dispersion: infinite when it is known."""
         if self.noise.dispersion_known:
             return math.inf
-        return self.estimates.scatter[1] if self.estimates.scatter else self.dof
+        return self.estimates.error_scatter[1] if self.estimates.error_scatter else self.dof
 
     @property
     def params(self) -> dict[str, float]:
-        known = {**self.problem.fixed, **self.estimates.fitted}
+        known = {**self.problem.fixed, **self.estimates.with_bounded}
         return {name: known[name] for name in self.model.params}
 
     @property

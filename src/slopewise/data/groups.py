@@ -200,7 +200,7 @@ def map_groups(rows: Rows, keys: Sequence[str], task: Callable[[Grouped], T]) ->
 def without_table(rows: Rows) -> Rows:
     """Only the layout and the rules, by which a worker reads its own pieces."""
     bare = Store(None, rows._store.layout, rows._store.rules)
-    bare.origin = rows._store.origin
+    bare.provenance = rows._store.provenance
     return Rows(bare, rows.layout)
 
 

@@ -44,18 +44,20 @@ class Rows:
 
     @classmethod
     def of(
-        cls, block: Block, layout: Layout, summary: RowSummary | None = None, origin: Provenance | None = None
+        cls, block: Block, layout: Layout, summary: RowSummary | None = None, provenance: Provenance | None = None
     ) -> Rows:
         """Rows that are ready to use. A summary of more rows than these makes them a sample of rows that are gone."""
         store = Store(None, layout, Rules(()))
         store.keep(block, summary or RowSummary(block.n, block.n))
-        store.origin = origin or store.origin
+        store.provenance = provenance or store.provenance
         return cls(store, layout)
 
     @classmethod
-    def of_ranges(cls, ranges: Array, layout: Layout, summary: RowSummary, origin: Provenance, sampled: bool) -> Rows:
+    def of_ranges(
+        cls, ranges: Array, layout: Layout, summary: RowSummary, provenance: Provenance, sampled: bool
+    ) -> Rows:
         """Rows whose values are gone. Two stand-ins, at the ends of each x, make up the sample."""
-        rows = cls.of(Block(ranges, np.zeros(2), range(2)), layout, summary, origin)
+        rows = cls.of(Block(ranges, np.zeros(2), range(2)), layout, summary, provenance)
         rows._store.whole = None
         rows._store.has_values = False
         rows._store.was_sampled = sampled
@@ -65,7 +67,7 @@ class Rows:
         """Other raw rows, read by the same layout and rules."""
         old = self._store
         store = Store(old.table, old.layout, old.rules, raw)
-        store.origin = old.origin
+        store.provenance = old.provenance
         if raw.n * len(store.rules.names) <= _KEEP_CELLS:
             own, k = np.array(raw.columns, dtype=float), len(raw.x)
             block = Block(own[:k], own[k], raw.rows, [own[i] for i in range(k + 1, len(own))], places=raw.places)
@@ -94,7 +96,9 @@ class Rows:
     @property
     def provenance(self) -> Provenance:
         table = self._store.table
-        return Provenance(table.paths, table.description, table.places, table.columns) if table else self._store.origin
+        return (
+            Provenance(table.paths, table.description, table.places, table.columns) if table else self._store.provenance
+        )
 
     @property
     def is_sampled(self) -> bool:
@@ -151,7 +155,7 @@ class Rows:
     def first_complete(self) -> Block:
         """Some first rows that lack no value, without a check of the others."""
         store = self._store
-        rows = store.layout.block(store.stream().head(store.layout.names), store.origin.places, EVERY_ROW)
+        rows = store.layout.block(store.stream().head(store.layout.names), store.provenance.places, EVERY_ROW)
         rows = Block(np.array(rows.x, dtype=float), np.asarray(rows.y, dtype=float), rows.rows)
         return rows.take(np.isfinite(rows.columns).all(axis=0))
 

@@ -50,7 +50,7 @@ class Store:
         self.summary: RowSummary | None = None
         self.sample: Block | None = None
         self.whole: Block | None = None
-        self.origin = Provenance(places=table.places if table else ())
+        self.provenance = Provenance(places=table.places if table else ())
         """What stays known when there is no `table`."""
         self.has_values = self.was_sampled = True
 
@@ -68,7 +68,7 @@ class Store:
         return self.table
 
     def block_of(self, piece: Piece) -> Block:
-        return self.layout.block(piece, self.origin.places, self.rules.exclude)
+        return self.layout.block(piece, self.provenance.places, self.rules.exclude)
 
     def changed(self) -> bool:
         if self.raw is None or self.sample is None:

@@ -52,7 +52,7 @@ class Joint(NamedTuple):
             float(self.residual_norms[i]),
             undetermined=tuple(names[self.undetermined[:, i]].tolist()),
             at_bound=dict(zip(names[held].tolist(), values[held].tolist(), strict=True)),
-            scatter=self.scatter,
+            error_scatter=self.scatter,
             runaway=tuple(names[self.runaway[:, i]].tolist()),
         )
 

@@ -197,13 +197,8 @@ class Fits(Result):
             parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))
         parts += [paragraph(note) for note in self.notes if not note.is_warning]
         fixed = self.problem.fixed
-        scatter = (
-            "the stated sigma"
-            if self.problem.noise.dispersion_known
-            else "one scatter for all"
-            if self.shared
-            else "each curve's own scatter"
-        )
+        estimated = "one scatter for all" if self.shared else "each curve's own scatter"
+        scatter = self.problem.noise.dispersion_source or estimated
         details = [
             self.problem.data.provenance.description,
             *time_lines(self.problem.data.layout),

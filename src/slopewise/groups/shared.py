@@ -237,9 +237,9 @@ class _Outer:
 
     def reweigh(self, real: Block) -> Turn:
         """Solve again, with the weights that the fitted values give."""
-        weights, before = self.problem.noise.weights, self._fitted()
-        assert weights is not None
-        self._use(self.block._replace(w=weights.of_fitted(real, before, least_size(real.y))))
+        before = self._fitted()
+        w = self.problem.noise.whitening(real, before, least_size(real.y), strict=True, left=None)
+        self._use(self.block._replace(w=w))
         self.cost = math.inf
         self._keep(*self._solve(self.values))
         self.settle()

@@ -75,7 +75,7 @@ def telling_profile(solution: Solution) -> Intervals | None:
     """The profile intervals, if they are quick to find and differ much from the symmetric ones."""
     slow = solution.noise.adjust is not None or not solution.model.has_formula
     work = solution.n * len(solution.params) ** 2 * (1 + _SLOWER * slow)
-    if solution.data.is_sampled or work > _QUICK_PROFILE or solution.estimates.scatter:
+    if solution.data.is_sampled or work > _QUICK_PROFILE or solution.estimates.error_scatter:
         return None
     try:
         wald, profile = intervals(solution), intervals(solution, method="profile")

@@ -37,7 +37,7 @@ def profile_intervals(problem: Problem, estimates: Estimates, threshold: float) 
         raise InputError(f"Profile intervals cannot be combined with {noise.option}. Use the symmetric ones.")
     if problem.edges:
         return _beside_steps(problem, estimates, threshold)
-    if estimates.scatter:
+    if estimates.error_scatter:
         raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
     if problem.free.design and not noise.adjust and not problem.bounds:
         return {}
@@ -60,7 +60,7 @@ def _beside_steps(problem: Problem, estimates: Estimates, threshold: float) -> d
     from slopewise.solve.functions.steps import holding_edges
 
     curves = [curve for step in estimates.steps.values() for curve in step.curves]
-    found = profile_intervals(holding_edges(problem, estimates.fitted), estimates, threshold)
+    found = profile_intervals(holding_edges(problem, estimates.with_bounded), estimates, threshold)
     reached = {name: [*ends, *(curve[name] for curve in curves)] for name, ends in found.items()}
     return {name: (min(values), max(values)) for name, values in reached.items()}
 
@@ -71,7 +71,7 @@ class _Profile:
     ) -> None:
         from slopewise.solve.local.separable import separable_of
 
-        free, values = problem.free, estimates.fitted
+        free, values = problem.free, estimates.with_bounded
         self.model = separable_of(free.expr, free.params, not problem.noise.adjust, (name,))
         self.block = block
         self.threshold = threshold / unit

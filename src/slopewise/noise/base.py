@@ -1,6 +1,6 @@
 """The contract of a noise model: all that solvers, inference and reports may ask about how readings scatter.
 
-A new kind is one file with a subclass of `Noise`, and a line in `kinds.py` for the option that asks for it.
+A new kind is one file with a subclass of `Noise`. If `loss=` asks for it, it is listed in `kinds.BY_LOSS`.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ class Noise(ABC):
 
     weights: RowWeights | None = None
 
+    loss: ClassVar[str] = "squares"
+    """The value of that option, which a saved fit keeps too."""
     dispersion_known: ClassVar[bool] = False
     """Whether whitened residuals have variance 1, so that errors are not rescaled by the scatter."""
     robust: ClassVar[bool] = False
@@ -44,6 +46,11 @@ class Noise(ABC):
     def mean_dependent(self) -> bool:
         """Whether a row's variance depends on its fitted value."""
         return self.weights is not None and self.weights.mean_dependent
+
+    @property
+    def weighs_rows(self) -> bool:
+        """Whether `prepared` has anything to do."""
+        return self.weights is not None or self.mean_dependent
 
     @property
     def reweights(self) -> bool:
@@ -67,9 +74,14 @@ class Noise(ABC):
 
     def at_fit(self, fit: CurrentFit, strict: bool, block: Block) -> Block:
         """The block with the weights that its fitted values give it."""
-        if self.weights is None or not self.mean_dependent:
+        if not self.mean_dependent:
             return block
-        return block._replace(w=self.weights.of_fitted(block, fit.response(block), fit.floor, strict, fit.left))
+        return block._replace(w=self.whitening(block, fit.response(block), fit.floor, strict, fit.left))
+
+    def whitening(self, block: Block, mean: Array, floor: float, strict: bool, left: Node | None) -> Array:
+        """For noise that is `mean_dependent`: what each residual is multiplied by. See `CurrentFit.floor`."""
+        assert self.weights is not None
+        return self.weights.of_fitted(block, mean, floor, strict, left)
 
     def updated(self, fit: CurrentFit, rows: Rows) -> tuple[Noise, Rows]:
         """One IRLS update: the noise with its own parameters estimated anew, and the rows with working weights."""
@@ -86,12 +98,15 @@ class Noise(ABC):
     # Inference
 
     def deviance(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
-        """-2 log-likelihood, but for a constant. A residual norm below `rounding` is exact; see `ranking_scale`."""
-        loss = self._loss(estimates, rows, rounding, scale)
+        """-2 log-likelihood, but for a constant. A residual norm below `rounding` is exact; see `ranking_scale`.
+
+        This adds the term of a normal density for a variance that follows the mean. Other densities override it.
+        """
+        loss = self._deviance_at_weights(estimates, rows, rounding, scale)
         return loss - 2 * rows.reduce(_log_weights) if self.mean_dependent else loss
 
     @abstractmethod
-    def _loss(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float: ...
+    def _deviance_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float: ...
 
     def ranking_scale(self, n: int, dof: int, rounding: float) -> float | None:
         """For a loss that has a scale. Deviances are compared at the least that any model has."""
@@ -123,7 +138,10 @@ class Noise(ABC):
 
     # Words
 
-    loss_name: ClassVar[str] = "rss"
+    rss_name: ClassVar[str] = "rss"
+    """For the sum of squared whitened residuals."""
+    dispersion_source: ClassVar[str] = ""
+    """If it is known."""
     reading_option: ClassVar[str] = "weight"
     """By which a new reading is described."""
     outlier_remedy: ClassVar[str] = ""

@@ -31,6 +31,7 @@ class Huber(Normal):
     scale: float = math.nan
     """Of the residuals, from their median size. Each update estimates it anew."""
 
+    loss = "huber"
     robust = True
     what_is_iterated = "The Huber loss"
     ranking_remark = " The closeness is the Huber loss, at one scale for all."
@@ -60,7 +61,7 @@ class Huber(Normal):
             param_cov_factor=estimates.param_cov_factor @ undo,
             residual_norm=self.scale * math.sqrt(squares),
             totals=None,
-            scatter=(scatter, n - p),
+            error_scatter=(scatter, n - p),
         )
 
     def _sums(self, estimates: Estimates, block: Block) -> Array:
@@ -69,7 +70,7 @@ class Huber(Normal):
         influence = np.clip(z, -THRESHOLD, THRESHOLD)
         return cross(np.vstack([estimates.cov_factor.T @ rows[:-1], np.abs(z) <= THRESHOLD, influence, z]))
 
-    def _loss(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
+    def _deviance_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         return rows.reduce(partial(_twice_rho, CurrentFit(estimates.shape, estimates.theta), scale or self.scale))
 
     def ranking_scale(self, n: int, dof: int, rounding: float) -> float | None:

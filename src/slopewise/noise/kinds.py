@@ -15,12 +15,12 @@ from slopewise.noise.weights import RowWeights
 
 PER_ROW = ("sigma", "weights", "sigma_x")
 """The options that give each row a value: a column, a number, an array or an expression."""
-LOSSES = ("squares", "huber")
+BY_LOSS: dict[str, type[Noise]] = {kind.loss: kind for kind in (Normal, Huber)}
 
 
 def check_combination(sigma: Any, sigma_x: Any, weights: Any, loss: str) -> None:
-    if loss not in LOSSES:
-        raise InputError(f"There is no loss {loss!r}. Choose 'squares' or 'huber'.")
+    if not isinstance(loss, str) or loss not in BY_LOSS:
+        raise InputError(f"There is no loss {loss!r}. Choose {' or '.join(map(repr, BY_LOSS))}.")
     if sigma is not None and weights is not None:
         raise InputError(
             "sigma and weights cannot be combined. Give sigma for known uncertainties, weights for relative trust."
@@ -38,8 +38,8 @@ def noise_of(per_row: Mapping[str, Node], loss: str, response: int, of_left_side
     """`per_row` holds the expression of each option that was given, and `response` is that column's index."""
     kind: Literal["sigma", "weights"] = "sigma" if "sigma" in per_row else "weights"
     weights = RowWeights(kind, per_row[kind], response, of_left_side) if kind in per_row else None
-    if loss == "huber":
-        return Huber(weights)
+    if loss != Normal.loss:
+        return BY_LOSS[loss](weights)
     if weights is None:
         return EQUAL_SCATTER
     if "sigma_x" in per_row:
@@ -54,7 +54,7 @@ def noise_state(noise: Noise, left: Node | None, tree: Callable[[Node | None], A
     return {
         "weighting": weights and [weights.kind, tree(weights.expr), tree(sigma_x)],
         **({"sigma_of_response": True} if carried else {}),
-        "loss": "huber" if isinstance(noise, Huber) else "squares",
+        "loss": noise.loss,
         "huber_scale": noise.scale if isinstance(noise, Huber) else None,
     }
 
@@ -67,5 +67,5 @@ def noise_from(state: Mapping[str, Any], left: Node | None, response: int, node:
         per_row = {("sigma", "weights")[("sigma", "weights").index(kind)]: node(stated)}
         per_row |= {"sigma_x": node(sigma_x)} if sigma_x else {}
     of_left_side = left is not None and not state.get("sigma_of_response")
-    noise = noise_of(per_row, LOSSES[LOSSES.index(state["loss"])], response, of_left_side)
+    noise = noise_of(per_row, state["loss"], response, of_left_side)
     return replace(noise, scale=float(state["huber_scale"])) if isinstance(noise, Huber) else noise

@@ -19,7 +19,7 @@ class Normal(Noise):
     outlier_remedy = ", or use the Huber loss"
     uneven_remedy = "give weights, such as 1/y^2 for a constant percentage error"
 
-    def _loss(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
+    def _deviance_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         """n log(RSS/n): the variance is at its maximum likelihood."""
         n = rows.summary.n
         return n * (2 * math.log(max(estimates.residual_norm, rounding)) - math.log(n))

@@ -26,11 +26,12 @@ class StatedSigma(Noise):
     weights: RowWeights
 
     dispersion_known = True
-    loss_name = "chi-square"
+    rss_name = "chi-square"
+    dispersion_source = "the stated sigma"
     reading_option = "sigma"
     uneven_remedy = "check the sigmas"
 
-    def _loss(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
+    def _deviance_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         return estimates.residual_norm * estimates.residual_norm
 
     def _like_the_rows(self, weight: Any, at: Predicted, error_scale: float) -> Array:

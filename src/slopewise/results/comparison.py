@@ -118,7 +118,7 @@ class Comparison(Result):
 
     def report(self) -> Document:
         best = self.best
-        header = ("model", "parameters", "AICc", "behind by", "weight", best.solution.noise.loss_name, "R²")
+        header = ("model", "parameters", "AICc", "behind by", "weight", best.solution.noise.rss_name, "R²")
         rows = [
             (
                 row["model"],

@@ -12,7 +12,6 @@ from slopewise.inference.equation import left_side, written
 from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
-from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.notes import Estimate
 from slopewise.report.document import Document, Grid, Text
 from slopewise.results.fit_chart import response_label
@@ -81,7 +80,7 @@ def _trendline(solution: Solution, findings: Findings) -> str:
 def _ratios(solution: Solution, findings: Findings) -> Grid:
     found = findings.alternatives
     x, y = solution.layout.short_names[:2]
-    plain = solution.noise == EQUAL_SCATTER
+    plain = solution.noise.is_least_squares and not solution.noise.weighs_rows
     if plain:
         found = {"least_squares": {"slope": solution.params["slope"], "slope_stderr": solution.stderr["slope"]}} | found
     how = {2: (f"{x}²", "is the same everywhere"), 1: (x, f"grows as √{x}"), 0: (as_cell(1), f"grows in step with {x}")}

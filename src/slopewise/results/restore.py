@@ -105,7 +105,7 @@ def _estimates(state: FitState, problem: Problem, values: dict[str, float]) -> E
         undetermined=state.undetermined,
         at_bound={name: values[name] for name in state.at_bound},
         totals=state.totals and (or_nan(state.totals[0]), or_nan(state.totals[1])),
-        scatter=state.scatter and (or_nan(state.scatter[0]), or_nan(state.scatter[1])),
+        error_scatter=state.scatter and (or_nan(state.scatter[0]), or_nan(state.scatter[1])),
     )
     return estimates._replace(shape_null=_shape_null(state, problem, estimates))
 

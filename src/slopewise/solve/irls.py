@@ -102,7 +102,7 @@ class _Reweighting:
         if not self.is_first_turn:
             self.fit = self._towards(last)
         self.noise, working = self.noise.updated(self.fit, problem.data)
-        start = last.fitted
+        start = last.with_bounded
         if self.scored and not problem.bounds and self.fit.shape.names == problem.free.params:
             start = dict(zip(self.fit.shape.names, self.fit.theta.tolist(), strict=True))
         found = self.solve(replace(problem, data=working, start=start), self.is_first_turn)

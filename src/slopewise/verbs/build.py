@@ -65,7 +65,7 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
 
 
 def _preparation(left: Node | None, noise: Noise, layout: Layout) -> Preparation | None:
-    if left is None and noise.weights is None:
+    if left is None and not noise.weighs_rows:
         return None
     return Preparation(left, Notation(layout.short_names).write(left) if left else "", noise)
 

@@ -119,7 +119,7 @@ def _state(solution: Solution, findings: Findings) -> dict[str, Any]:
         **({} if shape_null is None else {"shape_null": shape_null}),
         "norm": estimates.residual_norm,
         "totals": solution.totals,
-        "scatter": estimates.scatter and list(map(float, estimates.scatter)),
+        "scatter": estimates.error_scatter and list(map(float, estimates.error_scatter)),
         "own_notes": len(findings.notes),
         "verdict": {
             "hc3": diagnostics.hc3,

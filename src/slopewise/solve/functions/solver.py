@@ -22,7 +22,7 @@ def solve_function(problem: Problem, under_noise: UnderNoise, formula: LeastSqua
     """What the trial calls showed is tried again at the answer, and the fit is redone if it fails there."""
     if problem.model.opaque is None:
         solved = under_noise(problem, formula)
-        problem = traits.with_checked_trace(problem, problem.data.sample, solved[1].fitted)
+        problem = traits.with_checked_trace(problem, problem.data.sample, solved[1].with_bounded)
         if problem.model.opaque is None:
             return solved
     if problem.model.opaque.traits is None:
@@ -51,5 +51,5 @@ def _solve_opaque(problem: Problem, under_noise: UnderNoise) -> Solved:
 @np.errstate(all="ignore")
 def _still_row_wise(problem: Problem, estimates: Estimates) -> bool:
     opaque = traits.opaque_of(problem)
-    x, theta = np.array(problem.data.sample.x), traits.theta_of(problem, estimates.fitted)
+    x, theta = np.array(problem.data.sample.x), traits.theta_of(problem, estimates.with_bounded)
     return traits.is_row_wise(opaque.function, x, theta, opaque.values(x, list(theta)))

@@ -50,7 +50,7 @@ class StepAwareSolver:
                 if self._looked or problem.model.traits.slow or not self._finds_edges(searched_values(problem)):
                     raise
             else:
-                if self._looked or not self._finds_edges(estimates.fitted):
+                if self._looked or not self._finds_edges(estimates.with_bounded):
                     return estimates
         elif not self._values:
             smooth = with_edges(problem, [])
@@ -83,7 +83,7 @@ class StepAwareSolver:
             self._values = _best_gaps(problem, _every_row(problem), self._values)
         held = holding_edges(problem, self._values)
         estimates = polished(held, held.free.curve, self._values)
-        self._values = {**self._values, **estimates.fitted}
+        self._values = {**self._values, **estimates.with_bounded}
         return estimates
 
     def completed(self, problem: Problem, estimates: Estimates) -> tuple[Problem, Estimates]:
@@ -127,7 +127,7 @@ def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]
     if problem.noise.dispersion_known:
         scatter, limit = 1.0, step_limit(0.95)
     else:
-        scatter = estimates.scatter[0] if estimates.scatter else residual_norm / math.sqrt(max(dof, 1))
+        scatter = estimates.error_scatter[0] if estimates.error_scatter else residual_norm / math.sqrt(max(dof, 1))
         limit = step_limit(0.95, max(dof, 1))
     rows = problem.noise.discounted(CurrentFit(estimates.shape, estimates.theta), rows)
     steps, at_bound = {}, dict(estimates.at_bound)
@@ -149,7 +149,7 @@ def _with_steps(problem: Problem, estimates: Estimates, values: dict[str, float]
         shape_null=estimates.null,
         undetermined=tuple(name for name in names if name in (*estimates.undetermined, *lost)),
         at_bound=at_bound,
-        scatter=estimates.scatter and (estimates.scatter[0], dof),
+        error_scatter=estimates.error_scatter and (estimates.error_scatter[0], dof),
         steps=steps,
     )
 

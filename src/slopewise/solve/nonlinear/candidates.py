@@ -57,7 +57,7 @@ def candidate(problem: Problem, model: Separable, rows: Block, theta: Array, swi
     except FitError as error:
         norm = Polisher(model.curve, problem.data, None).norm_at(theta)
         return Candidate(theta, norm if norm >= 0 else math.inf, error)
-    values = estimates.fitted
+    values = estimates.with_bounded
     theta = np.array([values[name] for name in model.names])
     return Candidate(theta, estimates.residual_norm, estimates, pole_of(model.curve, rows.x, theta) is not None, swing)
 
@@ -160,7 +160,7 @@ def _differs(problem: Problem, other: Candidate, known: Candidate, names: Sequen
         return True
     block, theirs = problem.data.sample, dict(zip(names, other.theta, strict=True))
     errors = dict(zip(estimates.values, f.lengths(estimates.param_cov_factor) * scatter, strict=True))
-    ours = estimates.fitted
+    ours = estimates.with_bounded
     beyond = any(abs(theirs[name] - ours[name]) > 2 * errors.get(name, math.inf) for name in names)
     apart = f.lengths(block.weigh(estimates.residuals(block) - other.outcome.residuals(block)))
     return bool(beyond and apart > 0.01 * scatter + 1e-9 * f.lengths(block.weigh(block.y)))
