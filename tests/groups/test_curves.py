@@ -57,6 +57,7 @@ def test_streamed_columns_fail_one_by_one(wells, tmp_path, monkeypatch):
         ({"y": ["A1", "t"]}, "one role"),
         ({"y": np.ones((5, 2))}, "one column a curve"),
         ({"y": "A1", "by": "t"}, "names the groups"),
+        ({"y": "A1..A3", "shared": True}, "list of names"),
     ],
 )
 def test_roles_that_make_no_curves_are_refused(wells, options, cause):

@@ -58,7 +58,7 @@ def checked(reading: Reading, wanted: Sequence[str], exclude: Collection[int]) -
     if encoding is not None:
         try:
             "".encode(encoding)
-        except LookupError:
+        except (LookupError, TypeError):
             raise InputError(f"There is no encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
         encoding = codecs.lookup(encoding).name
     missing = reading.get("missing") or ()

@@ -61,7 +61,7 @@ def fit_each(
         conventions, reading = Conventions.split_from(spec.reading, spec.exclude)
         spec = spec._replace(data=from_columns({}, conventions=conventions), reading=reading)
     curves = curves_in(spec, by, named)
-    joined = [shared] if isinstance(shared, str) else list(dict.fromkeys(shared or ()))
+    joined = options.names_listed("shared", shared)
     if curves.stacked:
         result = _fit_groups(about_origin(build_problem(curves.spec, keys=curves.keys), ends_of_x), curves, joined)
     elif joined:

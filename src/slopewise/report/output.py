@@ -11,6 +11,8 @@ _STDIN = Path("/dev/stdin")  # a file that the shell redirected is an input too
 
 
 def check_target(path: str | os.PathLike[str], formats: Collection[str], inputs: Iterable[Path]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"save takes a path, not a {type(path).__name__}. Give a file's name, such as fit.html.")
     target = Path(path).expanduser()
     if target.is_file() and any(source.exists() and target.samefile(source) for source in (*inputs, _STDIN)):
         raise InputError(f"{str(path)!r} is the input, and would be overwritten. Choose another name.")

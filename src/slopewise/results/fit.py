@@ -40,6 +40,13 @@ class Fit(Result):
         problem = replace(self.solution.problem, data=self.solution.data.detached())
         return Fit, (replace(self.solution, problem=problem), self.answers, self.findings)
 
+    def __copy__(self) -> Fit:
+        """It never changes, so it is its own copy."""
+        return self
+
+    def __deepcopy__(self, _memo: Any) -> Fit:
+        return self
+
     @cached_property
     def findings(self) -> Findings:
         return self.recorded or Findings.of(self.solution)

@@ -22,7 +22,6 @@ from slopewise.models import expression as e
 from slopewise.models.catalogue import lookup, takes_many_x
 from slopewise.models.expression import Node
 from slopewise.models.model import Model, linear_model, named_model
-from slopewise.models.parser import names_of, parse
 from slopewise.models.printing import Notation, quote
 from slopewise.models.signature import Function, function_of
 from slopewise.noise.base import Noise
@@ -32,7 +31,7 @@ from slopewise.problem import Problem
 from slopewise.verbs import options
 from slopewise.verbs.binding import Bound, bind_expression, bind_formula
 from slopewise.verbs.functions import as_columns, tried
-from slopewise.verbs.roles import Given, Roles, choose, gather
+from slopewise.verbs.roles import Given, Roles, choose, gather, mentioned_by, refuse_as_inputs
 from slopewise.verbs.spec import ModelLike, Spec
 
 
@@ -49,7 +48,10 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     if callable(model):
         model = replace(function_of(model, named, options.count_of(spec.start)), by_columns=columns is not None)
     given = gather(spec._replace(x=columns) if columns else spec, arrays)
-    bound = _bind(model, given, [*arrays, *keys, *_aside(per_row, given)], named)
+    uncertainties, in_doubt = mentioned_by(per_row, given.table.columns)
+    bound = _bind(model, given, [*arrays, *keys, *uncertainties], named)
+    if many_x and given.x is None:
+        refuse_as_inputs(in_doubt, bound.roles)
     if spec.sigma is not None:
         bound.check_sigma()
     roles, extra = bound.roles, bound.extra
@@ -123,21 +125,6 @@ def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequen
 
 def _is_text_or_number(value: Any) -> bool:
     return isinstance(value, str | numbers.Real) or getattr(value, "ndim", 1) == 0
-
-
-def _aside(per_row: Mapping[str, Any], given: Given) -> list[str]:
-    """The columns that hold uncertainties. One inside an expression may be x or y too, unless enough remain."""
-    columns = given.table.columns
-    texts = [value for value in per_row.values() if isinstance(value, str)]
-    if not texts:
-        return []
-    plain = [c.name for text in texts for c in matches(columns, text)]
-    mentioned = [name for text in texts if not matches(columns, text) for name in names_of(*parse(text))]
-    inside = [c.name for name in mentioned for c in matches(columns, name)]
-    usable = [c.name for c in columns if c.kind != "text" and not c.name.startswith("<")]
-    if len(usable) <= 2:
-        return []
-    return plain + inside if len(set(usable) - {*plain, *inside}) >= 2 else plain
 
 
 def _expressions(

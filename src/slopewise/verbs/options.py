@@ -67,6 +67,16 @@ def constraints(
     return {k: v for k, v in starts.items() if k not in held}, held, {k: v for k, v in box.items() if k not in held}
 
 
+def names_listed(option: str, names: Any) -> list[str]:
+    """One name or several, each once."""
+    if names is None or isinstance(names, str):
+        return [] if names is None else [names]
+    found = list(names) if isinstance(names, Iterable) else [names]
+    if not all(isinstance(name, str) for name in found):
+        raise InputError(f"{option} is {names!r}. Give a name, or a list of names.")
+    return list(dict.fromkeys(found))
+
+
 def names_given(*choices: Any) -> list[str]:
     """The parameters that a start, fixed values or bounds name."""
     return [name for choice in choices if isinstance(choice, Mapping) for name in choice]

@@ -29,7 +29,7 @@ def read(
     from slopewise.files.find.fields import Field
 
     table = open_table(path, sheet=sheet, cells=cells, decimal=decimal, encoding=encoding, **reading)
-    names = [find(table.columns, name).name for name in ([labels] if isinstance(labels, str) else labels)]
+    names = [find(table.columns, str(name)).name for name in ([labels] if isinstance(labels, str) else labels)]
     return table.with_fields(dict.fromkeys(names, Field.as_text)).read()
 
 

@@ -18,6 +18,7 @@ from slopewise.data.text import Conventions
 from slopewise.data.values import as_matrix, to_numbers
 from slopewise.errors import InputError
 from slopewise.models.catalogue import lookup
+from slopewise.models.parser import names_of, parse
 from slopewise.verbs.spec import Spec
 
 _COUNTER = (
@@ -25,6 +26,7 @@ _COUNTER = (
     r"|(?:row|line|obs|observation|record|entry|case|item|point|reading|measurement|sample|specimen|subject"
     r"|participant|patient|student|trial|run|serial) ?(?:id|no|nr|num|number|names?|index|#)?"
 )
+_UNCERTAINTY = r"[xy]?(sd|se|sem|std|stde?v|stderr|sigmas?|err|errors?|unc|uncertainty|variance|cv|rsd)[xy]?|[ds][xy]"
 _WORD_BREAK = r"[\s_.-]+|(?<=[a-z])(?=[A-Z])"
 
 
@@ -128,6 +130,35 @@ def choose(given: Given, aside: Collection[str] = (), *, many: bool = False) -> 
     raise _undecided(given._replace(x=x, y=y), usable, rest)
 
 
+def mentioned_by(per_row: Mapping[str, Any], columns: Sequence[Column]) -> tuple[list[str], list[str]]:
+    """Of the columns in these options, those that hold uncertainties, and those that may or may not.
+
+    `err/1000` and `0.05*signal` have one form, so within an expression only a column's name can tell.
+    """
+    texts = [value for value in per_row.values() if isinstance(value, str)]
+    if not texts or sum(c.kind != "text" and not c.name.startswith("<") for c in columns) <= 2:
+        return [], []
+    others = [c for c in columns if not (matches([c], "x") or matches([c], "y"))]
+    whole = [c.name for text in texts for c in matches(columns, text) if c in others]
+    names = [name for text in texts if not matches(columns, text) for name in names_of(*parse(text))]
+    inside = [c for name in names for c in matches(columns, name) if c in others and c.name not in whole]
+    certain = [c.name for c in inside if any(re.fullmatch(_UNCERTAINTY, word) for word in _words(c.bare).split())]
+    return whole + certain, [c.name for c in inside if c.name not in certain]
+
+
+def refuse_as_inputs(in_doubt: Collection[str], roles: Roles) -> None:
+    """For a model that takes every remaining column as x."""
+    if both := [c.name for c in roles.x if c.name in in_doubt]:
+        raise InputError(
+            f"The uncertainties or weights use {listed(both)}, which may or may not be meant as x too. "
+            f"Name each x column, from {listed((c.name for c in roles.x), 30)}."
+        )
+
+
+def _words(name: str) -> str:
+    return re.sub(_WORD_BREAK, " ", name).strip().lower()
+
+
 def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column]:
     """Text whose values all differ, and numbers that count the rows under a name that says so."""
     suspects = [c for c in columns if c.kind == "text" or (c.kind == "number" and _named_as_counter(c, table))]
@@ -149,8 +180,7 @@ def _counters_and_labels(table: Table, columns: Sequence[Column]) -> list[Column
 def _named_as_counter(column: Column, table: Table) -> bool:
     """pandas and R write their row numbers first, under no name."""
     unnamed = [c for c in table.columns if c.name in ("", f"column {c.position}")]
-    words = re.sub(_WORD_BREAK, " ", column.name).strip().lower()
-    return unnamed == [column] == list(table.columns[:1]) or bool(re.fullmatch(_COUNTER, words))
+    return unnamed == [column] == list(table.columns[:1]) or bool(re.fullmatch(_COUNTER, _words(column.name)))
 
 
 def _undecided(given: Given, usable: list[Column], rest: list[Column]) -> InputError:

@@ -1,5 +1,6 @@
 """A loaded fit answers exactly as the one that was saved."""
 
+import copy
 import datetime as dt
 import json
 import pickle
@@ -137,6 +138,7 @@ def test_fitting_and_saving_do_not_wait_for_the_validator():
 def test_a_pickle_of_many_rows_holds_only_their_sample(rng):
     x = rng.uniform(0, 5, 400_000)
     fit = sw.fit({"x": x, "y": 2 * x + rng.normal(size=len(x))})
+    assert len(copy.copy(fit).residuals) == len(copy.deepcopy(fit).residuals) == len(x)
     pickled = pickle.dumps(fit)
     assert len(pickled) < x.nbytes / 2
     assert pickle.loads(pickled).to_dict() == fit.to_dict()
