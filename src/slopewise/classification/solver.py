@@ -148,8 +148,7 @@ def _maximum_of(likelihood: Likelihood) -> Maximum | Separated:
     rough = maximise(Likelihood(logit, Rows.of(data.sample, data.layout), mild), zero)
     assert isinstance(rough, Maximum)
     theta = rough.theta
-    plenty = data.summary.total > _PART_SAMPLES * _PART * data.sample.n
-    if plenty and (part := data.every(_PART)) is not None:
+    if (part := data.every(_PART, more_than=_PART_SAMPLES * data.sample.n)) is not None:
         mild = _SAMPLE_RIDGE * np.eye(logit.size) + (0 if penalty is None else penalty / _PART)
         with suppress(InputError):  # the part may hold no usable row, and a faulty one is named by the full pass
             theta = chord_steps(likelihood, Likelihood(logit, part, mild), theta)

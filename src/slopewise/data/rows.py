@@ -137,10 +137,12 @@ class Rows:
         if self._store.table is not None and self._store.table.on_cluster:
             raise InputError(f"{purpose} cannot run on a cluster: {remedy}")
 
-    def every(self, stride: int) -> Rows | None:
-        """One row in `stride`, if they can be had without a pass."""
+    def every(self, stride: int, more_than: int) -> Rows | None:
+        """One row in `stride`, if that many can be had without a pass."""
         raw = self._store.raw
-        return None if raw is None else self.holding(raw.take(slice(None, None, stride)))
+        if raw is None or raw.n <= stride * more_than:
+            return None
+        return self.holding(raw.take(slice(None, None, stride)))
 
     def as_given(self) -> Block | None:
         """The caller's own arrays, if they hold just these rows and values."""
