@@ -33,6 +33,12 @@ def test_a_matrix_as_y_beside_a_table(wells):
     assert fits.table["slope"].to_list() == approx(slopes_of(wells))
 
 
+@pytest.mark.parametrize("sigma", ["err", "err/2"])
+def test_a_column_of_sigmas_is_neither_x_nor_a_curve(wells, sigma):
+    fits = sw.fit_each({"t": X, **wells, "err": np.ones(len(X))}, sigma=sigma)
+    assert fits.table["slope"].to_list() == approx(slopes_of(wells))
+
+
 def test_groups_crossed_with_several_y(wells):
     fits = sw.fit_each({"t": X, "day": np.tile([1, 2], 6), **wells}, x="t", y="A1..A3", by="day")
     for day in 1, 2:
@@ -54,6 +60,7 @@ def test_streamed_columns_fail_one_by_one(wells, tmp_path, monkeypatch):
     ("options", "cause"),
     [
         ({"y": X}, "one curve"),
+        ({"x": None, "sigma": "A3/2"}, "Name x and y"),
         ({"y": ["A1", "t"]}, "one role"),
         ({"y": np.ones((5, 2))}, "one column a curve"),
         ({"y": "A1", "by": "t"}, "names the groups"),
@@ -62,4 +69,4 @@ def test_streamed_columns_fail_one_by_one(wells, tmp_path, monkeypatch):
 )
 def test_roles_that_make_no_curves_are_refused(wells, options, cause):
     with pytest.raises(sw.InputError, match=cause):
-        sw.fit_each({"t": X, **wells}, x="t", **options)
+        sw.fit_each({"t": X, **wells}, **{"x": "t"} | options)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.columns import Array, Column, find, free_name, matches
+from slopewise.columns import Array, Column, find, free_name, listed, matches
 from slopewise.data.block import row_numbers
 from slopewise.data.frames import columns_of, has_named_columns
 from slopewise.data.opening import require_local, with_arrays
@@ -15,7 +15,7 @@ from slopewise.data.values import as_matrix, as_values, to_numbers
 from slopewise.data.written import with_labels
 from slopewise.errors import InputError
 from slopewise.noise.kinds import PER_ROW
-from slopewise.verbs.roles import names_in
+from slopewise.verbs.roles import mentioned_by, names_in
 from slopewise.verbs.spec import Spec
 
 CURVE = "curve"
@@ -53,7 +53,7 @@ def curves_in(spec: Spec, by: Any, named: Sequence[str]) -> Curves:
     elif names_in(y) is None and np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:
         return _of_matrix(table, keys, spec, named)
     elif table.columns and (names_in(y) or (y is None and not keys)):
-        responses = _responses(table.columns, names_in(y), [*(names_in(spec.x) or ()), *named], spec.x)
+        responses = _responses(table.columns, spec, named)
     if keys and len(responses) < 2:
         return Curves(spec._replace(data=table, y=responses[0] if responses else y), keys)
     if not responses:
@@ -61,12 +61,10 @@ def curves_in(spec: Spec, by: Any, named: Sequence[str]) -> Curves:
     return _of_columns(table, keys, spec, responses, named)
 
 
-def _responses(columns: Sequence[Column], names: list[str] | None, taken: Sequence[str], x: Any) -> list[str]:
+def _responses(columns: Sequence[Column], spec: Spec, named: Sequence[str]) -> list[str]:
     """The y columns. `A1..H12` is a run of them. Given none, they are all that follow x."""
-    if names is None:
-        inputs = [column for name in (*taken, *["x"] * (x is None)) for column in matches(columns, name)]
-        usable = [column.name for column in columns if column.kind != "text" and column not in inputs]
-        return usable if inputs or x is not None else usable[1:]
+    if (names := names_in(spec.y)) is None:
+        return _all_but_x(columns, spec, named)
     chosen = []
     for name in names:
         if ".." not in name or matches(columns, name):
@@ -75,6 +73,22 @@ def _responses(columns: Sequence[Column], names: list[str] | None, taken: Sequen
         first, last = sorted(columns.index(find(columns, end)) for end in name.split("..", 1))
         chosen += columns[first : last + 1]
     return list(dict.fromkeys(column.name for column in chosen))
+
+
+def _all_but_x(columns: Sequence[Column], spec: Spec, named: Sequence[str]) -> list[str]:
+    """Unless it is chosen, named x or named in the formula, x is the first column. The weights cannot choose it."""
+    x_names = ["x"] if spec.x is None else names_in(spec.x) or []
+    inputs = {column.name for name in (*x_names, *spec.mentioned) for column in matches(columns, name)}
+    uncertainties, in_doubt = mentioned_by(spec.per_row, columns)
+    numeric = [column.name for column in columns if column.kind != "text" and column.name not in uncertainties]
+    if spec.x is None and not inputs:
+        inputs = set(numeric[:1])
+        if unclear := [name for name in in_doubt if name not in inputs]:
+            raise InputError(
+                f"The uncertainties or weights use {listed(unclear)}, which may be x, a curve or neither. Name x and y."
+            )
+    taken = inputs | {column.name for name in named for column in matches(columns, name)}
+    return [name for name in numeric if name not in taken]
 
 
 def _of_columns(table: Table, keys: list[str], spec: Spec, responses: Sequence[str], named: Sequence[str]) -> Curves:

@@ -28,10 +28,10 @@ from slopewise.solve.search.starts import SamplingContext, sample_starts
 from slopewise.solve.search.waves import WAVES
 
 _ROWS = 100
-_DRAWS = 200
+_CANDIDATES = 200
 _DESCENTS = 24
 _STEPS = 60
-_MOST_STEPPED = 6  # beyond this the parts are sums of like terms, which only relabel
+_MOST_NONLINEAR = 6  # beyond this the parts are sums of like terms, which only relabel
 _SAME_CURVE = 1e-20  # of its sum of squares
 _SAME_VALUE = 1e-4
 _ROUGHLY = 1e-2  # likewise, for values at which a search stopped
@@ -67,7 +67,7 @@ def may_have_twins(model: Separable) -> bool:
     nonlinear = model.names[model.nonlinear]
     uses = [node.value for node in e.walk(model.expr) if node.op == "param" and node.value in nonlinear]
     plain = model.curve.has_formula and model.curve.operations.isdisjoint(WAVES)
-    return plain and 1 < len(nonlinear) <= _MOST_STEPPED and len(uses) > len(nonlinear)
+    return plain and 1 < len(nonlinear) <= _MOST_NONLINEAR and len(uses) > len(nonlinear)
 
 
 @lru_cache(maxsize=256)
@@ -77,7 +77,7 @@ def _has_like_parts(model: Separable) -> bool:
 
 
 def same_curves(problem: Problem, model: Separable, rows: Block, theta: Array, hints: Sequence[Array] = ()) -> Array:
-    """Descend to the curve of `theta` itself: from the hints, with values or parts swapped, and from fresh draws."""
+    """Descend to the curve of `theta` itself: from the hints, with values or parts swapped, and from fresh starts."""
     rows = in_order(rows.take(spread_over(rows.n, _ROWS)))
     fitted = model.curve.values(rows.x, theta, rows.n)
     rows = Block(rows.x, fitted, range(rows.n), w=np.full(rows.n, 1 / (lengths(fitted) or 1.0)))
@@ -86,9 +86,9 @@ def same_curves(problem: Problem, model: Separable, rows: Block, theta: Array, h
         swaps.append(theta.copy())
         swaps[-1][pair] = theta[pair[::-1]]
     rng = np.random.default_rng(0)
-    blank = np.full((len(theta), _DRAWS), np.nan)
-    draws = sample_starts(model, SamplingContext(rows, rows.y - np.median(rows.y)), rng, blank, problem.bounds)
-    best = draws[:, model.costs(rows, draws, box).argsort()[: 2 * _DESCENTS : 2]]
+    blank = np.full((len(theta), _CANDIDATES), np.nan)
+    candidates = sample_starts(model, SamplingContext(rows, rows.y - np.median(rows.y)), rng, blank, problem.bounds)
+    best = candidates[:, model.costs(rows, candidates, box).argsort()[: 2 * _DESCENTS : 2]]
     exchanges = exchanged(model, rows, theta, problem.bounds, rng)
     starts = np.column_stack([*hints, *swaps, *relabelled(model, theta), exchanges, best])
     found = minimise(model, rows, starts if box is None else np.clip(starts.T, *box).T, box, _STEPS, 1e-6)
