@@ -6,6 +6,7 @@ from pytest import approx
 from scipy.optimize import least_squares
 
 import slopewise as sw
+from benchmarks import hunt
 
 MODELS = {
     "decay": (lambda x, a, k, c: a * np.exp(-k * x) + c, {"a": 3, "k": 0.5, "c": 1}),
@@ -94,3 +95,9 @@ def test_a_shared_curvature_keeps_its_digits_at_unix_times(rng):
         near.table.select("c2", "c2_stderr", "rss").to_numpy()
     )
     assert far[1].band(1.8e9 + 5) == approx(near[1].band(5))
+
+
+@pytest.mark.parametrize("seed", [931014289, 931014475])
+def test_the_reported_values_give_the_minimum_where_terms_nearly_cancel(seed):
+    [outcome] = hunt.shared(seed)
+    assert outcome.verdict != hunt.SILENT, outcome.detail

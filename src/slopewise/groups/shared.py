@@ -48,8 +48,9 @@ _MOST_ROUNDS = 30
 _INNER_TOLERANCE = 1e-10  # of a group's cost
 _OUTER_TOLERANCE = 1e-13  # of the whole cost
 _BETTER = 1e-7  # of the cost: well above what the inner descents leave
+_ROUNDING = 1e-14  # of the response
 _SAME_VALUE = 1e-3
-_LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small is safe to take unchecked
+_LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small leaves the covariance as it is
 
 
 @np.errstate(all="ignore")
@@ -237,16 +238,23 @@ class _Outer:
 
     def reweigh(self, real: Block) -> Turn:
         """Solve again, with the weights that the fitted values give."""
-        before = self._fitted()
+        before = self._fitted(self.values)
         w = self.problem.noise.whitening(real, before, least_size(real.y), strict=True, left=None)
         self._use(self.block._replace(w=w))
         self.cost = math.inf
         self._keep(*self._solve(self.values))
         self.settle()
-        return Turn(self.block, before, self.block.y - self._fitted())
+        return Turn(self.block, before, self.block.y - self._fitted(self.values))
 
-    def _fitted(self) -> Array:
-        return self.inner.curve.tape(self.block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
+    def _fitted(self, values: Array) -> Array:
+        return self.inner.curve.tape(self.block.x, list(values.repeat(self.sizes, axis=1)))[0]
+
+    def _if_no_worse(self, new: Array, old: Array) -> Array:
+        """A step that is small against vast errors can still leave a curved valley."""
+        block = self.block
+        new_norm, old_norm = (f.lengths(block.weigh(block.y - self._fitted(values))) for values in (new, old))
+        rounding = _ROUNDING * f.lengths(block.weigh(block.y))
+        return new if new_norm <= old_norm * (1 + _INNER_TOLERANCE) + rounding else old
 
     def conclude(self, real: Block) -> Joint:
         names, problem = self.inner.names, self.problem
@@ -266,7 +274,7 @@ class _Outer:
         residual_norms = f.lengths(r[:, -1].T)
         norm = float(f.lengths(residual_norms))
         if (np.abs(steps) <= _LAST_STEP * row_lengths(cov_factors) * norm).all():
-            values = moved(values, steps, np.zeros(len(names), bool), self.box)
+            values = self._if_no_worse(moved(values, steps, np.zeros(len(names), bool), self.box), values)
         order = [names.index(name) for name in problem.free.params]
         values, cov_factors = values[order], cov_factors[order]
         scatter = (norm / math.sqrt(dof) if dof > 0 else math.nan, int(dof))
