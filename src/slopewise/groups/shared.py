@@ -251,10 +251,16 @@ class _Outer:
 
     def _if_no_worse(self, new: Array, old: Array) -> Array:
         """A step that is small against vast errors can still leave a curved valley."""
-        block = self.block
-        new_norm, old_norm = (f.lengths(block.weigh(block.y - self._fitted(values))) for values in (new, old))
-        rounding = _ROUNDING * f.lengths(block.weigh(block.y))
-        return new if new_norm <= old_norm * (1 + _INNER_TOLERANCE) + rounding else old
+        rounding = _ROUNDING * f.lengths(self.block.weigh(self.block.y))
+        no_worse = self._residual_norm(new) <= self._residual_norm(old) * (1 + _INNER_TOLERANCE) + rounding
+        return new if no_worse else old
+
+    def _residual_norm(self, values: Array) -> float:
+        norms = []
+        for part, rows in self.parts:
+            fitted = self.inner.curve.values(rows.x, values[:, part.members].T, rows.y.shape[1])
+            norms.append(float(f.lengths(rows.weigh(rows.y - fitted).ravel())))
+        return math.hypot(*norms)
 
     def conclude(self, real: Block) -> Joint:
         names, problem = self.inner.names, self.problem
