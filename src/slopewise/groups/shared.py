@@ -238,16 +238,16 @@ class _Outer:
 
     def reweigh(self, real: Block) -> Turn:
         """Solve again, with the weights that the fitted values give."""
-        before = self._fitted(self.values)
+        before = self._fitted()
         w = self.problem.noise.whitening(real, before, least_size(real.y), strict=True, left=None)
         self._use(self.block._replace(w=w))
         self.cost = math.inf
         self._keep(*self._solve(self.values))
         self.settle()
-        return Turn(self.block, before, self.block.y - self._fitted(self.values))
+        return Turn(self.block, before, self.block.y - self._fitted())
 
-    def _fitted(self, values: Array) -> Array:
-        return self.inner.curve.tape(self.block.x, list(values.repeat(self.sizes, axis=1)))[0]
+    def _fitted(self) -> Array:
+        return self.inner.curve.tape(self.block.x, list(self.values.repeat(self.sizes, axis=1)))[0]
 
     def _if_no_worse(self, new: Array, old: Array) -> Array:
         """A step that is small against vast errors can still leave a curved valley."""
