@@ -58,7 +58,7 @@ class Estimates(NamedTuple):
     """Parameters held on a bound, which are not among `values`."""
     other_minima: tuple[OtherMinimum, ...] = ()
     totals: tuple[float, float] | None = None
-    """The weighted norms of the response about its mean and about zero, if they came for free."""
+    """The weighted norms of the response about its mean and about zero, if they came for free: as `loss_norm`."""
     error_scatter: tuple[float, float] | None = None
     """The scatter for standard errors and its degrees of freedom, when they do not follow from `residual_norm`."""
     runaway: tuple[str, ...] = ()
@@ -67,10 +67,21 @@ class Estimates(NamedTuple):
     """`null` in the shape's working parameters, where those are not the model's own."""
     steps: Mapping[str, ChangePoint] = {}
     """For each parameter that places a step. The shape holds it as a constant."""
+    deviance: float | None = None
+    """What was minimised, if that is not the square of `residual_norm`."""
+    log_likelihood: float | None = None
+    """If it came for free."""
+    joint_dof: int | None = None
+    """For one curve of a shared fit: the residual degrees of freedom of them all."""
 
     @property
     def rank(self) -> int:
         return self.cov_factor.shape[1]
+
+    @property
+    def loss_norm(self) -> float:
+        """The root of what was minimised."""
+        return self.residual_norm if self.deviance is None else math.sqrt(self.deviance)
 
     @property
     def with_bounded(self) -> dict[str, float]:

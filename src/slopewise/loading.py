@@ -57,9 +57,9 @@ def _parsed(file: Path, name: str) -> dict[str, Any]:
         ) from None
     version = saved.get("format") if isinstance(saved, dict) else None
     if type(version) is not int or version < 1:
-        raise InputError(f'{name} is damaged or is no saved result: it has no "format": 1. Save one with -o fit.json.')
+        raise InputError(f'{name} is damaged or is no saved result: it has no "format". Save one with -o fit.json.')
     if version > FORMAT:
         raise InputError(
-            f"{name} has format {version}, from a newer Slopewise; this one reads format {FORMAT}. Upgrade Slopewise."
+            f"{name} has format {version}, from a newer Slopewise; this one reads up to {FORMAT}. Upgrade Slopewise."
         )
     return saved

@@ -19,6 +19,12 @@ class Problem:
     start: Mapping[str, float] = field(default_factory=dict)
     fixed: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    errors: str = "auto"
+
+    @property
+    def corrects(self) -> bool:
+        """Whether the errors follow the residuals, should those reject the noise model."""
+        return self.errors == "auto" and self.noise.correctable
 
     @property
     def free(self) -> Model:

@@ -1,8 +1,10 @@
 """A solved problem, and the statistics that follow from it directly."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,13 +13,26 @@ from slopewise.columns import Array
 from slopewise.data.block import spread_over
 from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
+from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.models.model import Model
 from slopewise.noise.base import Noise
-from slopewise.noise.residuals import response_totals
+from slopewise.noise.residuals import refuse_if_changed, response_totals
+from slopewise.noise.scatter.assessment import Assessment, Correction
+from slopewise.noise.scatter.single import assess
 from slopewise.problem import Problem
 
 _WITNESSES = 64
+
+Intervals = dict[str, tuple[float, float]]
+
+
+class Limits(NamedTuple):
+    """The parameters' intervals."""
+
+    ends: Intervals
+    method: Literal["profile", "wald", ""]
+    """Empty where there is nothing to choose, as in a linear fit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +42,34 @@ class Solution:
     estimates: Estimates
     witness: Array | None = None
     """Some fitted values of a model that is called as it is, by which a later change of it shows."""
+    assessed: Assessment | None = None
+    """If that could not wait, or was done with other curves or before saving."""
+    saved: Limits | None = None
+    """At 95%, for a fit that was loaded."""
+    whole: Callable[[], tuple[Problem, Estimates, Mapping[str, str]]] | None = None
+    """For one curve of a shared fit: all the curves as one, if they are few, and its parameters' names there."""
 
     @classmethod
     def of(cls, problem: Problem, estimates: Estimates) -> "Solution":
         """What needs every row is worked out now, unless every row is kept."""
         if estimates.totals is None and problem.data.is_sampled:
             estimates = estimates._replace(totals=response_totals(problem.data))
-        return cls(problem, estimates, witnessed(problem, estimates))
+        waits = problem.model.has_formula and not problem.data.is_sampled
+        assessed = assess(problem.noise, estimates, problem.data, True) if problem.corrects and not waits else None
+        return cls(problem, estimates, witnessed(problem, estimates), assessed)
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        return self.assessed or assess(self.noise, self.estimates, self.data, self.problem.corrects)
+
+    @property
+    def correction(self) -> Correction | None:
+        return self.assessment.correction if self.problem.corrects else None
+
+    @property
+    def textbook(self) -> "Solution":
+        """With errors that are not corrected."""
+        return replace(self, problem=replace(self.problem, errors="textbook")) if self.correction else self
 
     @property
     def model(self) -> Model:
@@ -57,29 +93,66 @@ class Solution:
 
     @property
     def dof(self) -> int:
-        return self.n - self.estimates.rank
+        return self.n - self.estimates.rank if self.estimates.joint_dof is None else self.estimates.joint_dof
 
     @property
     def rss(self) -> float:
         return self.estimates.residual_norm * self.estimates.residual_norm
 
     @property
+    def deviance(self) -> float:
+        return self.rss if self.estimates.deviance is None else self.estimates.deviance
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        if self.estimates.log_likelihood is not None:
+            return self.estimates.log_likelihood
+        if self.noise.weighs_rows:
+            refuse_if_changed(self.estimates, self.data)
+        return self.noise.log_likelihood(self.estimates, self.data)
+
+    @property
+    def log_likelihood_if_known(self) -> float:
+        """NaN if it takes rows that are gone."""
+        try:
+            return self.log_likelihood
+        except InputError:
+            return math.nan
+
+    @property
     def scatter(self) -> float:
+        if self.estimates.joint_dof is not None and self.estimates.error_scatter:
+            return self.estimates.error_scatter[0]
         return self.estimates.residual_norm / math.sqrt(self.dof) if self.dof > 0 else math.nan
 
     @property
     def error_scale(self) -> float:
-        """The root of the dispersion, which standard errors assume."""
+        """The root of the dispersion, which textbook errors assume."""
         if self.noise.dispersion_known:
             return 1.0
         return self.estimates.error_scatter[0] if self.estimates.error_scatter else self.scatter
 
     @property
     def error_dof(self) -> float:
-        """The degrees of freedom of the dispersion: infinite when it is known."""
+        """The degrees of freedom of the errors: infinite when the dispersion is known."""
+        if correction := self.correction:
+            return correction.dof
         if self.noise.dispersion_known:
             return math.inf
         return self.estimates.error_scatter[1] if self.estimates.error_scatter else self.dof
+
+    @cached_property
+    def cov_factor(self) -> Array:
+        """Of the covariance that is quoted, in the shape's working parameters."""
+        return self._quoted(self.estimates.cov_factor)
+
+    @cached_property
+    def param_cov_factor(self) -> Array:
+        return self._quoted(self.estimates.param_cov_factor)
+
+    def _quoted(self, factor: Array) -> Array:
+        correction = self.correction
+        return (factor @ correction.factor if correction else factor) * self.error_scale
 
     @property
     def params(self) -> dict[str, float]:
@@ -90,15 +163,13 @@ class Solution:
     def stderr(self) -> dict[str, float]:
         estimates = self.estimates
         errors = dict.fromkeys(self.model.params, 0.0) | dict.fromkeys(estimates.at_bound, math.nan)
-        errors.update(
-            zip(estimates.values, (lengths(estimates.param_cov_factor) * self.error_scale).tolist(), strict=True)
-        )
+        errors.update(zip(estimates.values, lengths(self.param_cov_factor).tolist(), strict=True))
         return errors | dict.fromkeys(estimates.undetermined, math.inf)
 
     def covariance(self) -> Array:
         estimates, place = self.estimates, {name: i for i, name in enumerate(self.model.params)}
         factor = np.zeros((len(place), estimates.rank))
-        factor[[place[name] for name in estimates.values]] = estimates.param_cov_factor * self.error_scale
+        factor[[place[name] for name in estimates.values]] = self.param_cov_factor
         with np.errstate(over="ignore"):  # the variance of a parameter above 1e154 has no float
             cov = factor @ factor.T
         for name in (*estimates.undetermined, *estimates.at_bound):
@@ -113,7 +184,7 @@ class Solution:
 
     def r_squared(self, centred: bool = True) -> float:
         total = self.totals[0 if centred else 1]
-        return 1 - (self.estimates.residual_norm / total) ** 2 if total > 0 else math.nan
+        return 1 - (self.estimates.loss_norm / total) ** 2 if total > 0 else math.nan
 
 
 def witnessed(problem: Problem, estimates: Estimates) -> Array | None:

@@ -42,7 +42,7 @@ class ClassifierState(Struct):
 
 
 class SavedClassifier(Struct):
-    format: Literal[1]
+    format: Literal[1, 2]
     kind: Literal["classifier"]
     classes: Annotated[tuple[Label, ...], Meta(min_length=2)]
     n: Count

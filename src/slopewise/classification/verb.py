@@ -21,6 +21,7 @@ from slopewise.descent.verb import refuse_cluster
 from slopewise.errors import InputError
 from slopewise.results.result import warn_of
 from slopewise.verbs.build import linear_in, open_rows
+from slopewise.verbs.options import check_errors
 from slopewise.verbs.roles import Given, choose, gather, names_in, opened
 from slopewise.verbs.spec import OPTIONS, Spec
 
@@ -37,6 +38,7 @@ def classify(
     y: Any = None,
     ridge: float | None = None,
     method: str = "newton",
+    errors: str = "auto",
     exclude: Iterable[int] = (),
     x_range: tuple[Any, Any] | None = None,
     **reading: Any,
@@ -50,6 +52,7 @@ def classify(
         ridge: Charges ridge/2 for the square of each coefficient of a standardised column. By default there is no
             charge, unless the classes are separated and the likelihood has no maximum.
         method: `newton`, or `batch`, `sgd`, `momentum` or `adam`, which descend to the same answer more slowly.
+        errors: As for `fit`. Those of classes are never corrected.
         exclude, x_range, **reading: As for `fit`.
 
     Raises:
@@ -57,6 +60,7 @@ def classify(
         FitError: No converged answer was found.
     """
     _check_options(ridge, method)
+    check_errors(errors)
     if foreign := [name for name in reading if name in _OF_FIT_ALONE]:
         raise InputError(f"classify does not take {listed(foreign)}. Leave that out, or use fit to predict a number.")
     if data is None:

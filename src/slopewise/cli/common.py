@@ -63,6 +63,7 @@ def _ranges(flag: str, texts: Sequence[str]) -> dict[str, tuple[Any, Any]]:
 
 _SYNTAX: dict[str, dict[str, Any]] = {
     "text": {},
+    "file": {},
     "texts": {"multiple": True},
     "rows": {"multiple": True, "type": int},
     "range": {"convert": span},

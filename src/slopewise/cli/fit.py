@@ -28,7 +28,7 @@ def _names(flag: str, texts: Sequence[str]) -> list[str]:
 @c.option("--predict", "X", "Predict y here. Separate several inputs by commas.", multiple=True)
 @c.option("--invert", "Y", "Read the x of this reading off the curve.", type=float, multiple=True)
 @c.option("--derive", "EXPR", "A function of the parameters, such as log(2)/k.", multiple=True)
-@click.option("--profile", is_flag=True, help="Always give profile intervals.")
+@click.option("--profile", is_flag=True, help="Give profile intervals even on many rows.")
 @c.option("--new-sigma", "S", "The sigma of the reading in --predict or --invert.", type=float)
 @c.option("--new-weight", "W", "The weight of that reading.", type=float)
 @c.in_and_out
@@ -59,4 +59,4 @@ def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options
     result = sw.fit(file, model, **c.given(options))
     several = len(result.solution.layout.x) > 1
     at = [typed_x(x, several) for x in asked.get("predict", ())]
-    c.deliver(result.asked(**{"profile": None, **asked, "predict": at, **new_reading}), as_json, outputs)
+    c.deliver(result.asked(**{**asked, "predict": at, **new_reading}), as_json, outputs)

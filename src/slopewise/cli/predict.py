@@ -12,6 +12,7 @@ from slopewise.cli import common as c
 from slopewise.cli.predictions import Predictions
 from slopewise.columns import number_or_text
 from slopewise.data.opening import as_table
+from slopewise.noise.reading import NewReading
 from slopewise.report.json_text import as_json as json_text
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import PREFIX, printable
@@ -27,6 +28,7 @@ from slopewise.results.result import FORMAT, paragraph, strict
 @c.option("--level", "P", "The level of the intervals: 0.95 by default.", default=0.95)
 @c.option("--new-sigma", "S", "The new readings' sigma: a number or column.")
 @c.option("--new-weight", "W", "Their weight: a number or column.")
+@c.option("--new-trials", "N", "Their trials, for a binomial fit: a number or column.")
 @c.reading
 @c.delivery("Print JSON instead of CSV.", "Write .csv, .parquet or .json instead.")
 def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
@@ -35,7 +37,7 @@ def predict(saved: Path, file: str, level: float, as_json: bool, outputs: Sequen
     SAVED.json is a fit or classifier, saved with -o or --json.
     """
     result, x, keep = sw.load(saved), options.pop("x"), options.pop("keep")
-    new = c.given({"sigma": options.pop("new_sigma"), "weight": options.pop("new_weight")})
+    new = c.given({name: options.pop(f"new_{name}") for name in NewReading._fields})
     table = as_table(file, x or [column.name for column in result.layout.x], **c.given(options))
     predictions = Predictions(result, table, x, keep, level, {name: number_or_text(text) for name, text in new.items()})
     writers: dict[str, Callable[[Path], Any]] = {

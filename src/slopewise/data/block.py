@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,8 +17,20 @@ NAMED_ROWS = 10  # in one message
 
 _GOLDEN = 0.6180339887498949
 
-Adjustment = Callable[..., tuple[Columns, Array, Array]]
-"""From a curve, a block, parameters and the result's shape: the x, y and w that give the whitened residuals there."""
+
+class Adjustment(Protocol):
+    """A noise model under which a residual is not just w*(y - fitted)."""
+
+    @property
+    def couples_rows(self) -> bool:
+        """Whether a row's residual depends on the others, so that a block must not be split."""
+
+    @property
+    def easier(self) -> Sequence[Adjustment]:
+        """Smoother forms of the same loss, by way of which to approach its minimum."""
+
+    def whitened(self, curve: Any, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:
+        """As `curve_rows`: the squares of the last row sum to the loss."""
 
 
 class Block(NamedTuple):
@@ -36,7 +48,6 @@ class Block(NamedTuple):
     places: Sequence[str] = ()
     """The names of the files or partitions, when there are several."""
     adjust: Adjustment | None = None
-    """Set by a noise model under which a residual is not just w*(y - fitted)."""
 
     @property
     def n(self) -> int:
@@ -73,7 +84,7 @@ class Block(NamedTuple):
         )
 
     def split(self, size: int) -> Iterator[Block]:
-        if self.n <= size:
+        if self.n <= size or (self.adjust and self.adjust.couples_rows):
             return iter([self])
         return (self.take(slice(i, i + size)) for i in range(0, self.n, size))
 

@@ -84,10 +84,10 @@ class Part(NamedTuple):
         if not even or index.stop - index.start != n * len(firsts):
             index = (firsts[:, None] + np.minimum(np.arange(n), self.sizes[:, None] - 1)).ravel()
         *x, y = (column[index].reshape(-1, n) for column in (*block.x, block.y))
-        w = None if block.w is None else block.w[index].reshape(-1, n)
+        w, column = (None if each is None else each[index].reshape(-1, n) for each in (block.w, block.noise_column))
         if not even:
             w = (np.arange(n) < self.sizes[:, None]) * (1.0 if w is None else w)
-        return Block(x, y, range(n), w=w)
+        return Block(x, y, range(n), w=w, noise_column=column, adjust=block.adjust)
 
 
 def side_by_side(sizes: Array, wanted: Array) -> Iterator[Part]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -18,6 +19,10 @@ from slopewise.data.tables import Piece, Table, merge_by_name
 from slopewise.data.values import MAX_LEVELS, Coding, as_matrix, as_values, coding_of, is_text, to_numbers
 from slopewise.data.written import Style
 from slopewise.errors import InputError
+
+_TIME = (
+    r"t|(elapsed[ _]?)?time([ _]?stamp|[ _]\w+)?|elapsed|date(time)?|(sec|second|min|minute|hour|day|week|month|year)s?"
+)
 
 
 class Layout(NamedTuple):
@@ -46,6 +51,15 @@ class Layout(NamedTuple):
     def one_x(self) -> bool:
         """Whether the only input can be an axis."""
         return len(self.x) == 1 and self.x[0].kind != "text"
+
+    @property
+    def ordering(self) -> int | None:
+        """The x along which rows follow each other: the only one, or the only one that is a time."""
+        if self.one_x:
+            return 0
+        times = [i for i, c in enumerate(self.x) if c.kind in ("date", "duration")]
+        times = times or [i for i, c in enumerate(self.x) if c.kind == "number" and re.fullmatch(_TIME, c.bare, re.I)]
+        return times[0] if len(times) == 1 else None
 
     def unit(self, column: Column) -> str:
         return self.codings[column.name].unit if column.name in self.codings else column.unit

@@ -13,7 +13,7 @@ from slopewise.columns import Array, Columns
 from slopewise.data.block import EVERY_ROW, Block, join, spread_over
 from slopewise.data.layout import Layout
 from slopewise.data.store import Changes, Provenance, Store, no_rows, through
-from slopewise.data.summary import RowSummary, Rules, sample_size
+from slopewise.data.summary import RowSummary, Rules, runs_of, sample_size
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
 
@@ -84,7 +84,7 @@ class Rows:
             return self
         both = self.sample_and_extremes
         extremes = both.take(slice(self.sample.n, None)) if self.is_sampled else None
-        summary = self.summary._replace(sample=None, keys=None, extremes=extremes)
+        summary = self.summary._replace(sample=None, keys=None, extremes=extremes, runs=None)
         return Rows.of(self.sample, self.layout, summary, self.provenance)
 
     def with_layout(self, layout: Layout) -> Rows:
@@ -190,6 +190,17 @@ class Rows:
         if self._sample is None:
             self._sample = through(self._later, store.sample)
         return self._sample
+
+    @property
+    def runs(self) -> Block | None:
+        """Of rows that are too many to keep: some runs of neighbours, end to end."""
+        store = self._store
+        if store.raw is None:
+            runs = self.summary.runs
+        else:
+            runs = runs_of(store.raw)
+            runs = runs and runs_of(store.rules.apply(runs)[0])
+        return runs and through(self._later, runs)
 
     @property
     def sample_and_extremes(self) -> Block:

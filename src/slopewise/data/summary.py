@@ -12,6 +12,8 @@ from slopewise.data.block import NAMED_ROWS, Block, join, row_numbers, scatter, 
 from slopewise.errors import InputError
 
 SAMPLE_ROWS = 4096
+RUN = 64
+"""The rows in each run of neighbours."""
 _LEAST_SAMPLE_ROWS = 256
 _SAMPLE_CELLS = 1 << 18
 _WITH_ENDS = 16  # inputs whose lowest and highest rows are kept
@@ -35,6 +37,8 @@ class RowSummary(NamedTuple):
     """Random ranks of the sampled rows: keeping the lowest keeps a fair sample of the union."""
     extremes: Block | None = None
     """The rows at the ends of the first inputs and of the response."""
+    runs: Block | None = None
+    """Runs of neighbouring rows from all over the data, end to end."""
 
     @property
     def all_used(self) -> bool:
@@ -60,6 +64,7 @@ class RowSummary(NamedTuple):
             sample,
             keys,
             extremes and _extreme_rows(extremes, np.argsort(extremes.y)),
+            _merged_runs(self, other),
         )
 
     def sampled(self, block: Block) -> RowSummary:
@@ -68,13 +73,33 @@ class RowSummary(NamedTuple):
             return self
         picked = spread_over(block.n, sample_size(block))
         keys = scatter(len(picked) + 1)[:0:-1] * (len(picked) / block.n)
-        runs = block.y[: block.n - block.n % _EXTREMES].reshape(_EXTREMES, -1)
+        parts = block.y[: block.n - block.n % _EXTREMES].reshape(_EXTREMES, -1)
         if block.n > len(picked):
-            starts = np.arange(_EXTREMES) * runs.shape[1]
-            order = np.concatenate([starts + runs.argmin(axis=1), starts + runs.argmax(axis=1)])
+            starts = np.arange(_EXTREMES) * parts.shape[1]
+            order = np.concatenate([starts + parts.argmin(axis=1), starts + parts.argmax(axis=1)])
         else:
             order = np.argsort(block.y)
-        return self._replace(sample=block.take(picked), keys=keys, extremes=_extreme_rows(block, order))
+        extremes = _extreme_rows(block, order)
+        return self._replace(sample=block.take(picked), keys=keys, extremes=extremes, runs=runs_of(block))
+
+
+def _run_count(block: Block) -> int:
+    return sample_size(block) // (2 * RUN)
+
+
+def runs_of(block: Block, count: int | None = None) -> Block | None:
+    """Whole runs, evenly spread."""
+    firsts = RUN * spread_over(block.n // RUN, _run_count(block) if count is None else count)
+    return block.take((firsts[:, None] + np.arange(RUN)).ravel()) if len(firsts) else None
+
+
+def _merged_runs(a: RowSummary, b: RowSummary) -> Block | None:
+    """Of each, its share by its rows."""
+    if not (a.runs and b.runs):
+        return a.runs or b.runs
+    count = _run_count(a.runs)
+    of_b = max(round(count * b.n / (a.n + b.n)), 1, count - a.runs.n // RUN)
+    return _joined(runs_of(a.runs, max(count - of_b, 1)), runs_of(b.runs, of_b))
 
 
 def _joined(a: Block | None, b: Block | None) -> Block | None:

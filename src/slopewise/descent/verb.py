@@ -35,6 +35,7 @@ _FITS_THE_DATA = 0.5  # of the variance: a start that leaves less unexplained is
 _WHY_NOT = {
     "sigma_x": "with errors in x, each row's weight would change at every step",
     "loss": "the Huber loss takes its scale afresh from the fit, so the cost itself would change at every step",
+    **dict.fromkeys(("noise", "trials", "systematic", "covariance"), "its cost is a plain sum of squares"),
     "bounds": "its methods step freely, as in the textbook",
 }
 
@@ -55,6 +56,7 @@ def descend(
     y: Any = None,
     sigma: Any = None,
     weights: Any = None,
+    errors: str = "auto",
     fixed: Mapping[str, float] | None = None,
     exclude: Iterable[int] = (),
     x_range: tuple[Any, Any] | None = None,
@@ -71,7 +73,7 @@ def descend(
     `fit` gives the same answer faster and with uncertainties. Use this to see how descent gets there.
 
     Args:
-        data, model, x, y, fixed, exclude, x_range: As for `fit`.
+        data, model, x, y, errors, fixed, exclude, x_range: As for `fit`.
         sigma, weights: As for `fit`: each squared error is multiplied by its weight, or by 1/sigma^2. They may not
             follow the fitted value.
         method: `batch`, `sgd`, `momentum` or `adam`, which follow the gradient; or `step` or `adaptive`, which try one

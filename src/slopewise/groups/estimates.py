@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 
 from slopewise.columns import Array
 from slopewise.data.groups import Groups
 from slopewise.data.summary import RowSummary
+from slopewise.noise.scatter.assessment import Kind
 from slopewise.notes import Note
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 
 if TYPE_CHECKING:
     import polars as pl
+
+KINDS = get_args(Kind)
 
 
 class GroupEstimates(NamedTuple):
@@ -29,6 +32,8 @@ class GroupEstimates(NamedTuple):
     residual_norms: Array
     counts: Array
     origins: Array
+    kinds: Array
+    """Of the errors, as positions in `KINDS`."""
     failures: dict[int, Exception]
     warnings: dict[int, Sequence[Note]]
     summary: RowSummary = RowSummary(0, 0)
@@ -39,7 +44,7 @@ class GroupEstimates(NamedTuple):
     def blank(cls, keys: pl.DataFrame, problem: Problem) -> GroupEstimates:
         values, errors = np.full((2, len(problem.free.params), len(keys)), np.nan)
         residual_norms, counts, origins = (np.full(len(keys), each) for each in (np.nan, 0, problem.model.origin))
-        return cls(keys, values, errors, residual_norms, counts, origins, {}, {})
+        return cls(keys, values, errors, residual_norms, counts, origins, np.zeros(len(keys), np.int8), {}, {})
 
     @classmethod
     def join(cls, parts: Sequence[GroupEstimates]) -> GroupEstimates:
@@ -50,30 +55,18 @@ class GroupEstimates(NamedTuple):
         keys, sorting, _ = Groups.by(every.to_dict())
         order = np.arange(len(keys))[sorting]
         places = np.split(order.argsort(), np.cumsum([len(part.keys) for part in parts])[:-1])
-        values, errors, residual_norms, counts, origins = (
-            np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 6)
-        )
+        arrays = (np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 7))
         pairs = list(zip(parts, places, strict=True))
         failures = {int(place[i]): error for part, place in pairs for i, error in part.failures.items()}
         warnings = {int(place[i]): notes for part, place in pairs for i, notes in part.warnings.items()}
         summary = reduce(RowSummary.merge, (part.summary for part in parts))
-        return cls(
-            keys,
-            values,
-            errors,
-            residual_norms,
-            counts,
-            origins,
-            failures,
-            warnings,
-            summary,
-            sum(p.unlabelled for p in parts),
-        )
+        return cls(keys, *arrays, failures, warnings, summary, sum(p.unlabelled for p in parts))
 
     def enter(self, index: int, fit: Fit) -> None:
         names, params, stderr = fit.solution.problem.free.params, fit.params, fit.stderr
         self.values[:, index], self.errors[:, index] = [params[k] for k in names], [stderr[k] for k in names]
         self.residual_norms[index], self.counts[index] = fit.solution.estimates.residual_norm, fit.n
+        self.kinds[index] = KINDS.index(fit.errors)
         if warnings := fit.warnings:
             self.warnings[index] = warnings
 

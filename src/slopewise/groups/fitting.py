@@ -10,20 +10,21 @@ import numpy as np
 from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block, spread_over
-from slopewise.data.groups import Grouped
+from slopewise.data.groups import Grouped, without_table
 from slopewise.data.progress import progress
 from slopewise.data.rows import Rows
 from slopewise.errors import FitError, InputError
-from slopewise.groups.estimates import GroupEstimates
+from slopewise.groups.estimates import KINDS, GroupEstimates
 from slopewise.models.model import round_origin
 from slopewise.notes import Note
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
-from slopewise.solution import Solution
+from slopewise.solution import Solution, witnessed
 from slopewise.solve.driver import solve, too_few
 
 if TYPE_CHECKING:
-    from slopewise.groups.joint import Joint
+    from slopewise.groups.errors import JointNoise
+    from slopewise.groups.stacked import Stacked
 
 FitOf = Callable[[int], Fit]
 _ASKED = 4
@@ -84,6 +85,7 @@ def _origins(problem: Problem, block: Block, sizes: Array, may_move: bool) -> tu
 
 
 def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitOf]:
+    from slopewise.groups.errors import correct_each
     from slopewise.groups.separate import solve_each
 
     block, sizes, summary = grouped.cleaned()
@@ -91,9 +93,12 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitO
     values, unit_errors, residual_norms, done = solve_each(problem, moved, sizes)
     dof = sizes - len(values)
     scatter = 1.0 if problem.noise.dispersion_known else residual_norms / np.sqrt(np.where(dof > 0, dof, np.nan))
+    kinds, errors = np.zeros(len(sizes), np.int8), unit_errors * scatter
     by_curve = GroupEstimates(
-        grouped.keys, values, unit_errors * scatter, residual_norms, sizes, origins, {}, {}, summary, grouped.unlabelled
+        grouped.keys, values, errors, residual_norms, sizes, origins, kinds, {}, {}, summary, grouped.unlabelled
     )
+    if problem.corrects:
+        correct_each(problem, moved, by_curve, done)
     fits: dict[int, Fit] = {}
     with progress("Fitting", len(done) - done.sum()) as advance:
         for index in np.flatnonzero(~done).tolist():
@@ -123,11 +128,16 @@ def _separate_fit(
 
 
 def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[GroupEstimates, FitOf]:
+    from slopewise.groups.errors import JointNoise
     from slopewise.groups.shared import solve_shared
+    from slopewise.groups.stacked import Stacked
     from slopewise.solve.domain import check_rows, faulty_rows
 
     free, (block, sizes, summary) = problem.free, grouped.cleaned()
     own = len(free.params) - len(shared)
+    if block.n:
+        noise, rows = problem.noise.recognised(Rows.of(block, problem.data.layout), problem.model.left)
+        problem, block = replace(problem, noise=noise), rows.sample
     may_move = problem.movable and set(problem.model.shifting).isdisjoint(shared)
     origins, moved = _origins(problem, block, sizes, may_move)
     by_curve = GroupEstimates.blank(grouped.keys, problem)
@@ -148,8 +158,13 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
     scale = 1.0 if problem.noise.dispersion_known else joint.scatter[0]
     by_curve.values[:, usable], by_curve.residual_norms[usable] = joint.values, joint.residual_norms
-    by_curve.errors[:, usable] = lengths(joint.param_cov_factors.swapaxes(1, 2)) * scale
-    fit_of = partial(_joint_fit, problem, grouped, by_curve, joint, np.cumsum(usable) - 1)
+    joint_noise, factors = JointNoise(problem, joint), joint.param_cov_factors.transpose(2, 0, 1)
+    if problem.corrects and (corrections := joint_noise.factors) is not None:
+        factors = factors @ corrections
+        by_curve.kinds[usable] = KINDS.index(joint_noise.kind)
+    by_curve.errors[:, usable] = lengths(factors).T * scale
+    stacked = Stacked(replace(problem, data=without_table(problem.data)), joint, shared)
+    fit_of = partial(_joint_fit, problem, grouped, by_curve, stacked, joint_noise, np.cumsum(usable) - 1)
     for index in np.flatnonzero(usable)[
         (joint.undetermined | joint.at_bound).any(axis=0) | joint.may_have_pole
     ].tolist():
@@ -158,13 +173,22 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
 
 
 def _joint_fit(
-    problem: Problem, grouped: Grouped, by_curve: GroupEstimates, joint: "Joint", places: Array, index: int
+    problem: Problem,
+    grouped: Grouped,
+    by_curve: GroupEstimates,
+    stacked: "Stacked",
+    noise: "JointNoise",
+    places: Array,
+    index: int,
 ) -> Fit:
-    whole = problem.data
-    data = Rows.of(joint.rows(places[index]), whole.layout, grouped.rows_of(index).summary, whole.provenance)
+    whole, joint, place = problem.data, stacked.joint, int(places[index])
+    data = Rows.of(joint.rows(place), whole.layout, grouped.rows_of(index).summary, whole.provenance)
     problem = _own(problem, data, by_curve, index)
     if not problem.model.traits.row_wise:
         from slopewise.solve.functions.traits import of_one_group
 
         problem = of_one_group(problem)
-    return Fit(Solution.of(problem, joint.estimates(problem, places[index])))
+    estimates = problem.noise.with_likelihood(joint.estimates(problem, place), data)
+    together = partial(stacked.seen_from, place) if stacked.is_small else None
+    witness = witnessed(problem, estimates)
+    return Fit(Solution(problem, estimates, witness, noise.of(place, joint.used(place)), whole=together))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.columns import Array
+from slopewise.columns import Array, Columns
 from slopewise.data.block import Block
 from slopewise.estimates import Estimates
 from slopewise.models.design import Basis
@@ -29,6 +29,11 @@ class Joint(NamedTuple):
     block: Block
     edges: Array
     """Of the groups in the block."""
+    x: Columns
+    """What the model reads in place of the block's own inputs."""
+    own: int
+    """How many of a factor's first columns are the group's own."""
+    deviance: float | None = None
     basis: Basis | None = None
 
     def from_basis(self, basis: Basis) -> "Joint":
@@ -39,10 +44,14 @@ class Joint(NamedTuple):
     def rows(self, i: int) -> Block:
         return self.block.take(slice(self.edges[i], self.edges[i + 1]))
 
+    def used(self, i: int) -> Array:
+        """A mask of the columns of group i's factor that are not empty."""
+        return self.cov_factors[:, :, i].any(axis=0)
+
     def estimates(self, problem: Problem, i: int) -> Estimates:
         """For the problem of group i."""
         names, values, held = np.array(problem.free.params), self.values[:, i], self.at_bound[:, i]
-        used = self.cov_factors[:, :, i].any(axis=0)
+        used = self.used(i)
         return Estimates(
             self.basis or problem.free.curve,
             self.theta[:, i],
@@ -53,6 +62,7 @@ class Joint(NamedTuple):
             undetermined=tuple(names[self.undetermined[:, i]].tolist()),
             at_bound=dict(zip(names[held].tolist(), values[held].tolist(), strict=True)),
             error_scatter=self.scatter,
+            joint_dof=self.scatter[1],
             runaway=tuple(names[self.runaway[:, i]].tolist()),
         )
 

@@ -8,10 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from slopewise.columns import Array, free_name, listed
 from slopewise.data.block import name_rows, spread_over
 from slopewise.formatting import as_cell, general, plus_minus
-from slopewise.groups.estimates import GroupEstimates
+from slopewise.groups.estimates import KINDS, GroupEstimates
 from slopewise.inference import prediction
 from slopewise.inference.equation import written
 from slopewise.inference.parameters import Parameter
@@ -30,7 +32,16 @@ if TYPE_CHECKING:
 
 _PRINTED = 100
 _DRAWN = 96
+_NAMED = 10
 _DRAWN_POINTS = 300
+_CORRECTED = {
+    "uneven": ("uneven_scatter", "The scatter is uneven"),
+    "serial": (
+        "serial_correlation",
+        "Neighbouring rows miss the curve alike, from drift or a shape that the model lacks",
+    ),
+    "overdispersed": ("overdispersion", "The counts scatter more than chance alone would make them"),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,6 +98,8 @@ class Fits(Result):
         columns: dict[str, Any] = {}
         for name, row in numbers:
             columns[free_name(name, [*own, *columns])] = pl.Series(row, nan_to_null=True)
+        if by_curve.kinds.any():
+            columns[free_name("errors", list(columns))] = pl.Series(KINDS)[by_curve.kinds]
         columns |= {
             "rss": pl.Series(by_curve.residual_norms**2, nan_to_null=True),
             "n": by_curve.counts,
@@ -135,6 +148,10 @@ class Fits(Result):
                 notes.append(Note(code, self._about(list(found), next(iter(found.values())).message)))
         if failed := sorted(by_curve.failures):
             notes.append(Note("failed", self._about(failed, f"There is no fit. {by_curve.failures[failed[0]]}")))
+        for kind, (code, finding) in _CORRECTED.items():
+            if len(corrected := np.flatnonzero(by_curve.kinds == KINDS.index(kind))):
+                message = f"{finding}, and the errors allow for that."
+                notes.append(Note(code, message if self.shared else self._about(corrected.tolist(), message)))
         if self._own_origins:
             message = (
                 f"Curves far from x = {general(self.origin, 12)} are written about an origin of their own, where their "
@@ -197,7 +214,8 @@ class Fits(Result):
             parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))
         parts += [paragraph(note) for note in self.notes if not note.is_warning]
         fixed = self.problem.fixed
-        estimated = "one scatter for all" if self.shared else "each curve's own scatter"
+        together = "the scatter of all the curves" if by_curve.kinds.any() else "one scatter for all"
+        estimated = together if self.shared else "each curve's own scatter"
         scatter = self.problem.noise.dispersion_source or estimated
         details = [
             self.problem.data.provenance.description,
@@ -258,8 +276,9 @@ class Fits(Result):
 
     def _about(self, indices: Sequence[int], message: str) -> str:
         """A note on the first of these curves, which names the others."""
-        first, *others = (_label(self.by_curve.keys.row(index)) for index in indices)
-        return f"{first}: {message}" + (f" Likewise {listed(others, quote=False)}." if others else "")
+        first, *others = (_label(self.by_curve.keys.row(index)) for index in indices[: _NAMED + 1])
+        others += [""] * (len(indices) - 1 - len(others))
+        return f"{first}: {message}" + (f" Likewise {listed(others, _NAMED, quote=False)}." if others else "")
 
 
 def _label(key: Any) -> str:

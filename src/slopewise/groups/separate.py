@@ -52,7 +52,7 @@ class BatchEstimates(NamedTuple):
 
 def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     """`block` holds the groups' clean rows end to end."""
-    free, count = problem.free, len(sizes)
+    free, count, block = problem.free, len(sizes), block.unadjusted()
     p, linear = len(free.params), free.design is not None
     batch = BatchEstimates.blank(p, count)
     wanted = (sizes >= p) & (sizes <= (_MOST_ROWS if linear else JUDGED_ROWS))
@@ -83,7 +83,7 @@ def _pilot(block: Block, sizes: Array, wanted: Array) -> Block:
     ends, members = np.cumsum(sizes), np.flatnonzero(wanted)
     runs = [slice(ends[i] - sizes[i], ends[i]) for i in members[spread_over(len(members), _PILOTS)]]
     runs.sort(key=lambda run: np.ptp(block.y[run]))
-    return block.take(runs[3 * len(runs) // 4]).unadjusted()
+    return block.take(runs[3 * len(runs) // 4])
 
 
 @np.errstate(all="ignore")

@@ -26,6 +26,7 @@ from slopewise.groups.qr import r_factors, row_lengths, schur_factor, solve_bloc
 from slopewise.groups.separate import solve_each
 from slopewise.models.model import Model
 from slopewise.noise.normal import EQUAL_SCATTER
+from slopewise.noise.residuals import plain_rows
 from slopewise.noise.weights import least_size
 from slopewise.problem import Problem
 from slopewise.solve.driver import solve
@@ -68,6 +69,19 @@ def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: A
 
 
 def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns) -> Joint:
+    """Counts are fitted by least squares first, and by their likelihood from there."""
+    block = real._replace(x=x)
+    if not problem.noise.adjust:
+        return _least_squares(problem, shared, real, sizes, x).conclude(real)
+    first = _least_squares(replace(problem, noise=EQUAL_SCATTER), shared, real.unadjusted(), sizes, x).theta
+    outer = _Outer(problem, tuple(shared), block, sizes)
+    outer.values = np.array([first[name] for name in outer.inner.names])
+    for adjust in (*problem.noise.adjust.easier, problem.noise.adjust):
+        outer.resume(block._replace(adjust=adjust))
+    return outer.conclude(real)
+
+
+def _least_squares(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns) -> "_Outer":
     block = real._replace(x=x)
     outer = _Outer(problem, tuple(shared), block, sizes)
     few = block.n <= _FEW_ROWS
@@ -93,7 +107,7 @@ def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x
         if outer.cost < before * (1 - _BETTER):
             reweighted = not problem.noise.reweights
         elif reweighted:
-            return outer.conclude(real)
+            return outer
         else:
             until_settled(partial(outer.reweigh, real), problem.noise)
             reweighted = True
@@ -157,7 +171,7 @@ class _Outer:
 
     def __init__(self, problem: Problem, shared: tuple[str, ...], block: Block, sizes: Array) -> None:
         self.problem, self.shared, self.sizes = problem, shared, sizes
-        self.inner = separable_of(problem.free.expr, problem.free.params, held=shared)
+        self.inner = separable_of(problem.free.expr, problem.free.params, block.adjust is None, shared)
         self.own = len(self.inner.names) - len(shared)
         self.nonlinear, self.amplitudes = slice(0, len(shared)), self.inner.amplitudes[self.own :]
         self.box = box_of(problem.bounds, self.inner.names)
@@ -190,7 +204,7 @@ class _Outer:
             starts.append(np.where(np.isnan(searched), start, searched))
         solved = [self._solve(each) for each in starts]
         better = solved[-1][2] < solved[0][2] * (1 - _BETTER)
-        self._keep(*(np.where(better, b, a) for a, b in zip(solved[0], solved[-1], strict=True)))
+        self._keep(*(np.where(better, solved[-1][i], solved[0][i]) for i in (0, 2)))
 
     def _solve(self, start: Array) -> tuple[Array, Array, Array]:
         """Each group's best values, its R factor, and its residual sum."""
@@ -200,17 +214,23 @@ class _Outer:
             found = minimise_soundly(
                 self.inner, pair[1], start[:, pair[0].members], self.box, _MOST_STEPS, _INNER_TOLERANCE
             )
-            frozen = on_bounds(found.theta, self.box)
-            frozen[self.own :] = False
-            return found.theta, r_factors(self.inner.curve, pair[1], found.theta, frozen), found.cost
+            return found.theta, self._r_factors(pair[1], found.theta), found.cost
 
-        order = np.concatenate([part.members for part, _ in self.parts]).argsort()
-        values, r, costs = (
-            np.concatenate(each, -1)[..., order] for each in zip(*in_parallel(one, self.parts), strict=True)
-        )
+        values, r, costs = map(self._in_order, zip(*in_parallel(one, self.parts), strict=True))
         return values, r, costs
 
-    def _keep(self, values: Array, _r: Array, costs: Array) -> None:
+    def _in_order(self, of_parts: Sequence[Array]) -> Array:
+        return np.concatenate(of_parts, -1)[..., np.concatenate([part.members for part, _ in self.parts]).argsort()]
+
+    def _r_factors(self, rows: Block, values: Array) -> Array:
+        frozen = on_bounds(values, self.box)
+        frozen[self.own :] = False
+        return r_factors(self.inner.curve, rows, values, frozen)
+
+    def _at(self, values: Array) -> Array:
+        return self._in_order([self._r_factors(rows, values[:, part.members]) for part, rows in self.parts])
+
+    def _keep(self, values: Array, costs: Array) -> None:
         if costs.sum() < self.cost:
             self.values, self.cost = values, float(costs.sum())
 
@@ -218,7 +238,7 @@ class _Outer:
         start = self.values.copy()
         start[self.own :] = theta
         values, r, costs = self._solve(start)
-        self._keep(values, r, costs)
+        self._keep(values, costs)
         gram, size = grams(schur_factor(r, self.own)[:, None].copy())
         gram[-1, -1] = costs.sum()
         return System(gram, size[:-1])
@@ -236,14 +256,19 @@ class _Outer:
                 "Share fewer parameters, or give start values or bounds."
             )
 
+    def resume(self, block: Block) -> None:
+        """From the present values, under other weights or another loss."""
+        self._use(block)
+        self.cost = math.inf
+        values, _, costs = self._solve(self.values)
+        self._keep(values, costs)
+        self.settle()
+
     def reweigh(self, real: Block) -> Turn:
         """Solve again, with the weights that the fitted values give."""
         before = self._fitted()
         w = self.problem.noise.whitening(real, before, least_size(real.y), strict=True, left=None)
-        self._use(self.block._replace(w=w))
-        self.cost = math.inf
-        self._keep(*self._solve(self.values))
-        self.settle()
+        self.resume(self.block._replace(w=w))
         return Turn(self.block, before, self.block.y - self._fitted())
 
     def _fitted(self) -> Array:
@@ -256,6 +281,8 @@ class _Outer:
         return new if no_worse else old
 
     def _residual_norm(self, values: Array) -> float:
+        if self.block.adjust:
+            return float(f.lengths(self._at(values)[:, -1].ravel()))
         norms = []
         for part, rows in self.parts:
             fitted = self.inner.curve.values(rows.x, values[:, part.members].T, rows.y.shape[1])
@@ -274,20 +301,44 @@ class _Outer:
             )
         at_bound = on_bounds(values, self.box)
         cov_factors, steps, undetermined = solve_block_arrow(r, self.own, at_bound)
+        if (np.abs(steps) <= _LAST_STEP * row_lengths(cov_factors) * f.lengths(r[:, -1].ravel())).all():
+            values = self._if_no_worse(moved(values, steps, np.zeros(len(names), bool), self.box), values)
+        deviance = None
+        if self.block.adjust:
+            deviance, r = self._residual_norm(values) ** 2, self._informed(values)
+            cov_factors = solve_block_arrow(r, self.own, at_bound)[0]
         own_rank = cov_factors[: self.own, : self.own].any(axis=0).sum()
         shared_rank = cov_factors[self.own :, self.own :, 0].any(axis=0).sum()
         dof = self.block.n - own_rank - shared_rank
         residual_norms = f.lengths(r[:, -1].T)
         norm = float(f.lengths(residual_norms))
-        if (np.abs(steps) <= _LAST_STEP * row_lengths(cov_factors) * norm).all():
-            values = self._if_no_worse(moved(values, steps, np.zeros(len(names), bool), self.box), values)
         order = [names.index(name) for name in problem.free.params]
         values, cov_factors = values[order], cov_factors[order]
         scatter = (norm / math.sqrt(dof) if dof > 0 else math.nan, int(dof))
-        edges, rows = np.r_[0, np.cumsum(self.sizes)], real._replace(w=self.block.w)
+        edges, rows = np.r_[0, np.cumsum(self.sizes)], real._replace(w=self.block.w, adjust=None)
         runaway, pole = self._last_check(values, cov_factors * scatter[0], edges)
         flags = undetermined[order] | runaway, at_bound[order], runaway, pole
-        return Joint(values, cov_factors, values, cov_factors, residual_norms, *flags, scatter, rows, edges)
+        return Joint(
+            values,
+            cov_factors,
+            values,
+            cov_factors,
+            residual_norms,
+            *flags,
+            scatter,
+            rows,
+            edges,
+            self.block.x,
+            self.own,
+            deviance,
+        )
+
+    def _informed(self, values: Array) -> Array:
+        """Change to the weights of the covariance, and return their R factors."""
+        theta = list(values.repeat(self.sizes, axis=1))
+        z = plain_rows(self.inner.curve, self.block.x, 0.0, None, theta, (self.block.n,))
+        self._use(self.problem.noise.informed(self.block, -z[-1], f.settle(z[:-1]), len(self.sizes)))
+        return self._at(values)
 
     def _last_check(self, values: Array, cov_factors: Array, edges: Array) -> tuple[Array, Array]:
         """Which parameters of each group run away, and which groups may have a pole."""

@@ -36,6 +36,11 @@ def fit_each(
     sigma_x: Any = None,
     weights: Any = None,
     loss: str = "squares",
+    noise: str = "normal",
+    trials: Any = None,
+    systematic: Any = None,
+    covariance: Any = None,
+    errors: str = "auto",
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -53,6 +58,8 @@ def fit_each(
         shared: Parameters that take one value for all curves, fitted jointly.
     """
     spec = Spec.of("fit", locals())
+    if covariance is not None:
+        raise InputError("fit_each cannot be combined with covariance. Fit each curve alone, with its own matrix.")
     texts = [value for value in spec.per_row.values() if isinstance(value, str)]
     named = [*spec.mentioned, *texts, *(name for text in texts for name in _names_in_expression(text))]
     wanted = [part for choice in (x, y, by) for name in names_in(choice) or () for part in name.split("..")]
@@ -133,7 +140,7 @@ def _checked(problem: Problem, shared: Sequence[str]) -> Sequence[str]:
     options.values_by_name("shared", dict.fromkeys(shared, 0), problem.model.params)
     noise = problem.noise
     clashes = {
-        noise.option: noise.robust or noise.adjust,
+        noise.option: noise.robust or noise.moves_x or noise.couples_rows,
         "weights that follow the fit of a transformed response": noise.mean_dependent and problem.model.left,
         f"fixed for {listed(set(shared) & set(problem.fixed))}": set(shared) & set(problem.fixed),
     }

@@ -20,6 +20,13 @@ RATIO_NAMES = {"least_squares": "least-squares slope", "ratio_of_totals": "ratio
 
 
 def of(solution: Solution) -> dict[str, dict[str, float]]:
+    found = _of_model(solution)
+    if solution.correction:
+        found["textbook"] = {f"{name}_stderr": error for name, error in solution.textbook.stderr.items()}
+    return found
+
+
+def _of_model(solution: Solution) -> dict[str, dict[str, float]]:
     if solution.model.alternative is None or solution.problem.fixed:
         return {}
     try:
@@ -58,8 +65,15 @@ def _spreadsheet(solution: Solution) -> dict[str, dict[str, float]]:
         partial(_logarithms, solution.model.origin if solution.model.alternative == "line in log y" else None)
     )
     line = solve_linear(design, logs).values
-    with np.errstate(over="ignore"):
-        return {"spreadsheet": {"a": float(np.exp(line["intercept"])), "b": line["slope"]}}
+    with np.errstate(over="ignore", under="ignore"):
+        at_origin, at_zero = np.exp(line["intercept"] - line["slope"] * np.array([0, solution.model.origin])).tolist()
+    return {
+        "spreadsheet": {
+            "a": at_zero,
+            "b": line["slope"],
+            **({"a_at_origin": at_origin} if solution.model.origin else {}),
+        }
+    }
 
 
 def _logarithms(origin: float | None, block: Block) -> Block:

@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.algebra.factor import lengths, moved_by
 from slopewise.columns import Array, Columns, listed
 from slopewise.errors import InputError
 from slopewise.formatting import general
 from slopewise.inference import prediction
 from slopewise.inference.distributions import quantile
-from slopewise.models import expression as e
 from slopewise.models.curve import curve_of, spread, stack
-from slopewise.models.parser import parse
 from slopewise.noise.reading import NewReading
 from slopewise.notes import Estimate, Note
 from slopewise.solution import Solution
@@ -38,8 +35,13 @@ def predicted(solution: Solution, x: Any, reading: NewReading) -> Estimate:
     value, error = (float(each[0]) for each in prediction.with_errors(solution, columns, 1, reading))
     if not math.isfinite(value):
         raise InputError(f"The model has no value at {x}. Predict at another x.")
-    half_width = float(prediction.half_width(0.95, solution.error_dof, np.array(error)))
-    return Estimate(value, error, value - half_width, value + half_width, extrapolation(solution, columns))
+    low, high = (
+        float(end[0])
+        for end in prediction.band(
+            solution, columns, 1, 0.95, None if solution.noise.mean_range[1] < math.inf else reading
+        )
+    )
+    return Estimate(value, error, low, high, extrapolation(solution, columns))
 
 
 def extrapolation(solution: Solution, x: Columns) -> tuple[Note, ...]:
@@ -56,32 +58,6 @@ def extrapolation(solution: Solution, x: Columns) -> tuple[Note, ...]:
             )
             return (Note("extrapolation", message),)
     return ()
-
-
-def derive(solution: Solution, text: str, level: float) -> Estimate:
-    formula, params, estimates = parse(str(text)), solution.params, solution.estimates
-    if formula.left is not None and formula.left.op != "name":
-        raise InputError("Give an expression of the parameters, such as log(2)/k, or name = expression.")
-    expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
-    if unknown := sorted(expr.params - set(params)):
-        raise InputError(f"{listed(unknown)} is no parameter of this fit. Use {listed(params)}.")
-    curve = curve_of(
-        e.substitute(expr, {k: v for k, v in params.items() if k not in estimates.values}), tuple(estimates.values)
-    )
-    theta = np.array(list(estimates.values.values()))
-    value, gradient = float(curve.values([], theta, 1)[0]), curve.gradient([], theta, 1)[:, 0]
-    if not math.isfinite(value):
-        values = ", ".join(f"{name} = {general(params[name])}" for name in sorted(expr.params))
-        raise InputError(f"{text} has no value at {values}. Check the expression.")
-    error = float(lengths(gradient @ estimates.param_cov_factor)) * solution.error_scale
-    if estimates.null is not None and moved_by(
-        gradient @ estimates.null, lengths(np.abs(gradient) @ np.abs(estimates.null))
-    ):
-        return Estimate(value, math.inf, -math.inf, math.inf)
-    if not expr.params.isdisjoint(estimates.at_bound):
-        error = math.nan
-    half_width = quantile(level, solution.error_dof) * error
-    return Estimate(value, error, value - half_width, value + half_width)
 
 
 @np.errstate(all="ignore")

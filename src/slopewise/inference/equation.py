@@ -28,7 +28,7 @@ def notation_for(layout: Layout) -> Notation:
 
 
 def left_side(problem: Problem) -> Node:
-    return problem.model.left or e.data(len(problem.data.layout.x))
+    return problem.model.left or problem.noise.response(e.data(len(problem.data.layout.x)))
 
 
 def written(problem: Problem, right: Node) -> str:

@@ -9,7 +9,7 @@ from slopewise.data.rows import Rows
 from slopewise.inference import alternatives, equation, prediction, warnings
 from slopewise.inference.diagnostics import Diagnostics, diagnose
 from slopewise.notes import Estimate, Note
-from slopewise.solution import Solution
+from slopewise.solution import Limits, Solution
 
 
 class Findings(NamedTuple):
@@ -32,7 +32,8 @@ class Answers(NamedTuple):
     predictions: Sequence[tuple[Any, Estimate]] = ()
     inversions: Sequence[tuple[float, Estimate]] = ()
     derived: Sequence[tuple[str, Estimate]] = ()
-    profile: dict[str, tuple[float, float]] | None = None
+    limits: Limits | None = None
+    """If profile intervals were insisted on."""
 
     @property
     def notes(self) -> tuple[Note, ...]:

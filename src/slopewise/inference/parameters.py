@@ -1,21 +1,20 @@
 """The table of parameters, which every report and export shows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from slopewise.errors import FitError, InputError
 from slopewise.estimates import step_limit
+from slopewise.inference import profile
 from slopewise.inference.distributions import quantile, two_sided_p
 from slopewise.inference.equation import units_of
-from slopewise.inference.profile import profile_intervals
-from slopewise.solution import Solution
+from slopewise.solution import Intervals, Limits, Solution
 
-Intervals = dict[str, tuple[float, float]]
-
-_QUICK_PROFILE = 200_000  # rows times parameters squared
-_SLOWER = 500  # times, where each residual is itself solved for or each derivative is numerical
-_TELLING = 0.15  # of the half-width: an end that moves this far changes what a reader concludes
+MOST_PROFILED_ROWS = 10_000
 
 
 class Parameter(NamedTuple):
@@ -29,12 +28,10 @@ class Parameter(NamedTuple):
     status: Literal["", "fixed", "at bound", "undetermined"] = ""
 
 
-def table(solution: Solution, limits: Mapping[str, tuple[float, float]] | None = None) -> list[Parameter]:
-    """With these intervals, or else the symmetric ones."""
-    limits, units = limits or intervals(solution), units_of(solution.problem)
-    stderr, p = solution.stderr, p_values(solution)
+def table(solution: Solution, ends: Intervals) -> list[Parameter]:
+    units, stderr, p = units_of(solution.problem), solution.stderr, p_values(solution)
     return [
-        Parameter(name, value, stderr[name], *limits[name], p[name], units.get(name, ""), _status(solution, name))
+        Parameter(name, value, stderr[name], *ends[name], p[name], units.get(name, ""), _status(solution, name))
         for name, value in solution.params.items()
     ]
 
@@ -52,36 +49,57 @@ def p_values(solution: Solution) -> dict[str, float]:
     return {k: two_sided_p(params[k] / s, dof) if 0 < s < math.inf else math.nan for k, s in solution.stderr.items()}
 
 
-def intervals(solution: Solution, level: float = 0.95, method: str = "wald") -> Intervals:
-    if method not in ("wald", "profile"):
-        raise InputError(f"There is no interval method {method!r}. Choose 'wald' or 'profile'.")
-    q, params = quantile(level, solution.error_dof), solution.params
-    found = {name: _symmetric(params[name], error, q) for name, error in solution.stderr.items()}
+def is_profiled(solution: Solution, method: str) -> bool:
+    """The one rule for parameters and derived values, wherever they are shown."""
+    if method not in ("auto", "wald", "profile"):
+        raise InputError(f"There is no interval method {method!r}. Choose 'auto', 'profile' or 'wald'.")
+    if method != "auto":
+        return method == "profile"
+    if solution.saved and solution.saved.method != "profile":
+        return False
+    noise, data = solution.noise, solution.data
+    has_rows = data.has_values and not data.is_sampled and noise.is_complete
+    is_alone = solution.estimates.error_scatter is None or solution.whole is not None
+    quick = solution.n <= MOST_PROFILED_ROWS and solution.model.has_formula
+    return _is_curved(solution) and has_rows and is_alone and quick and not noise.robust and solution.error_dof > 0
+
+
+def _is_curved(solution: Solution) -> bool:
+    return solution.noise.counts or not solution.problem.free.design
+
+
+def limits(solution: Solution, level: float = 0.95, method: str = "auto", only: Collection[str] = ()) -> Limits:
+    """If `only` some parameters are wanted, the others are not profiled."""
+    if solution.saved and (level, method) == (0.95, "auto"):
+        return solution.saved
+    profiled, found = is_profiled(solution, method), _symmetric(solution, level)
+    if profiled:
+        errors, textbook = solution.stderr, solution.textbook.stderr
+        names = [name for name in solution.problem.free.params if name in only or not only]
+        rises = {name: threshold(solution, level, errors[name], textbook[name]) for name in names}
+        with suppress(*[FitError] * (method == "auto")):
+            return Limits(found | profile.of_parameters(solution, rises), "profile")
+    return Limits(found, "wald" if _is_curved(solution) else "")
+
+
+def threshold(solution: Solution, level: float, error: float, textbook: float) -> float:
+    """The root of the rise of the deviance that ends a profile. A corrected error stretches it as much."""
+    stretch = error / textbook if 0 < textbook < math.inf else math.sqrt(_mean_inflation(solution))
+    return quantile(level, solution.error_dof) * solution.error_scale * stretch
+
+
+def _mean_inflation(solution: Solution) -> float:
+    """Of the variances, for a quantity that has none of its own."""
+    correction = solution.correction
+    return max(float(np.square(correction.factor).sum() / len(correction.factor)), 1.0) if correction else 1.0
+
+
+def _symmetric(solution: Solution, level: float) -> Intervals:
+    """But for the position of a step, which has the interval of its scan."""
+    q, params, found = quantile(level, solution.error_dof), solution.params, {}
+    for name, error in solution.stderr.items():
+        half_width = error * q if 0 < error < math.inf else error
+        found[name] = params[name] - half_width, params[name] + half_width
     for name, step in solution.estimates.steps.items():
-        found[name] = step.interval(step_limit(level, max(solution.error_dof, 1)))
-    if method == "wald":
-        return found
-    return found | profile_intervals(solution.problem, solution.estimates, q * solution.error_scale)
-
-
-def _symmetric(value: float, error: float, q: float) -> tuple[float, float]:
-    if error == math.inf:
-        return -math.inf, math.inf
-    half_width = q * error if error else 0.0
-    return value - half_width, value + half_width
-
-
-def telling_profile(solution: Solution) -> Intervals | None:
-    """The profile intervals, if they are quick to find and differ much from the symmetric ones."""
-    slow = solution.noise.adjust is not None or not solution.model.has_formula
-    work = solution.n * len(solution.params) ** 2 * (1 + _SLOWER * slow)
-    if solution.data.is_sampled or work > _QUICK_PROFILE or solution.estimates.error_scatter:
-        return None
-    try:
-        wald, profile = intervals(solution), intervals(solution, method="profile")
-    except FitError:
-        return None
-    for name, (low, high) in wald.items():
-        if max(abs(profile[name][0] - low), abs(profile[name][1] - high)) > _TELLING * (high - low) / 2:
-            return profile
-    return None
+        found[name] = step.interval(step_limit(level, max(solution.error_dof, 1)) * _mean_inflation(solution))
+    return found

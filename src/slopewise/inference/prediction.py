@@ -12,6 +12,7 @@ from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.formatting import general
 from slopewise.inference.distributions import quantile
+from slopewise.models.curve import curve_of, stack
 from slopewise.noise.reading import NewReading, Predicted
 from slopewise.solution import Solution, witnessed
 
@@ -77,7 +78,7 @@ def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
     """Infinite wherever the data do not determine the curve."""
     estimates, n = solution.estimates, len(fitted)
     jacobian = _jacobian(solution, x, n)
-    found = lengths(jacobian @ estimates.cov_factor) * solution.error_scale
+    found = lengths(jacobian @ solution.cov_factor)
     for step in estimates.steps.values():  # within a step's interval, the curve may be on either side of it
         free = solution.problem.free
         ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
@@ -99,15 +100,43 @@ def with_errors(solution: Solution, x: Columns, n: int, reading: NewReading | No
 
 
 def scatter_of(solution: Solution, reading: NewReading, x: Columns, fitted: Array) -> Array:
-    at = Predicted(x, fitted, solution.estimates, solution.data, solution.model.left)
-    return solution.noise.new_reading(reading, at, solution.error_scale)
+    return solution.noise.new_reading(reading, _predicted(solution, x, fitted), solution.error_scale)
+
+
+def _predicted(solution: Solution, x: Columns, fitted: Array) -> Predicted:
+    variance = solution.correction and solution.correction.variance
+    return Predicted(x, fitted, solution.estimates, solution.data, solution.model.left, variance)
 
 
 @np.errstate(all="ignore")
 def band(solution: Solution, x: Columns, n: int, level: float, reading: NewReading | None) -> tuple[Array, Array]:
-    fitted, found = with_errors(solution, x, n, reading)
-    half = half_width(level, solution.error_dof, found)
-    return fitted - half, fitted + half
+    fitted, found = with_errors(solution, x, n)
+    if reading is None:
+        return confidence_band(solution, x, fitted, found, level)
+    q = quantile(level, solution.error_dof)
+    return solution.noise.reading_band(reading, _predicted(solution, x, fitted), solution.error_scale, found, q)
+
+
+def confidence_band(solution: Solution, x: Columns, fitted: Array, errors: Array, level: float) -> tuple[Array, Array]:
+    """Symmetric, but for a mean that has limits."""
+    half = half_width(level, solution.error_dof, errors)
+    low, high = fitted - half, fitted + half
+    if not solution.noise.counts:
+        return low, high
+    if solution.model.has_formula and not solution.problem.free.design:
+        below, above = _on_ellipsoid(solution, x, quantile(level, solution.error_dof), len(fitted))
+        bent = (below <= fitted) & (fitted <= above) & (above - below >= half / 2)
+        low, high = np.where(bent, below, low), np.where(bent, above, high)
+    return np.clip(low, *solution.noise.mean_range), np.clip(high, *solution.noise.mean_range)
+
+
+def _on_ellipsoid(solution: Solution, x: Columns, q: float, n: int) -> list[Array]:
+    """The curve with the parameters that would move it furthest, were it linear: for a GLM, the band of its link."""
+    shape, theta, factor = solution.estimates.shape, solution.estimates.theta, solution.cov_factor
+    directions = _jacobian(solution, x, n) @ factor
+    steps = factor @ (directions * (q / lengths(directions))[:, None]).T
+    tape = curve_of(shape.expr, shape.names).tape
+    return [stack(tape(x, list(theta[:, None] + side * steps)), (n,))[0] for side in (-1, 1)]
 
 
 def _jacobian(solution: Solution, x: Columns, n: int) -> Array:

@@ -1,17 +1,29 @@
-"""Profile intervals: hold one parameter at a value, refit the others, and see how far the residual sum rises."""
+"""Profile intervals: hold a quantity at a value, refit the rest, and see how far the deviance rises.
+
+A function of the parameters is profiled as a parameter itself: it takes the place of one that can be solved for.
+"""
+
+from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.algebra.batched import box_of
 from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
-from slopewise.data.block import Block
+from slopewise.data.block import Adjustment, Block
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
-from slopewise.noise.residuals import refuse_if_changed
+from slopewise.models import expression as e
+from slopewise.models.curve import Curve, curve_of
+from slopewise.models.expression import Node
+from slopewise.noise.residuals import curve_rows, plain_rows, refuse_if_changed
 from slopewise.problem import Problem
+from slopewise.solution import Intervals, Solution
 
 _MOST_POINTS = 60
 _FAR = 1e9  # in standard errors: a profile still below the limit here is open
@@ -24,58 +36,174 @@ _REFIT_STEPS = 50
 _REFIT_TOLERANCE = 1e-8  # of the limit's rise
 _RESOLVED = 1e-7  # of the residual norm: a smaller threshold is lost in the sum's rounding
 _EXACT = 1e-12  # of the response
+_DERIVED = "<derived>"
+_MAPPED = 2001  # values within one parameter's interval, over which a function of it alone is followed
+_NEWTON_STEPS = 60
+_NEWTON_REACH = 0.75  # of the parameter or its error: the longest step
+_SOLVED = 1e-10  # of the same
+
+
+def is_quadratic(problem: Problem) -> bool:
+    """Whether the deviance is a parabola in the parameters, so that their profiles are the symmetric intervals."""
+    noise = problem.noise
+    return bool(problem.free.design) and not (problem.bounds or noise.counts or noise.moves_x)
 
 
 @np.errstate(all="ignore")
-def profile_intervals(problem: Problem, estimates: Estimates, threshold: float) -> dict[str, tuple[float, float]]:
-    """The values of each parameter at which the residual sum has risen by `threshold` squared. Bounds cut them short.
+def of_parameters(solution: Solution, thresholds: Mapping[str, float]) -> Intervals:
+    """The values at which the deviance has risen by each threshold squared. Bounds cut them short.
 
-    For a linear model these are the symmetric intervals, so none are returned.
+    None are returned where the symmetric ones are exact.
     """
-    data, noise = problem.data, problem.noise
-    if noise.robust:
-        raise InputError(f"Profile intervals cannot be combined with {noise.option}. Use the symmetric ones.")
+    problem, estimates, names = _whole(solution)
     if problem.edges:
-        return _beside_steps(problem, estimates, threshold)
-    if estimates.error_scatter:
-        raise InputError("Profile intervals cannot be combined with shared parameters. Use the symmetric ones.")
-    if problem.free.design and not noise.adjust and not problem.bounds:
+        return _beside_steps(solution, thresholds)
+    block = None if is_quadratic(problem) else _rows(problem, estimates, min(thresholds.values(), default=0.0))
+    if block is None:
         return {}
-    response = float(lengths(data.sample.weigh(data.sample.y)))
-    if not threshold > max(_RESOLVED * estimates.residual_norm, _EXACT * response):
-        return {}  # the fit is exact
+    return {name: _Profile(problem, estimates, block, names[name], rise).ends() for name, rise in thresholds.items()}
+
+
+@np.errstate(all="ignore")
+def of_function(solution: Solution, expr: Node, threshold: float) -> tuple[float, float] | None:
+    """Likewise, for an expression of the free parameters."""
+    if len(expr.params) == 1:
+        (name,) = expr.params
+        ends = of_parameters(solution, {name: threshold}).get(name)
+        return ends and _mapped(curve_of(expr, (name,)), solution.params[name], *ends)
+    problem, estimates, names = _whole(solution)
+    if problem.edges or not expr.params or (block := _rows(problem, estimates, threshold)) is None:
+        return None
+    expr = e.rewrite(expr, lambda node: e.param(names[node.value]) if node.op == "param" else node)
+    return _Profile(*_with_function(problem, estimates, block, expr), _DERIVED, threshold).ends()
+
+
+def _whole(solution: Solution) -> tuple[Problem, Estimates, Mapping[str, str]]:
+    """With the name that each parameter has there."""
+    if solution.noise.robust:
+        raise InputError(f"Profile intervals cannot be combined with {solution.noise.option}. Use the symmetric ones.")
+    if not solution.noise.is_complete:
+        raise InputError(
+            f"Profile intervals need the {solution.noise.option}, which was not saved. Fit the data again."
+        )
+    if solution.whole is not None:
+        return solution.whole()
+    if solution.estimates.error_scatter:
+        raise InputError("Profile intervals of shared parameters need all the curves, and few. Use the symmetric ones.")
+    return solution.problem, solution.estimates, {name: name for name in solution.model.params}
+
+
+def _rows(problem: Problem, estimates: Estimates, threshold: float) -> Block | None:
+    """None if the fit is exact."""
+    data = problem.data
+    response = 0.0 if problem.noise.counts else float(lengths(data.sample.weigh(data.sample.y)))
+    if not threshold > max(_RESOLVED * estimates.loss_norm, _EXACT * response):
+        return None
     block = data.in_memory("Profile intervals need", "Use the symmetric ones.")
     refuse_if_changed(estimates, data)
-    block = block._replace(w=block.weigh(np.full(block.n, 1 / threshold))) if block.adjust is None else block
-    unit = threshold if block.adjust is None else 1.0  # of the residuals, so that their squares cannot overflow
-    found = {}
-    for name in problem.free.params:
-        profile = _Profile(problem, estimates, block, name, threshold, unit)
-        found[name] = (profile.end(-1), profile.end(1))
-    return found
+    return block._replace(adjust=problem.noise.adjust)
 
 
-def _beside_steps(problem: Problem, estimates: Estimates, threshold: float) -> dict[str, tuple[float, float]]:
+def _beside_steps(solution: Solution, thresholds: Mapping[str, float]) -> Intervals:
     """The other parameters' profiles with the steps held, widened to their values as each step goes to its limits."""
     from slopewise.solve.functions.steps import holding_edges
 
+    estimates, held = solution.estimates, holding_edges(solution.problem, solution.estimates.with_bounded)
     curves = [curve for step in estimates.steps.values() for curve in step.curves]
-    found = profile_intervals(holding_edges(problem, estimates.with_bounded), estimates, threshold)
+    others = {name: rise for name, rise in thresholds.items() if name not in held.fixed}
+    found = of_parameters(replace(solution, problem=held), others) if others else {}
     reached = {name: [*ends, *(curve[name] for curve in curves)] for name, ends in found.items()}
     return {name: (min(values), max(values)) for name, values in reached.items()}
 
 
+def _mapped(function: Curve, centre: float, low: float, high: float) -> tuple[float, float]:
+    """The range of a function of one parameter over its interval, as far as it has values and no pole."""
+    reached = []
+    for end in low, high:
+        steps = np.linspace(0, 1, _MAPPED)
+        way = (
+            centre + (end - centre) * steps
+            if math.isfinite(end)
+            else centre + math.copysign(centre or 1, end) * (_FAR**steps - 1)
+        )
+        way[-1] = end
+        values = function.values([], way[:, None], 1)[:, 0]
+        values = values[np.isnan(values).cumsum() == 0]
+        sizes = np.abs(values)
+        flips = np.flatnonzero(values[:-1] * values[1:] < 0)
+        if len(poles := [i for i in flips if min(sizes[i : i + 2]) > max(sizes[0], sizes[max(i - 2, 0)])]):
+            values = np.r_[values[: poles[0] + 1], math.copysign(math.inf, values[poles[0]])]
+        reached.append(values)
+    return float(np.concatenate(reached).min()), float(np.concatenate(reached).max())
+
+
+def _with_function(
+    problem: Problem, estimates: Estimates, block: Block, expr: Node
+) -> tuple[Problem, Estimates, Block]:
+    """With the function as a parameter, in place of the one that it owes most to and is linear in, if there is one."""
+    free, names = problem.free, tuple(estimates.values)
+    function, theta = curve_of(expr, names), np.array(list(estimates.values.values()))
+    gradient, errors = function.gradient([], theta, 1)[:, 0], lengths(estimates.param_cov_factor)
+    owed = dict(zip(names, np.abs(gradient) * errors, strict=True))
+    split = {name: e.split_linear(expr, frozenset([name])) for name in sorted(expr.params)}
+    pivot = max(split, key=lambda name: (name not in problem.bounds, split[name] is not None, owed[name]))
+    if pivot not in problem.bounds and (parts := split[pivot]):
+        solved = e.div(e.sub(e.param(_DERIVED), parts.get(None, e.ZERO)), parts[pivot])
+    else:
+        solved, i = e.param(_DERIVED), names.index(pivot)
+        limits = problem.bounds.get(pivot, (-math.inf, math.inf))
+        scale = errors[i] * max(estimates.loss_norm, 1.0 * problem.noise.dispersion_known) / math.sqrt(block.n)
+        block = block._replace(adjust=_Solving(block.adjust, expr, pivot, theta[i], scale, limits))
+    params = tuple(_DERIVED if name == pivot else name for name in free.params)
+    model = replace(free, expr=e.rewrite(free.expr, lambda n: solved if n == e.param(pivot) else n), params=params)
+    values = {_DERIVED if name == pivot else name: value for name, value in estimates.values.items()}
+    values[_DERIVED] = float(function.values([], theta, 1)[0])
+    factor = estimates.param_cov_factor.copy()
+    factor[names.index(pivot)] = gradient @ estimates.param_cov_factor
+    return replace(problem, model=model, fixed={}), estimates._replace(values=values, param_cov_factor=factor), block
+
+
+class _Solving(NamedTuple):
+    """The rows of a curve whose last parameter is given as the value of a function, and found by Newton's method."""
+
+    inner: Adjustment | None
+    expr: Node
+    pivot: str
+    start: float
+    scale: float
+    limits: tuple[float, float]
+    couples_rows: bool = True
+
+    @property
+    def easier(self) -> Sequence[Adjustment]:
+        return [self._replace(inner=each) for each in self.inner.easier] if self.inner else ()
+
+    def whitened(self, curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:
+        function, (*others, target) = curve_of(self.expr, (*curve.names[:-1], self.pivot)), theta
+        value = np.full(target.shape, self.start)
+        for _ in range(_NEWTON_STEPS):
+            slopes = plain_rows(function, [], target, None, [*others, value], target.shape)
+            step = slopes[-1] / slopes[-2]
+            if not (going := np.abs(step) > _SOLVED * (np.abs(value) + self.scale)).any():
+                break
+            reach = _NEWTON_REACH * (np.abs(value) + self.scale * (value == 0))
+            value = value + np.clip(step, -reach, reach)
+        value[going | ~np.isfinite(step) | (value < self.limits[0]) | (value > self.limits[1])] = np.nan
+        z = curve_rows(curve, block._replace(adjust=self.inner), [*others, value], shape)
+        z[:-2] -= z[-2] * slopes[:-2] / slopes[-2]
+        return z
+
+
 class _Profile:
-    def __init__(
-        self, problem: Problem, estimates: Estimates, block: Block, name: str, threshold: float, unit: float
-    ) -> None:
+    def __init__(self, problem: Problem, estimates: Estimates, block: Block, name: str, threshold: float) -> None:
         from slopewise.solve.local.separable import separable_of
 
         free, values = problem.free, estimates.with_bounded
-        self.model = separable_of(free.expr, free.params, not problem.noise.adjust, (name,))
-        self.block = block
+        self.model = separable_of(free.expr, free.params, block.adjust is None, (name,))
+        unit = threshold if block.adjust is None else 1.0  # of the residuals, so that their squares cannot overflow
+        self.block = block._replace(w=block.weigh(np.full(block.n, 1 / unit))) if block.adjust is None else block
         self.threshold = threshold / unit
-        self.least = (estimates.residual_norm / unit) ** 2
+        self.least = (estimates.loss_norm / unit) ** 2
         self.box = box_of(problem.bounds, self.model.names)
         self.limits = problem.bounds.get(name, (-math.inf, math.inf))
         self.theta = np.array([values[each] for each in self.model.names])
@@ -85,9 +213,12 @@ class _Profile:
         self.first = size * threshold or 0.1 * abs(values[name]) or 1.0
         self.tangent = cov_factor @ (cov_factor[-1] / size) / size if size else np.eye(len(cov_factor))[-1]
 
+    def ends(self) -> tuple[float, float]:
+        return self._end(-1), self._end(1)
+
     def _refit(self, value: float, near: Array, tangent: Array) -> tuple[float, Array]:
         """The root of the rise, in units of the limit, and the best parameters there."""
-        from slopewise.solve.local.marquardt import minimise
+        from slopewise.solve.local.marquardt import approach
 
         step = tangent * (value - near[-1])
         by_ratio = near * (value / near[-1]) ** (tangent * near[-1] / near)  # follows a valley like a*k = constant
@@ -95,11 +226,11 @@ class _Profile:
         starts = starts if self.box is None else np.clip(starts, *self.box)
         starts[:, -1] = value
         tolerance = _REFIT_TOLERANCE * min(1.0, self.threshold**2 / (self.least or 1))
-        found = minimise(self.model, self.block, starts.T, self.box, _REFIT_STEPS, tolerance)
+        found = approach(self.model, self.block, starts.T, self.box, _REFIT_STEPS, tolerance)
         best = int(found.cost.argmin())
         return math.sqrt(max(found.cost[best] - self.least, 0.0)) / self.threshold, found.theta[:, best]
 
-    def end(self, side: int) -> float:
+    def _end(self, side: int) -> float:
         """Walk outward, each fit starting from the last, until the limit is passed; then close in on it."""
         centre, bound = self.theta[-1], self.limits[side > 0]
         near, tangent = self.theta, self.tangent

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.algebra.factor import cross
-from slopewise.columns import Array
+from slopewise.columns import Array, Columns
+from slopewise.noise.scatter import serial
+from slopewise.noise.scatter.batch import RANK_TOLERANCE, Batch, Projected, in_order, reordered, scaled
+from slopewise.noise.scatter.sandwich import sandwich
 
-_MOST_OUTLIERS = 20
 _SMOOTH_TERMS = 2
-_STRAIGHT_RATIOS = (1.3, 1.7, 2.3, 3.3, 5, 8, 15, 40)
-_GEOMETRIC_RATIOS = (10, 30, 100, 1000)
 _MOST_DEGREE = 10  # of the Legendre terms that a model is taken to span already
 _NEW_TERM = 1e-6  # of its sum of squares must lie outside the model's span
-_RANK_TOLERANCE = 1e-10
-_LEAST_ROOM = 1e-8  # one minus the leverage: a row with less is fitted exactly, whatever its value
 _NOTHING_LEFT = 1e-20  # of the residual sum, which callers scale to 1
 _TINY = 1e-30
-_RUNS_SHARE = 0.2  # of the false alarms for lack of fit, the part that goes to the test for runs
 
 
 class Residuals(NamedTuple):
@@ -34,7 +29,7 @@ class Residuals(NamedTuple):
     def of(cls, jacobian: Array, r: Array) -> Residuals:
         """The Jacobian's columns should already be nearly orthogonal."""
         sizes, directions = np.linalg.eigh(jacobian.T @ jacobian)
-        kept = sizes > _RANK_TOLERANCE * sizes.max(initial=0.0)
+        kept = sizes > RANK_TOLERANCE * sizes.max(initial=0.0)
         q = jacobian @ (directions[:, kept] / np.sqrt(sizes[kept]))
         return cls(q, r - q @ (r @ q))
 
@@ -42,81 +37,72 @@ class Residuals(NamedTuple):
     def dof(self) -> int:
         return len(self.r) - self.q.shape[1]
 
+    @property
+    def squares(self) -> float:
+        return float(self.r @ self.r)
+
     def without(self, rows: Sequence[int]) -> Residuals:
         return Residuals.of(np.delete(self.q, rows, axis=0), np.delete(self.r, rows)) if len(rows) else self
 
-    def outliers(self, level: float) -> list[int]:
-        """Rows whose deleted residuals are too large for the worst of this many, by Student's t.
+    def weighted(self, weights: Array) -> Residuals:
+        return Residuals.of(self.q * weights[:, None], self.r * weights)
 
-        The worst are set aside one after another, so that two outliers cannot hide each other.
-        """
-        from scipy.special import stdtr
-
-        rest, rows = self, list(range(len(self.r)))
-        removed: list[int] = []
-        count = 0
-        for turn in range(min(max(1, self.dof // 8), _MOST_OUTLIERS)):
-            room = 1 - np.vecdot(rest.q, rest.q)
-            reductions = np.where(room > _LEAST_ROOM, rest.r**2 / np.maximum(room, _LEAST_ROOM), 0)
-            worst, total = int(reductions.argmax()), float(rest.r @ rest.r)
-            if total < _NOTHING_LEFT:
-                break
-            t = math.sqrt(reductions[worst] * (rest.dof - 1) / max(total - reductions[worst], _TINY))
-            p = 2 * len(rows) * stdtr(rest.dof - 1, -t)
-            removed.append(rows.pop(worst))
-            if p < (level if turn == count else level / 10):
-                count = turn + 1
-            elif turn > count + 1:
-                break
-            rest = rest.without([worst])
-        return removed[:count]
-
-    def lack_of_fit(self, along: Array) -> float:
-        """The p-value for a pattern along x: an F test of smooth terms that the model lacks, and a test for runs."""
-        from scipy.special import fdtrc, ndtr
-
-        total = float(self.r @ self.r)
-        if not np.ptp(along) > 0 or total < _NOTHING_LEFT:
-            return 1.0
-        u = 2 * (along - along.min()) / np.ptp(along) - 1
-        span, added = self.q, 0
-        for term in np.polynomial.legendre.legvander(u, min(self.q.shape[1], _MOST_DEGREE) + _SMOOTH_TERMS).T:
+    def with_terms(self, terms: Array, most: int) -> Residuals:
+        """Fitted with the first `most` of these rows that the model does not span already."""
+        span = self.q
+        for term in terms:
             rest = term - span @ (term @ span)
-            if rest @ rest > _NEW_TERM * (term @ term) and added < min(_SMOOTH_TERMS, self.dof - 2):
-                span = np.column_stack([span, rest / math.sqrt(rest @ rest)])
-                added += 1
-        if not added:
+            if rest @ rest > _NEW_TERM * (term @ term) and span.shape[1] < self.q.shape[1] + most:
+                span = np.column_stack([span, rest / np.sqrt(rest @ rest)])
+        return Residuals(span, self.r - span @ (self.r @ span))
+
+    def smoothed(self, along: Array, weights: Array) -> Residuals:
+        """With the two smoothest terms that the model lacks. The rows have these `weights`."""
+        if not np.ptp(along) > 0:
+            return self
+        u = 2 * (along - along.min()) / np.ptp(along) - 1
+        terms = np.polynomial.legendre.legvander(u, min(self.q.shape[1], _MOST_DEGREE) + _SMOOTH_TERMS).T
+        return self.with_terms(terms * weights, min(_SMOOTH_TERMS, self.dof - 2))
+
+    def p_value(self, larger: Residuals, least_variance: float = 0.0) -> float:
+        """Of the F test against a fit with more terms."""
+        from scipy.special import fdtrc
+
+        added = self.dof - larger.dof
+        if not added or self.squares < _NOTHING_LEFT:
             return 1.0
-        reduction = float(np.sum((self.r @ span) ** 2))
-        smooth = fdtrc(added, self.dof - added, reduction / added * (self.dof - added) / max(total - reduction, _TINY))
-        ordered = self.r[np.argsort(along, kind="stable")]
-        runs = ndtr(-float(ordered[1:] @ ordered[:-1]) / total * math.sqrt(len(u)))
-        return min(smooth / (1 - _RUNS_SHARE), runs / _RUNS_SHARE)
+        variance = max(larger.squares / larger.dof, least_variance, _TINY)
+        return float(fdtrc(added, larger.dof, max(self.squares - larger.squares, 0) / added / variance))
 
-    def heteroscedasticity(self, along: Array) -> tuple[float, float]:
-        """The p-value for scatter that changes steadily along the data, and its ratio from one end to the other.
+    def _batch(self, along: Array) -> tuple[Batch, Array | None]:
+        return in_order(Batch(self.r[None], along[None, None], along[None], np.array([len(along)])))
 
-        A restricted likelihood ratio, in which each trial scatter gets its own weighted fit. It is softened where the
-        tails are heavy.
-        """
-        from scipy.special import chdtrc
+    def neighbours(self, along: Array) -> tuple[float, float]:
+        """The correlation of the mean residuals at neighbouring x, and its standard error."""
+        correlation, error = serial.lag_one(self._batch(along)[0], 0)
+        return float(correlation[0]), float(error[0])
 
-        _, index, counts = np.unique(along, return_inverse=True, return_counts=True)
-        if len(counts) < 2 or self.dof < 6 or self.r @ self.r < _NOTHING_LEFT:
-            return 1.0, 1.0
-        rank = (np.cumsum(counts) - counts / 2)[index] / len(along)
-        rows = np.vstack([self.q.T, self.r])
+    @np.errstate(all="ignore")
+    def is_plain(self, fitted: Array, along: Array) -> bool:
+        """Whether nothing speaks against equal and independent scatter."""
+        covariates = scaled(np.array([[fitted, along]]))[0]
+        batch, order = in_order(Batch(self.r[None], covariates, along[None], np.array([len(along)])))
+        found = sandwich(batch, reordered(self.q.T[None], order))
+        return not (found.uneven[0] or found.serial[0])
 
-        def deviance(log_sigma: Array) -> float:
-            pivots = np.linalg.cholesky(cross(rows * np.exp(-log_sigma))).diagonal()
-            return 2 * float(log_sigma.sum() + np.log(pivots[:-1]).sum() + self.dof * math.log(pivots[-1]))
+    def is_serial(self, along: Array) -> bool:
+        batch, order = self._batch(along)
+        rows = Projected(reordered(self.q.T[None], order), batch.residuals, np.array([self.q.shape[1]]))
+        with np.errstate(all="ignore"):
+            return bool(serial.judge(batch, rows, rows.basis).found[0])
 
-        # Scatter that rises in a straight line, or geometrically for the largest ratios, from either end.
-        trials = [np.log1p((ratio - 1) * u) for ratio in _STRAIGHT_RATIOS for u in (rank, 1 - rank)]
-        trials += [math.log(ratio) * u for ratio in _GEOMETRIC_RATIOS for u in (rank, 1 - rank)]
-        scores = list(map(deviance, trials))
-        best = trials[int(np.argmin(scores))]
-        levelled = Residuals.of(self.q / np.exp(best)[:, None], self.r / np.exp(best)).r ** 2
-        tails = max(1.0, float(levelled.var() / levelled.mean() ** 2) / 2)
-        statistic = max(deviance(0 * rank) - min(scores), 0.0) / tails
-        return float(chdtrc(1, statistic)), math.exp(best[rank.argmax()] - best[rank.argmin()])
+
+def pure_error(x: Columns, r: Array, weights: Array) -> tuple[float, int]:
+    """The weighted residuals' sum of squares about the means of replicates, and its degrees of freedom."""
+    if not len(x):
+        return 0.0, 0
+    index = np.unique(x[0] if len(x) == 1 else np.transpose(x), axis=0, return_inverse=True)[1].ravel()
+    weights = weights / weights.max()
+    means = np.bincount(index, weights * r) / np.bincount(index, weights * weights)
+    within = r - weights * means[index]
+    return float(within @ within), len(r) - len(means)

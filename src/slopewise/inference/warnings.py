@@ -49,7 +49,7 @@ def _other_minimum(solution: Solution, other: OtherMinimum) -> str:
         f"{name} at a limit of the model" if math.isinf(value) else f"{name} = {general(value)}"
         for name, value in other.values.items()
     )
-    if other.residual_norm == solution.estimates.residual_norm:
+    if other.residual_norm == solution.estimates.loss_norm:
         return (
             f"Other values draw the very same curve ({values}), so no data of this kind can tell them apart; "
             "choose between them with start or bounds."
@@ -58,8 +58,8 @@ def _other_minimum(solution: Solution, other: OtherMinimum) -> str:
     passed_over = f", but has a pole at {pole}" if pole else ""
     rss = other.residual_norm * other.residual_norm
     return (
-        f"A different solution fits about as well ({values}; residual sum {general(rss)} against "
-        f"{general(solution.rss)}){passed_over}; choose between them with start or bounds, or measure more points."
+        f"A different solution fits about as well ({values}; {'deviance' if solution.noise.counts else 'residual sum'} {general(rss)} against "
+        f"{general(solution.deviance)}){passed_over}; choose between them with start or bounds, or measure more points."
     )
 
 

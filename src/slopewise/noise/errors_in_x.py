@@ -1,7 +1,7 @@
 """Stated errors in x as well as in y: orthogonal-distance regression, which for a line is York's solution.
 
 Each point is first projected onto the curve, in units of its own two sigmas. About that projection its distance is an
-ordinary weighted residual, so the solvers need nothing more than `Block.adjust`.
+ordinary weighted residual, so the solvers need nothing more than an `Adjustment`.
 """
 
 from collections.abc import Sequence
@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from slopewise.algebra.factor import settle
-from slopewise.columns import Array
-from slopewise.data.block import Block
+from slopewise.columns import Array, Columns
+from slopewise.data.block import Adjustment, Block
 from slopewise.errors import InputError
+from slopewise.estimates import Estimates
 from slopewise.models import expression as e
-from slopewise.models.curve import Curve, stack
+from slopewise.models.curve import Curve, curve_of, spread, stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.noise.reading import Predicted
+from slopewise.noise.residuals import plain_rows
 from slopewise.noise.sigma import StatedSigma
 from slopewise.noise.weights import SQUARABLE
 
@@ -62,7 +64,23 @@ def _projected(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[in
 class ErrorsInX(StatedSigma):
     sigma_x: Node = e.ZERO
 
-    adjust = staticmethod(_projected)
+    name = "errors in x"
+    asked_by = ("sigma_x", None)
+    takes = needs = ("sigma",)
+    moves_x = True
+    easier = ()
+
+    @property
+    def adjust(self) -> Adjustment:
+        return self
+
+    def whitened(self, curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:
+        return plain_rows(curve, *_projected(curve, block, theta, shape), theta, shape)
+
+    @np.errstate(all="ignore")
+    def effective(self, estimates: Estimates, block: Block) -> tuple[Columns, Array, Array | None]:
+        curve = curve_of(estimates.shape.expr, estimates.shape.names)
+        return _projected(curve, block, spread(estimates.theta), (block.n,))
 
     def prepared(self, block: Block, measured: Array, left: Node | None, strict: bool) -> Block:
         block = super().prepared(block, measured, left, strict)
@@ -76,16 +94,12 @@ class ErrorsInX(StatedSigma):
                 f"sigma_x in {block.row_name(int(vast.argmax()))} is too large for its square to be held. "
                 "Check it, or express it and x in other units."
             )
-        return block._replace(noise_column=sigma_x, adjust=_projected)
+        return block._replace(noise_column=sigma_x)
 
     def _like_the_rows(self, weight: Any, at: Predicted, error_scale: float) -> Array:
         in_y = super()._like_the_rows(weight, at, error_scale)
         sigma_x = Tape((), [self.sigma_x])(at.columns_for([self.sigma_x], "sigma"))[0]
         return np.hypot(in_y, at.slope() * sigma_x)
-
-    @property
-    def option(self) -> str:
-        return "sigma_x"
 
     @property
     def assumptions(self) -> str:

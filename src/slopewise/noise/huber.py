@@ -14,7 +14,7 @@ from slopewise.data.median import median
 from slopewise.data.rows import Rows
 from slopewise.estimates import Estimates
 from slopewise.formatting import general
-from slopewise.noise.base import Noise
+from slopewise.noise.base import Noise, with_information
 from slopewise.noise.normal import Normal
 from slopewise.noise.reading import Predicted
 from slopewise.noise.residuals import weighted_rows
@@ -31,7 +31,10 @@ class Huber(Normal):
     scale: float = math.nan
     """Of the residuals, from their median size. Each update estimates it anew."""
 
-    loss = "huber"
+    name = "huber"
+    asked_by = ("loss", "huber")
+    correctable = False
+    not_corrected = "the Huber loss does not allow for that"
     robust = True
     what_is_iterated = "The Huber loss"
     ranking_remark = " The closeness is the Huber loss, at one scale for all."
@@ -47,7 +50,7 @@ class Huber(Normal):
         limit = THRESHOLD * self.scale
         return block._replace(w=block.weigh(np.sqrt(limit / np.maximum(_sizes(fit, block), limit))))
 
-    def concluded(self, estimates: Estimates, rows: Rows) -> Estimates:
+    def concluded(self, estimates: Estimates, rows: Rows) -> tuple[Estimates, Rows]:
         """Huber's covariance with his small-sample correction: that of plain least squares, for another scatter."""
         n, p = rows.summary.n, estimates.rank
         sums = rows.reduce(partial(self._sums, estimates))
@@ -55,14 +58,9 @@ class Huber(Normal):
         share = max(inside, 1.0) / n
         correction = 1 + p / n * (1 - share) / share
         scatter = correction * self.scale * math.sqrt(clipped / (n - p)) / share if n > p else math.nan
-        undo = np.linalg.inv(np.linalg.cholesky(sums[:p, :p])).T
-        return estimates._replace(
-            cov_factor=estimates.cov_factor @ undo,
-            param_cov_factor=estimates.param_cov_factor @ undo,
-            residual_norm=self.scale * math.sqrt(squares),
-            totals=None,
-            error_scatter=(scatter, n - p),
-        )
+        estimates = with_information(estimates, sums[:p, :p])
+        norm = self.scale * math.sqrt(squares)
+        return estimates._replace(residual_norm=norm, totals=None, error_scatter=(scatter, n - p)), rows
 
     def _sums(self, estimates: Estimates, block: Block) -> Array:
         rows = weighted_rows(estimates, block)
@@ -70,8 +68,13 @@ class Huber(Normal):
         influence = np.clip(z, -THRESHOLD, THRESHOLD)
         return cross(np.vstack([estimates.cov_factor.T @ rows[:-1], np.abs(z) <= THRESHOLD, influence, z]))
 
-    def _deviance_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
+    def _loss_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         return rows.reduce(partial(_twice_rho, CurrentFit(estimates.shape, estimates.theta), scale or self.scale))
+
+    @property
+    def _constant(self) -> float:
+        area = math.sqrt(math.tau) * math.erf(THRESHOLD / math.sqrt(2)) + 2 * math.exp(-(THRESHOLD**2) / 2) / THRESHOLD
+        return 2 * math.log(self.scale * area)
 
     def ranking_scale(self, n: int, dof: int, rounding: float) -> float | None:
         """Ronchetti's robust AIC. Residuals are smaller than errors by what the parameters absorb, which is undone."""
@@ -82,10 +85,6 @@ class Huber(Normal):
 
     def discounts(self, residuals: Array) -> Array:
         return np.abs(residuals) > THRESHOLD * self.scale
-
-    @property
-    def option(self) -> str:
-        return "loss='huber'"
 
     @property
     def assumptions(self) -> str:

@@ -16,13 +16,20 @@ from slopewise.noise.reading import Predicted, positive
 
 @dataclass(frozen=True)
 class Normal(Noise):
+    name = "normal"
+    asked_by = ("noise", "normal")
+    own_parameters = 1
+    correctable = True
     outlier_remedy = ", or use the Huber loss"
-    uneven_remedy = "give weights, such as 1/y^2 for a constant percentage error"
 
-    def _deviance_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
+    def _loss_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         """n log(RSS/n): the variance is at its maximum likelihood."""
         n = rows.summary.n
         return n * (2 * math.log(max(estimates.residual_norm, rounding)) - math.log(n))
+
+    @property
+    def _constant(self) -> float:
+        return math.log(math.tau) + 1
 
     def _like_the_rows(self, weight: Any, at: Predicted, error_scale: float) -> Array:
         n = len(at.values)
@@ -31,6 +38,10 @@ class Normal(Noise):
         if self.weights is None:
             return np.full(n, error_scale)
         return error_scale / np.sqrt(self.weights.stated(at.columns_for([self.weights.expr], "weight"), n))
+
+    @property
+    def option(self) -> str:
+        return "weights" if self.name == Normal.name else super().option
 
     @property
     def assumptions(self) -> str:

@@ -22,11 +22,27 @@ _STARTS = 9  # quantiles of the measured response, from the nearest of which a l
 _BLIND_STARTS = np.outer([0.5, -0.5], 10.0 ** np.arange(-12, 13)).ravel()  # for a fit that was saved without its rows
 
 
+SIZE = -1
+
+
+class VarianceCurve(NamedTuple):
+    """The variance of a reading, in units of the one that its noise model states."""
+
+    covariate: int
+    """0 for the fitted value, the position of an x column from 1, or the `SIZE` of a count."""
+    knots: Array
+    variances: Array
+
+    def at(self, x: Columns, fitted: Array, size: Array | None = None) -> Array:
+        return np.interp([fitted, *x, size][self.covariate], self.knots, self.variances)
+
+
 class NewReading(NamedTuple):
-    """What the caller says of it. With neither, the fit's own constant or expression is used."""
+    """What the caller says of it. With none, the fit's own constant or expression is used."""
 
     sigma: Any = None
     weight: Any = None
+    trials: Any = None
 
 
 @dataclass(frozen=True)
@@ -37,11 +53,16 @@ class Predicted:
     rows: Rows
     left: Node | None
     """The left side, on whose scale the values are."""
+    variance: VarianceCurve | None = None
+    """If the errors are corrected."""
 
-    def columns_for(self, expressions: list[Node], option: str) -> list[Array]:
+    def relative_variance(self, size: Array | None = None) -> Array | float:
+        return self.variance.at(self.x, self.values, size) if self.variance else 1.0
+
+    def columns_for(self, expressions: list[Node], option: str, with_response: bool = True) -> list[Array]:
         """The columns that these expressions read, which may only be x and the response."""
         needed = {i for expr in expressions for i in e.leaves(expr, "data")}
-        if max(needed, default=0) > len(self.x):
+        if max(needed, default=-1) >= len(self.x) + with_response:
             raise InputError(
                 f"Each row of this fit had its own {option}, so a new reading needs one too. "
                 f"Give {option}= (on the command line, --new-{option})."

@@ -15,8 +15,6 @@ from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.models.curve import Curve, curve_of, spread
 
-_FARTHEST = 8
-
 
 def pieces(curve: Curve, block: Block, size: int) -> Iterable[Block]:
     """A Python function may read its rows as a whole, so they stay together."""
@@ -25,7 +23,14 @@ def pieces(curve: Curve, block: Block, size: int) -> Iterable[Block]:
 
 def curve_rows(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:
     """One row of weighted derivatives for each parameter, then the weighted residuals. Derivatives may be NaN."""
-    x, y, w = (block.x, block.y, block.w) if block.adjust is None else block.adjust(curve, block, theta, shape)
+    if block.adjust is not None:
+        return block.adjust.whitened(curve, block, theta, shape)
+    return plain_rows(curve, block.x, block.y, block.w, theta, shape)
+
+
+def plain_rows(
+    curve: Curve, x: Columns, y: Any, w: Array | None, theta: Sequence[Any], shape: tuple[int, ...]
+) -> Array:
     memory = curve.tape.load(x, theta)
     (fitted,) = curve.tape.run(memory)
     z = np.empty((len(theta) + 1, *shape))
@@ -44,21 +49,6 @@ def weighted_rows(estimates: Estimates, block: Block) -> Array:
     if block.adjust is None:
         return block.weigh(np.vstack([shape.gradient(block.x, estimates.theta, block.n), estimates.residuals(block)]))
     return settle(curve_rows(curve_of(shape.expr, shape.names), block, spread(estimates.theta), (block.n,)))
-
-
-@np.errstate(all="ignore")
-def projections(estimates: Estimates, block: Block) -> Columns:
-    """Where on the curve each row belongs: its own x, unless the noise model moves it."""
-    if block.adjust is None:
-        return block.x
-    curve = curve_of(estimates.shape.expr, estimates.shape.names)
-    return block.adjust(curve, block, spread(estimates.theta), (block.n,))[0]
-
-
-def farthest(estimates: Estimates, block: Block) -> Block:
-    """The few rows with the largest weighted residuals."""
-    r = weighted_rows(estimates, block)[-1] if block.adjust is not None else block.weigh(estimates.residuals(block))
-    return block.take(np.sort(np.argpartition(-np.abs(r), min(_FARTHEST, block.n) - 1)[:_FARTHEST]))
 
 
 def response_totals(data: Rows) -> tuple[float, float]:

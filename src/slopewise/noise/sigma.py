@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from slopewise.columns import Array
+from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.formatting import general
+from slopewise.models import expression as e
+from slopewise.models.expression import Node
 from slopewise.noise.base import Noise, degrees_of_freedom
+from slopewise.noise.counts import StatedPoisson, is_count
 from slopewise.noise.reading import Predicted
 from slopewise.noise.weights import RowWeights
 from slopewise.notes import Note
@@ -25,13 +29,27 @@ _SIGMAS_CLOSE_ENOUGH = 1.05  # on very many rows any mismatch is significant, bu
 class StatedSigma(Noise):
     weights: RowWeights
 
+    name = "sigma"
+    asked_by = ("sigma", None)
+    takes = ()
     dispersion_known = True
-    rss_name = "chi-square"
+    loss_name = "chi-square"
     dispersion_source = "the stated sigma"
     reading_option = "sigma"
-    uneven_remedy = "check the sigmas"
+    not_corrected = "check the sigmas, or give weights in their place to have the errors corrected"
 
-    def _deviance_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
+    def recognised(self, rows: Rows, left: Node | None) -> tuple[Noise, Rows]:
+        """Whole numbers whose sigma is the root of their mean are counts."""
+        y = e.data(self.weights.response)
+        roots = [root for size in (y, Node("abs", y)) for root in (Node("sqrt", size), e.power(size, e.number(0.5)))]
+        if self.name != StatedSigma.name or left is not None or self.weights.expr not in roots:
+            return self, rows
+        if rows.reduce(_not_counts):
+            return self, rows
+        noise = StatedPoisson()
+        return noise, rows.map(noise.at_first)
+
+    def _loss_at_weights(self, estimates: Estimates, rows: Rows, rounding: float, scale: float | None) -> float:
         return estimates.residual_norm * estimates.residual_norm
 
     def _like_the_rows(self, weight: Any, at: Predicted, error_scale: float) -> Array:
@@ -65,3 +83,7 @@ class StatedSigma(Noise):
 
     def quality(self, estimates: Estimates, dof: int, unit: str, discounted: str) -> list[str]:
         return [f"Chi-square {general(estimates.residual_norm * estimates.residual_norm)} on {degrees_of_freedom(dof)}"]
+
+
+def _not_counts(block: Block) -> int:
+    return np.count_nonzero(~is_count(block.y))

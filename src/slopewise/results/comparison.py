@@ -96,6 +96,7 @@ class Comparison(Result):
                 "aicc": aicc,
                 "weight": math.exp(-delta / 2) / total,
                 "rss": fit.rss,
+                "deviance": fit.deviance,
                 "delta": delta,
                 "parameters": len(fit.solution.problem.free.params),
                 "equation": fit.equation,
@@ -118,7 +119,7 @@ class Comparison(Result):
 
     def report(self) -> Document:
         best = self.best
-        header = ("model", "parameters", "AICc", "behind by", "weight", best.solution.noise.rss_name, "R²")
+        header = ("model", "parameters", "AICc", "behind by", "weight", best.solution.noise.loss_name, "R²")
         rows = [
             (
                 row["model"],
@@ -126,7 +127,7 @@ class Comparison(Result):
                 decimals(row["aicc"], 1),
                 decimals(row["delta"], 1),
                 decimals(row["weight"], 3),
-                general(row["rss"]),
+                general(row["deviance"]),
                 share(entry.fit.r_squared),
             )
             for row, entry in zip(self._rows(), self.entries, strict=True)

@@ -14,7 +14,7 @@ from slopewise.columns import Array
 from slopewise.data.layout import Layout
 from slopewise.data.pairing import check_pairing
 from slopewise.errors import InputError
-from slopewise.inference import calibration, equation, parameters, prediction, warnings
+from slopewise.inference import calibration, derived, equation, parameters, prediction, warnings
 from slopewise.inference.findings import Answers, Findings
 from slopewise.noise.reading import NewReading
 from slopewise.noise.residuals import refuse_if_changed
@@ -23,7 +23,7 @@ from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
 from slopewise.results import fit_book, fit_chart, fit_report
 from slopewise.results.result import Result, frozen
-from slopewise.solution import Solution
+from slopewise.solution import Limits, Solution
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,7 +38,9 @@ class Fit(Result):
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the rows that the fit keeps, and no link to the others."""
         problem = replace(self.solution.problem, data=self.solution.data.detached())
-        return Fit, (replace(self.solution, problem=problem), self.answers, self.findings)
+        estimates = self.solution.estimates._replace(log_likelihood=self.solution.log_likelihood_if_known)
+        solution = replace(self.solution, problem=problem, estimates=estimates, assessed=self.solution.assessment)
+        return Fit, (solution, self.answers, self.findings)
 
     def __copy__(self) -> Fit:
         """It never changes, so it is its own copy."""
@@ -50,6 +52,11 @@ class Fit(Result):
     @cached_property
     def findings(self) -> Findings:
         return self.recorded or Findings.of(self.solution)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The intervals that its report and exports show."""
+        return self.answers.limits or parameters.limits(self.solution)
 
     @property
     def layout(self) -> Layout:
@@ -73,6 +80,12 @@ class Fit(Result):
     def stderr(self) -> dict[str, float]:
         """0 for a fixed parameter, infinity for an undetermined one, NaN where there is no estimate."""
         return self.solution.stderr
+
+    @property
+    def errors(self) -> str:
+        """Which are quoted: `textbook`, or those corrected for `uneven`, `serial` or `overdispersed` scatter."""
+        correction = self.solution.correction
+        return correction.kind if correction else "textbook"
 
     @cached_property
     def cov(self) -> Array:
@@ -106,6 +119,21 @@ class Fit(Result):
     def rss(self) -> float:
         """The weighted residual sum of squares: chi-square under `sigma`."""
         return self.solution.rss
+
+    @property
+    def deviance(self) -> float:
+        """Of counts: twice the log-likelihood that the fit lacks of a perfect one. Otherwise `rss`."""
+        return self.solution.deviance
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of many weighted rows this reads the source again."""
+        return self.solution.log_likelihood
+
+    @property
+    def rho(self) -> float | None:
+        """With `noise="serial"`: the correlation of rows that are the median gap apart."""
+        return self.solution.noise.rho
 
     @property
     def scatter(self) -> float:
@@ -153,36 +181,46 @@ class Fit(Result):
         return float(values[0]) if one else values
 
     def band(
-        self, x: Any, kind: str = "confidence", level: float = 0.95, *, sigma: Any = None, weight: Any = None
+        self,
+        x: Any,
+        kind: str = "confidence",
+        level: float = 0.95,
+        *,
+        sigma: Any = None,
+        weight: Any = None,
+        trials: Any = None,
     ) -> tuple[Any, Any]:
         """Where the true curve lies (`confidence`), or a new reading will (`prediction`).
 
-        In a weighted fit, `sigma` or `weight` says how good the new reading is.
+        In a weighted fit, `sigma` or `weight` says how good the new reading is. In a binomial fit the curve is a
+        probability, and the new reading a number of successes out of `trials`.
         """
         if kind not in ("confidence", "prediction"):
             raise InputError(f"There is no band {kind!r}. Choose 'confidence' or 'prediction'.")
-        if kind == "confidence" and (sigma is not None or weight is not None):
-            raise InputError("sigma and weight describe a new reading. Give them with kind='prediction'.")
-        check_pairing({"x": x, "sigma": sigma, "weight": weight})
+        if kind == "confidence" and not (sigma is weight is trials is None):
+            raise InputError("sigma, weight and trials describe a new reading. Give them with kind='prediction'.")
+        check_pairing({"x": x, "sigma": sigma, "weight": weight, "trials": trials})
         columns, n, one = prediction.inputs(self.solution, x)
-        reading = NewReading(sigma, weight) if kind == "prediction" else None
+        reading = NewReading(sigma, weight, trials) if kind == "prediction" else None
         low, high = prediction.band(self.solution, columns, n, level, reading)
         return (float(low[0]), float(high[0])) if one else (low, high)
 
-    def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[float, float]]:
-        """`wald` is symmetric. `profile` follows the residual sum, and is infinite where the data set no limit.
+    def intervals(self, level: float = 0.95, method: str = "auto") -> dict[str, tuple[float, float]]:
+        """`wald` is symmetric. `profile` follows the deviance, and is infinite where the data set no limit.
 
+        `auto` is the profile for nonlinear and count fits of up to 10,000 rows, and otherwise symmetric.
         The position of a step always has the interval that a scan of it gives.
         """
-        return parameters.intervals(self.solution, level, method)
+        shown = method == "auto" and isinstance(level, float) and level == 0.95 and not self.answers.limits
+        return dict((self.limits if shown else parameters.limits(self.solution, level, method)).ends)
 
     def invert(self, y: float, level: float = 0.95, *, sigma: Any = None, weight: Any = None) -> Estimate:
         """The x at which the curve gives `y`. The interval is where the prediction band crosses y."""
         return calibration.invert(self.solution, y, level, NewReading(sigma, weight))
 
-    def derive(self, expression: str, level: float = 0.95) -> Estimate:
-        """A function of the parameters, such as `log(2)/k`, with their covariance carried through."""
-        return calibration.derive(self.solution, expression, level)
+    def derive(self, expression: str, level: float = 0.95, method: str = "auto") -> Estimate:
+        """A function of the parameters, such as `log(2)/k`. Its interval is found as theirs are."""
+        return derived.derive(self.solution, expression, level, method)
 
     def asked(
         self,
@@ -194,43 +232,41 @@ class Fit(Result):
         sigma: Any = None,
         weight: Any = None,
     ) -> Fit:
-        """This fit, with answers in its report and exports. `profile=None` profiles where that is quick and matters."""
+        """This fit, with answers in its report and exports. `profile` insists on profile intervals."""
         points, inputs = _several(predict), len(self.solution.layout.x)
         if inputs > 1 and len(points) == inputs and all(map(_is_one, points)):
             points = points if isinstance(points[0], Mapping) else [predict]  # one value for each input
+        method = "profile" if profile else "auto"
         answers = Answers(
             [(x, calibration.predicted(self.solution, x, NewReading(sigma, weight))) for x in points],
             [(y, self.invert(y, sigma=sigma, weight=weight)) for y in _several(invert)],
-            [(text, self.derive(text)) for text in _several(derive)],
+            [(text, self.derive(text, method=method)) for text in _several(derive)],
+            parameters.limits(self.solution, method=method) if profile else None,
         )
-        if profile is None:
-            answers = answers._replace(profile=parameters.telling_profile(self.solution))
-        elif profile:
-            answers = answers._replace(profile=self.intervals(method="profile"))
         return replace(self, answers=answers)
 
     def to_dict(self) -> dict[str, Any]:
         from slopewise.results.saved.state import described
 
-        return described(self.solution, self.findings, self.answers)
+        return described(self.solution, self.findings, self.answers, self.limits)
 
     def saved(self) -> dict[str, Any]:
         from slopewise.results.saved.state import rows_state
 
-        return self.to_dict() | rows_state(self.solution.data)
+        return self.to_dict() | rows_state(self.solution)
 
     def book(self) -> Book:
-        return fit_book.book(self.solution, self.answers, self.chart())
+        return fit_book.book(self.solution, self.answers, self.limits, self.chart())
 
     def report(self) -> Document:
-        return fit_report.document(self.solution, self.findings, self.answers)
+        return fit_report.document(self.solution, self.findings, self.answers, self.limits)
 
     def chart(self) -> Chart:
         return fit_chart.chart(self.solution, self.equation)
 
     @property
     def inputs(self) -> Sequence[Path]:
-        return self.solution.data.provenance.paths
+        return (*self.solution.data.provenance.paths, *self.solution.noise.files)
 
 
 def _is_one(asked: Any) -> bool:

@@ -16,8 +16,8 @@ from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn, book_of
 from slopewise.report.document import Chart
-from slopewise.results.fit_chart import response_label
-from slopewise.solution import Solution
+from slopewise.results.fit_chart import is_transformed, response_label
+from slopewise.solution import Limits, Solution
 
 _SPREADSHEET_DIGITS = 16  # as many as the file keeps
 _FAITHFUL = 1e-10  # of the largest prediction: what the cells' rounding may cost
@@ -27,8 +27,8 @@ _HEADER = ("parameter", "value", "standard error", "95% low", "95% high", "unit"
 LIVE = "The predictions on the other sheets are formulas of the shaded cells; change one and they follow."
 
 
-def book(solution: Solution, answers: Answers, chart: Chart) -> Book:
-    table = [(*row[:5], row.unit or None) for row in parameter_table(solution, answers.profile)]
+def book(solution: Solution, answers: Answers, limits: Limits, chart: Chart) -> Book:
+    table = [(*row[:5], row.unit or None) for row in parameter_table(solution, limits.ends)]
     if not solution.model.has_formula:
         return _book_of_values(solution, table, chart)
     right, parameters, remarks = _model(solution, table)
@@ -41,7 +41,7 @@ def book(solution: Solution, answers: Answers, chart: Chart) -> Book:
         ("Left out", left_out, "hollow", "left out"),
     ):
         if rows is not None and solution.data.has_values:
-            sheet, fitted = rows_sheet(name, layout, rows, right, response, solution.model.left)
+            sheet, fitted = rows_sheet(name, layout, rows, right, response, is_transformed(solution))
             sheets.append(sheet)
             main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x), label=label))
             residuals.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
@@ -90,11 +90,11 @@ def input_fields(layout: Layout, columns: Columns) -> list[SheetColumn]:
 
 
 def rows_sheet(
-    name: str, layout: Layout, block: Block, right: Node | Array, response: str, left: Node | None = None
+    name: str, layout: Layout, block: Block, right: Node | Array, response: str, transformed: bool = False
 ) -> tuple[Sheet, int]:
     """The rows with their predictions and residuals, and the index of the predictions."""
     fields, y = input_fields(layout, block.columns), len(layout.x)
-    if left is not None:  # the response as measured is then among the extra columns
+    if transformed:
         fields[y] = SheetColumn(response, block.y)
     fitted, header = len(fields), f"predicted {response}"
     fields += [
@@ -159,5 +159,5 @@ def _model(
         "The model is written about the middle of the data, because a spreadsheet's 15 digits cannot carry its plain "
         "coefficients. Those are on the Report sheet."
     )
-    errors = np.linalg.norm(solution.estimates.cov_factor, axis=1) * solution.error_scale
+    errors = np.linalg.norm(solution.cov_factor, axis=1)
     return shape.expr, list(zip(shape.names, theta.tolist(), errors.tolist(), strict=True)), remarks

@@ -5,8 +5,7 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.data.block import Block, row_numbers, spread_over
 from slopewise.inference import prediction
-from slopewise.inference.distributions import quantile
-from slopewise.inference.equation import notation_for
+from slopewise.inference.equation import left_side, notation_for
 from slopewise.report.document import Chart, Marks, Panel
 from slopewise.solution import Solution
 
@@ -37,7 +36,12 @@ def chart(solution: Solution, equation: str) -> Chart:
         points, residuals = _points(solution, left_out, left_out)
         main.append(points._replace(kind="hollow", label="left out"))
         below.append(residuals._replace(kind="hollow"))
-    if solution.noise.dispersion_known and block.w is not None and block.n <= _MOST_ERROR_BARS:
+    if (
+        solution.noise.dispersion_known
+        and not solution.noise.counts
+        and block.w is not None
+        and block.n <= _MOST_ERROR_BARS
+    ):
         main.append(Marks("bars", main[0].x, block.y - 1 / block.w, block.y + 1 / block.w))
     across = np.concatenate([marks.x[np.isfinite(marks.x)] for marks in below])
     log_x = layout.one_x and crowded(across)
@@ -80,8 +84,15 @@ def drawn(solution: Solution, most: int = DRAWN_POINTS) -> Block:
 
 
 def response_label(solution: Solution) -> str:
-    left = solution.model.left
-    return notation_for(solution.layout).write(left) if left else solution.layout.label(solution.layout.y)
+    layout = solution.layout
+    return (
+        notation_for(layout).write(left_side(solution.problem)) if is_transformed(solution) else layout.label(layout.y)
+    )
+
+
+def is_transformed(solution: Solution) -> bool:
+    """Whether what was fitted is not the response as it was measured."""
+    return left_side(solution.problem).op != "data"
 
 
 def crowded(x: Array) -> bool:
@@ -101,11 +112,11 @@ def _curve_marks(solution: Solution, grid: Array) -> list[Marks]:
     if not solution.model.traits.row_wise and np.isnan(values).mean() > _MOSTLY:  # no curve between the rows
         grid = solution.data.sample.x[0]
         values = shape.values([grid], theta, len(grid))
-    half_width = quantile(0.95, solution.error_dof) * prediction.errors(solution, [grid], values)
-    half_width = np.where(np.isfinite(half_width), half_width, np.nan)
+    errors = prediction.errors(solution, [grid], values)
+    ends = prediction.confidence_band(solution, [grid], values, np.where(np.isfinite(errors), errors, np.nan), 0.95)
     order = np.argsort(grid, kind="stable")
-    grid, values, half_width = grid[order], values[order], half_width[order]
+    grid, values, low, high = (each[order] for each in (grid, values, *ends))
     line = Marks("line", grid, values, label="fit", colour=1)
-    if np.isnan(half_width[1:] + half_width[:-1]).all():
+    if np.isnan(low[1:] + low[:-1]).all():
         return [line]
-    return [line, Marks("band", grid, values - half_width, values + half_width, "95% confidence band", 1)]
+    return [line, Marks("band", grid, low, high, "95% confidence band", 1)]

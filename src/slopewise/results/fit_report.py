@@ -1,5 +1,7 @@
 """What a fit says to people."""
 
+import math
+from collections.abc import Mapping
 from itertools import starmap
 from typing import Any
 
@@ -12,29 +14,38 @@ from slopewise.inference.equation import left_side, written
 from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
-from slopewise.notes import Estimate
+from slopewise.noise.base import degrees_of_freedom
+from slopewise.notes import Estimate, Note
 from slopewise.report.document import Document, Grid, Text
-from slopewise.results.fit_chart import response_label
+from slopewise.results.fit_chart import is_transformed, response_label
 from slopewise.results.parameter_table import parameter_grid
 from slopewise.results.result import data_lines, paragraph
-from slopewise.solution import Solution
+from slopewise.solution import Limits, Solution
+
+_INTERVALS = {"": "95% interval", "profile": "95% profile interval", "wald": "95% symmetric interval"}
 
 
-def document(solution: Solution, findings: Findings, answers: Answers) -> Document:
+def document(solution: Solution, findings: Findings, answers: Answers, limits: Limits) -> Document:
     notes = [*map(paragraph, findings.notes), *(paragraph(note, "answers") for note in answers.notes)]
     answered = _answers(solution, answers)
-    parts: list[Text | Grid] = [note for note in notes if note.role == "warning"]
-    parts += [Text(findings.equation, "equation"), _parameters(solution, findings, answers)]
+    leading = [paragraph(note) for note in findings.notes if _leads(solution, note)]
+    parts: list[Text | Grid] = [*(note for note in notes if note.role == "warning"), *leading]
+    parts += [Text(findings.equation, "equation"), _parameters(solution, findings, limits)]
     parts += [Text(_quality(solution, findings)), *answered]
     if "spreadsheet" in findings.alternatives:
         parts.append(Text(_trendline(solution, findings), section="more" if answered else "summary"))
-    elif findings.alternatives:
+    elif "mean_ratio" in findings.alternatives:
         parts.append(_ratios(solution, findings))
         parts += [Text(advice, section="more") for advice in findings.diagnostics.ratio_advice]
-    parts += [note for note in notes if note.role != "warning"]
+    parts += [note for note in notes if note.role != "warning" and note not in leading]
     details = _sampled(solution), _names(solution), _assumptions(solution)
     parts += [*data_lines(solution.data), *(Text(line, "detail") for line in details if line)]
     return Document(_title(solution), parts)
+
+
+def _leads(solution: Solution, note: Note) -> bool:
+    """A missing shape comes before the errors that it has swollen."""
+    return note.code == "curvature" and solution.correction is not None
 
 
 def _title(solution: Solution) -> str:
@@ -49,18 +60,24 @@ def has_intercept(solution: Solution) -> bool:
     return design is None or design.intercept
 
 
-def _parameters(solution: Solution, findings: Findings, answers: Answers) -> Grid:
-    table = parameters.table(solution, answers.profile)
-    grid = parameter_grid(table, limits="95% profile interval" if answers.profile else "95% interval")
-    hc3 = {name: to_error(error, error) for name, error in findings.diagnostics.hc3.items()}
-    return grid.with_column(len(grid.header), "HC3 error", [hc3.get(row.name, "") for row in table])
+def _parameters(solution: Solution, findings: Findings, limits: Limits) -> Grid:
+    table = parameters.table(solution, limits.ends)
+    grid = parameter_grid(table, limits=_INTERVALS[limits.method])
+    textbook = findings.alternatives.get("textbook", {})
+
+    def cells(errors: Mapping[str, float], ending: str = "") -> list[str]:
+        found = (None if row.status else errors.get(row.name + ending) for row in table)
+        return [to_error(error, error) if error else "" for error in found]
+
+    grid = grid.with_column(len(grid.header), "HC3 error", cells(findings.diagnostics.hc3))
+    return grid.with_column(2, "textbook error", cells(textbook, "_stderr"))
 
 
 def _quality(solution: Solution, findings: Findings) -> str:
     explained = f"R² = {share(solution.r_squared())}"
     if not has_intercept(solution):
         explained += f" about the mean ({share(solution.r_squared(centred=False))} uncentered, about zero)"
-    unit = solution.layout.unit(solution.layout.y) if solution.model.left is None else ""
+    unit = solution.layout.unit(solution.layout.y) if not is_transformed(solution) else ""
     rows, data = findings.diagnostics.discounted, solution.data
     discounted = name_rows(rows, data.sample.places) if rows else "no row"
     discounted += ", in a sample" if data.is_sampled else ""
@@ -69,7 +86,10 @@ def _quality(solution: Solution, findings: Findings) -> str:
 
 def _trendline(solution: Solution, findings: Findings) -> str:
     y = solution.layout.short_names[1]
-    a, b = (general(value, 6) for value in findings.alternatives["spreadsheet"].values())
+    a, b, *at_origin = (general(value, 6) for value in findings.alternatives["spreadsheet"].values())
+    if at_origin:
+        x = solution.layout.short_names[0]
+        b += f", with a at {x} = 0; that is {at_origin[0]} at {x} = {general(solution.model.origin, 12)}"
     return (
         f"A spreadsheet trendline gives a = {a}, b = {b}. It fits a straight line to ln({y}), so small values "
         f"count as much as large ones: right if the scatter is a fixed percentage of {y}. The fit above "
@@ -78,7 +98,7 @@ def _trendline(solution: Solution, findings: Findings) -> str:
 
 
 def _ratios(solution: Solution, findings: Findings) -> Grid:
-    found = findings.alternatives
+    found = {name: values for name, values in findings.alternatives.items() if name in RATIOS}
     x, y = solution.layout.short_names[:2]
     plain = solution.noise.is_least_squares and not solution.noise.weighs_rows
     if plain:
@@ -99,8 +119,9 @@ def _ratios(solution: Solution, findings: Findings) -> Grid:
 def _answers(solution: Solution, answers: Answers) -> list[Grid]:
     x_names = ", ".join(solution.layout.label(c) for c in solution.layout.x)
     y_name = response_label(solution)
+    new_reading = "" if solution.noise.mean_range[1] < math.inf else " for a new reading"
     tables = (
-        ((x_names, f"predicted {y_name}", "95% interval for a new reading"), answers.predictions),
+        ((x_names, f"predicted {y_name}", f"95% interval{new_reading}"), answers.predictions),
         ((y_name, f"{x_names} read off the curve", "95% interval"), answers.inversions),
         (("derived", "value ± standard error", "95% interval"), answers.derived),
     )
@@ -120,7 +141,11 @@ def _shown(asked: Any) -> str:
 def _sampled(solution: Solution) -> str:
     if not solution.data.is_sampled or not solution.data.has_values:
         return ""
-    return f"The fit used every row. The checks of its shape and scatter used a sample of {solution.data.sample.n:,}."
+    line = f"The fit used every row. The checks of its shape and scatter used a sample of {solution.data.sample.n:,}."
+    order = solution.layout.ordering
+    if order is None or not solution.assessment.unordered:
+        return line
+    return f"{line} Serial scatter was not judged, since so many rows must be sorted by {solution.layout.x[order].bare} for that."
 
 
 def _names(solution: Solution) -> str:
@@ -147,4 +172,9 @@ def _assumptions(solution: Solution) -> str:
         f" The interval of {name} spans every gap between rows where the step could lie."
         for name in solution.estimates.steps
     )
-    return f"The uncertainties assume the right model, independent rows{solution.noise.assumptions}.{scanned}"
+    noise, correction = solution.noise, solution.correction
+    assumed = f"{noise.dependence}{noise.assumptions}"
+    if correction:
+        dof = degrees_of_freedom(max(round(correction.dof), 1))
+        assumed = f"no error in x, and scatter of the kind that the residuals show, which is known to about {dof}"
+    return f"The uncertainties assume the right model, {assumed}.{scanned}"

@@ -12,6 +12,7 @@ import numpy as np
 from slopewise.columns import listed
 from slopewise.errors import InputError
 from slopewise.formatting import general
+from slopewise.noise.base import Noise
 from slopewise.notes import Note
 from slopewise.results.comparison import Comparison, Entry
 from slopewise.results.fit import Fit
@@ -24,9 +25,9 @@ _DOUBTFUL = 0.01
 _TINY = 1e-300  # keeps the logarithm of an exact fit to zeros finite
 
 
-def rows_needed(parameters: int, dispersion_known: bool) -> int:
+def rows_needed(parameters: int, noise: Noise) -> int:
     """For AICc to be defined."""
-    return _estimated(parameters, dispersion_known) + 2
+    return parameters + noise.own_parameters + 2
 
 
 def ranked(fits: Mapping[str, Fit], short: Sequence[str], not_applied: Mapping[str, str]) -> Comparison:
@@ -60,14 +61,9 @@ def ranked(fits: Mapping[str, Fit], short: Sequence[str], not_applied: Mapping[s
     return replace(result, doubts=(Note("few_rows", message),))
 
 
-def _estimated(parameters: int, dispersion_known: bool) -> int:
-    """The variance counts as a parameter, unless sigma states it."""
-    return parameters if dispersion_known else parameters + 1
-
-
 def _aicc(solution: Solution, scale: float | None) -> float:
-    n, k = solution.n, _estimated(len(solution.problem.free.params), solution.noise.dispersion_known)
-    deviance = solution.noise.deviance(solution.estimates, solution.data, _rounding(solution), scale)
+    n, k = solution.n, len(solution.problem.free.params) + solution.noise.own_parameters
+    deviance = solution.noise.ranking_loss(solution.estimates, solution.data, _rounding(solution), scale)
     scanned = _PER_STEP * len(solution.estimates.steps)
     return deviance + 2 * (k + scanned) + 2 * k * (k + 1) / (n - k - 1)
 
@@ -77,18 +73,18 @@ def _rounding(solution: Solution) -> float:
 
 
 def _residual_norm(solution: Solution) -> float:
-    return max(solution.estimates.residual_norm, _rounding(solution))
+    return max(solution.estimates.loss_norm, _rounding(solution))
 
 
 def _p_value(best: Solution, other: Solution) -> float:
-    """Of the extra-sum-of-squares F test, or of chi-square under a stated sigma. 1 where neither applies."""
+    """Of the extra-sum-of-squares F test, or of the likelihood ratio where the dispersion is known. 1 where neither applies."""
     from scipy.special import chdtrc, fdtrc
 
     extra = best.dof - other.dof
     if extra <= 0 or _residual_norm(other) >= _residual_norm(best):
         return 1.0
     if best.noise.dispersion_known:
-        return float(chdtrc(extra, max(best.rss - other.rss, 0.0)))
+        return float(chdtrc(extra, max(best.deviance - other.deviance, 0.0)))
     if other.dof <= 0:
         return 1.0
     ratio = _residual_norm(best) / _residual_norm(other)

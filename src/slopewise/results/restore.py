@@ -1,11 +1,13 @@
 """A fit rebuilt from its saved state."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 
 from slopewise.columns import Array
 from slopewise.data.block import Block
@@ -14,19 +16,21 @@ from slopewise.data.rows import Provenance, Rows
 from slopewise.data.summary import RowSummary
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
-from slopewise.inference import prediction
+from slopewise.inference import parameters, prediction
 from slopewise.inference.diagnostics import Diagnostics
 from slopewise.inference.findings import Findings
 from slopewise.models.design import Basis
 from slopewise.models.model import MAX_COEFFICIENTS, Model
 from slopewise.noise.base import Noise
-from slopewise.noise.kinds import noise_from
+from slopewise.noise.kinds import noise_from, noise_of_format_1
+from slopewise.noise.reading import VarianceCurve
+from slopewise.noise.scatter.assessment import Assessment, Correction
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.results.saved.expression import node_from, shape_from
 from slopewise.results.saved.schema import FitState, SavedBlock, SavedFit, checked, or_nan, require, shaped, with_nans
 from slopewise.results.saved.state import SEALED, checksum
-from slopewise.solution import Solution
+from slopewise.solution import Limits, Solution
 
 
 def fit_from(plain: dict[str, Any], paths: tuple[Path, ...] = ()) -> Fit:
@@ -39,7 +43,7 @@ def fit_from(plain: dict[str, Any], paths: tuple[Path, ...] = ()) -> Fit:
     require(checksum([plain[key] for key in SEALED]) == plain["checksum"], "its contents do not match their checksum")
     if plain.get("rows") is not None:
         require(checksum(plain["rows"]) == plain["rows_checksum"], "its rows do not match their checksum")
-    saved = checked(plain, SavedFit)
+    saved = checked(_migrated(plain), SavedFit)
     state, names = saved.state, saved.state.names
     require(0 < len(set(names)) == len(names) <= MAX_COEFFICIENTS, "its parameters are not all distinct")
     require(sorted([*state.fixed, *state.at_bound, *state.free]) == sorted(names), "a parameter has no role")
@@ -48,7 +52,7 @@ def fit_from(plain: dict[str, Any], paths: tuple[Path, ...] = ()) -> Fit:
     expression = partial(node_from, columns=len(layout.columns))
     left = None if state.left is None else expression(state.left)
     model = Model(saved.model, node_from(state.right, len(layout.x), names), names, left, saved.origin)
-    noise = noise_from(plain["state"], left, len(layout.x), expression)
+    noise = noise_from(state.noise, len(layout.x), expression, saved.rows and saved.rows.matrix)
     data = _rows(saved, layout, paths, noise)
     values = {name: or_nan(saved.parameters[name].value) for name in names}
     bounds = {
@@ -56,11 +60,37 @@ def fit_from(plain: dict[str, Any], paths: tuple[Path, ...] = ()) -> Fit:
         for name, (low, high) in state.bounds.items()
     }
     problem = Problem(model, data, noise, {}, {name: values[name] for name in state.fixed}, bounds)
-    fit = Fit(Solution(problem, _estimates(state, problem, values)), recorded=_findings(saved))
+    estimates = _estimates(state, problem, values)
+    assessment = Assessment(unordered=state.unordered, correction=_correction(state, estimates))
+    solution = Solution(problem, estimates, assessed=assessment)
+    fit = Fit(replace(solution, saved=_limits(state, solution)), recorded=_findings(saved))
     with np.errstate(all="ignore"):  # whatever is still amiss shows now, not at some later call
         prediction.with_errors(fit.solution, data.sample.take(slice(2)).x, min(data.sample.n, 2))
         fit.report()
     return fit
+
+
+def _migrated(plain: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 spread the noise model over several entries. It has textbook errors and symmetric intervals."""
+    if plain["format"] > 1:
+        return plain
+    return plain | {"state": plain["state"] | {"noise": noise_of_format_1(plain["state"])}}
+
+
+def _correction(state: FitState, estimates: Estimates) -> Correction | None:
+    if (saved := state.correction) is None:
+        return None
+    covariate, knots, variances = astuple(saved.variance)
+    require(covariate <= len(state.layout.x), "the scatter follows a column that is not there")
+    variance = VarianceCurve(covariate, shaped(knots, -1), shaped(variances, len(knots)))
+    return Correction(saved.kind, shaped(saved.factor, estimates.rank, estimates.rank), saved.dof, variance)
+
+
+def _limits(state: FitState, solution: Solution) -> Limits:
+    if state.intervals is None:
+        return parameters.limits(solution, method="wald")._replace(method="")
+    ends = {name: [math.nan if end is None else float(end) for end in state.intervals[name]] for name in state.names}
+    return Limits({name: (low, high) for name, (low, high) in ends.items()}, state.interval_method)
 
 
 def _rows(saved: SavedFit, layout: Layout, paths: tuple[Path, ...], noise: Noise) -> Rows:
@@ -79,7 +109,16 @@ def _rows(saved: SavedFit, layout: Layout, paths: tuple[Path, ...], noise: Noise
         columns = shaped(block.columns, len(layout.columns), len(numbers))
         w, noise_column = (None if c is None else shaped(c, len(numbers)) for c in (block.w, block.noise_column))
         extra = list(columns[k + 1 :])
-        return Block(columns[:k], columns[k], numbers, extra, w, noise_column, rows.places, noise.adjust)
+        return Block(
+            columns[:k],
+            columns[k],
+            numbers,
+            extra,
+            w,
+            noise_column,
+            rows.places,
+            None if noise.counts else noise.adjust,
+        )
 
     used = restored(rows.used)
     require(np.isfinite(used.columns).all(), "a fitted row has no value")
@@ -106,6 +145,9 @@ def _estimates(state: FitState, problem: Problem, values: dict[str, float]) -> E
         at_bound={name: values[name] for name in state.at_bound},
         totals=state.totals and (or_nan(state.totals[0]), or_nan(state.totals[1])),
         error_scatter=state.scatter and (or_nan(state.scatter[0]), or_nan(state.scatter[1])),
+        deviance=state.deviance,
+        log_likelihood=state.log_likelihood,
+        joint_dof=state.joint_dof,
     )
     return estimates._replace(shape_null=_shape_null(state, problem, estimates))
 

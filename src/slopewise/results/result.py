@@ -25,7 +25,7 @@ from slopewise.report.json_text import MAX_SAVED_BYTES, as_json
 from slopewise.report.output import check_target, write_atomically
 from slopewise.report.text import as_text
 
-FORMAT = 1
+FORMAT = 2
 """Of saved results."""
 Writer = Callable[[Path], object]
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from slopewise.data.block import Block
+from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.problem import Problem
@@ -15,6 +16,7 @@ from slopewise.solve.linear.constrained import bounds_that_hold, solve_design
 def solve(problem: Problem) -> Solution:
     if not problem.data.is_sampled:
         _check_count(problem)
+    problem = _with_final_noise(problem)
     if problem.model.function:
         from slopewise.solve.functions.solver import solve_function
 
@@ -25,10 +27,19 @@ def solve(problem: Problem) -> Solution:
     return Solution.of(problem, estimates)
 
 
+def _with_final_noise(problem: Problem) -> Problem:
+    noise, rows = problem.noise.recognised(problem.data, problem.model.left)
+    if noise.couples_rows and rows.is_sampled:
+        block = rows.in_memory(f"{noise.option} needs", "Load the table first, as sw.read(path) does.")
+        rows = Rows.of(block, rows.layout, rows.summary, rows.provenance)
+    return problem if rows is problem.data else replace(problem, noise=noise, data=rows)
+
+
 def _under_noise(problem: Problem, least_squares: LeastSquares) -> tuple[Problem, Estimates]:
     if problem.noise.reweights:
         return reweighted(problem, least_squares)
-    return problem, least_squares(problem, True)
+    estimates, rows = problem.noise.concluded(least_squares(problem, True), problem.data)
+    return problem if rows is problem.data else replace(problem, data=rows), estimates
 
 
 def check_determined(problem: Problem, estimates: Estimates) -> None:

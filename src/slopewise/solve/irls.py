@@ -78,7 +78,8 @@ def reweighted(problem: Problem, solve: LeastSquares) -> tuple[Problem, Estimate
     fit = state.fit._replace(shape=estimates.shape, theta=estimates.theta)
     final = problem.data.map(partial(noise.at_fit, fit, True))
     final.reduce(len)  # refuses a row whose fitted value has no weight
-    return replace(problem, data=final, noise=noise), noise.concluded(estimates, final)
+    estimates, final = noise.concluded(estimates, final)
+    return replace(problem, data=final, noise=noise), estimates
 
 
 class _Reweighting:
@@ -92,7 +93,7 @@ class _Reweighting:
         raw = data.layout.extra.index(data.layout.y) if left else 0
         floor = least_size(data.sample.extra[raw] if left else data.sample.y)
         self.fit = CurrentFit(self.estimates.shape, self.estimates.theta, left, raw, floor)
-        self.scored = None if noise.robust or data.is_sampled else data.sample
+        self.scored = None if noise.robust or noise.couples_rows or data.is_sampled else data.sample
         """Every row, if steps are to be judged by the score."""
         if self.scored and not (problem.bounds or noise.adjust):
             self.fit = _scored(noise, self.fit, self.estimates.cov_factor, self.scored)

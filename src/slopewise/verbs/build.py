@@ -30,9 +30,12 @@ from slopewise.noise.preparation import Preparation
 from slopewise.problem import Problem
 from slopewise.verbs import options
 from slopewise.verbs.binding import Bound, bind_expression, bind_formula
+from slopewise.verbs.covariance import covariance_as_columns
 from slopewise.verbs.functions import as_columns, tried
 from slopewise.verbs.roles import Given, Roles, choose, gather, mentioned_by, refuse_as_inputs
 from slopewise.verbs.spec import ModelLike, Spec
+
+_MAY_BE_ZERO = (("sigma_x", 0), ("systematic", 0))
 
 
 def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] = ()) -> Problem:
@@ -42,6 +45,8 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     rows are left unchecked, since a fault in one group must not stop the others.
     """
     per_row, model, many_x = spec.per_row, spec.model, takes_many_x(spec.model)
+    stated, more = covariance_as_columns(spec.covariance)
+    per_row |= stated
     arrays = {f"<{option}>": value for option, value in per_row.items() if not _is_text_or_number(value)}
     columns = as_columns(spec.x, spec.y, callable(model))
     named = options.names_given(spec.start, spec.fixed, spec.bounds)
@@ -52,17 +57,19 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     bound = _bind(model, given, [*arrays, *keys, *uncertainties], named)
     if many_x and given.x is None:
         refuse_as_inputs(in_doubt, bound.roles)
-    if spec.sigma is not None:
+    if "sigma" in per_row:
         bound.check_sigma()
     roles, extra = bound.roles, bound.extra
-    noise = noise_of(_expressions(per_row, given.table.columns, roles, extra), spec.loss, len(roles.x))
+    noise = noise_of(spec.noise_kind, _expressions(per_row, given.table.columns, roles, extra), len(roles.x), **more)
     carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]
     x = tuple(roles.x) if many_x else _as_numbers(roles.x)
     y, *others = _as_numbers([roles.y, *extra])
     layout = Layout(x, y, (*others, *carry), passed_over=roles.passed_over)
+    noise = noise.tied_to(layout, bound.model.left)
     rows = open_rows(given.table, layout, spec, _preparation(bound.model.left, noise, layout), keys)
     resolved, rows = linear_in(rows) if many_x else (bound.model, rows)
-    problem = Problem(resolved, rows, noise, *options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds))
+    constraints = options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds)
+    problem = Problem(resolved, rows, noise, *constraints, spec.errors)
     return tried(problem, keys) if resolved.function else problem
 
 
@@ -138,9 +145,9 @@ def _expressions(
             text = value if isinstance(value, str) else f"<{option}>"
             text = "`" + text.replace("`", "``") + "`" if matches(columns, text) else text
             node = bind_expression(text, option, columns, roles, extra)
-        if node.op == "data" and option != "weights":
-            _check_unit(option, [*roles.x, roles.y, *extra][node.value], roles.y if option == "sigma" else roles.x[0])
-        if node.op == "number" and not 0 < node.value < math.inf and (option, node.value) != ("sigma_x", 0):
+        if node.op == "data" and option in ("sigma", "systematic", "sigma_x"):
+            _check_unit(option, [*roles.x, roles.y, *extra][node.value], roles.x[0] if option == "sigma_x" else roles.y)
+        if node.op == "number" and not 0 < node.value < math.inf and (option, node.value) not in _MAY_BE_ZERO:
             raise InputError(f"{option} is {node.value:g} in every row. Make it a finite number above zero.")
         return node
 

@@ -37,6 +37,11 @@ def compare(
     sigma_x: Any = None,
     weights: Any = None,
     loss: str = "squares",
+    noise: str = "normal",
+    trials: Any = None,
+    systematic: Any = None,
+    covariance: Any = None,
+    errors: str = "auto",
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -72,7 +77,7 @@ def compare(
         except (InputError, FitError) as error:
             skipped[name] = error
         free = len(set(problem.model.params) - constraints.get("fixed", {}).keys())
-        needed = ranking.rows_needed(free, problem.noise.dispersion_known)
+        needed = ranking.rows_needed(free, problem.noise)
         if _response(problem) == response and 0 < (n := problem.data.summary.n) < needed:
             short.append(name)
             skipped[name] = InputError(f"It needs at least {needed} rows to be ranked, and there are {n}.")

@@ -25,6 +25,11 @@ def fit(
     sigma_x: Any = None,
     weights: Any = None,
     loss: str = "squares",
+    noise: str = "normal",
+    trials: Any = None,
+    systematic: Any = None,
+    covariance: Any = None,
+    errors: str = "auto",
     start: Mapping[str, float] | Sequence[float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -32,7 +37,7 @@ def fit(
     x_range: tuple[Any, Any] | None = None,
     **reading: Any,
 ) -> Fit:
-    """Fit a model by least squares.
+    """Fit a model by least squares, or by maximum likelihood.
 
     Args:
         data: A path or glob, a pandas, Polars, Arrow or Dask frame, or a dict of columns.
@@ -42,6 +47,12 @@ def fit(
         sigma_x: The same for x. The fit is then by orthogonal distance.
         weights: Relative weights of the squared residuals. Errors are rescaled to the scatter.
         loss: `huber` discounts rows that lie far from the curve.
+        noise: `poisson` for counts, `binomial` for y successes of so many `trials`, or `serial` for generalised least
+            squares with a correlation that falls with distance in x.
+        systematic: With `sigma`, and given like it: an error common to all rows.
+        covariance: The rows' covariance matrix, or a file of it.
+        errors: `auto` corrects the errors where the residuals decisively show uneven, serial or overdispersed scatter.
+            `textbook` never does. The estimates are the same.
         start, fixed, bounds: By parameter name, for any subset. Whatever has no start is searched for. `start` may
             also be a list of one value for each parameter.
         exclude: Rows to leave out, as the notes number them.

@@ -27,6 +27,13 @@ def rows_to_exclude(exclude: Any) -> tuple[int, ...]:
         ) from None
 
 
+def check_errors(errors: Any) -> None:
+    if not isinstance(errors, str) or errors not in ("auto", "textbook"):
+        raise InputError(
+            f"errors is {errors!r}. Choose 'auto', which corrects them where the residuals demand, or 'textbook'."
+        )
+
+
 def window(x_range: Any, layout: Layout) -> tuple[float, float]:
     if len(layout.x) != 1:
         raise InputError("x_range needs exactly one x column. Use exclude, or filter the rows first.")

@@ -8,8 +8,10 @@ from typing import Any, Literal, NamedTuple
 from slopewise.columns import listed
 from slopewise.models.catalogue import lookup
 from slopewise.models.parser import names_of, parse
-from slopewise.noise.kinds import PER_ROW, check_combination
-from slopewise.verbs.options import rows_to_exclude
+from slopewise.noise.base import Noise
+from slopewise.noise.kinds import DEFAULTS, PER_ROW, kind_of
+from slopewise.noise.normal import Normal
+from slopewise.verbs.options import check_errors, rows_to_exclude
 
 ModelLike = str | Callable[..., Any]
 
@@ -25,6 +27,11 @@ class Spec(NamedTuple):
     sigma_x: Any = None
     weights: Any = None
     loss: str = "squares"
+    noise: str = "normal"
+    trials: Any = None
+    systematic: Any = None
+    covariance: Any = None
+    errors: str = "auto"
     start: Any = None
     fixed: Any = None
     bounds: Any = None
@@ -39,8 +46,19 @@ class Spec(NamedTuple):
         spec = cls(**{name: arguments[name] for name in cls._fields if name in arguments}, verb=verb)
         if unknown := set(spec.reading) - {"scheduler", *READING}:
             raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
-        check_combination(spec.sigma, spec.sigma_x, spec.weights, spec.loss)
+        check_errors(spec.errors)
+        spec.noise_kind  # noqa: B018  (it refuses options that do not go together)
         return spec._replace(exclude=rows_to_exclude(spec.exclude))
+
+    @property
+    def noise_kind(self) -> type[Noise]:
+        given = {
+            name: value for name in (*DEFAULTS, *PER_ROW, "covariance") if (value := getattr(self, name)) is not None
+        }
+        options = {
+            name: value for name, value in given.items() if not isinstance(value, str) or value != DEFAULTS.get(name)
+        }
+        return kind_of(options) if options else Normal
 
     @property
     def per_row(self) -> dict[str, Any]:
@@ -55,7 +73,7 @@ class Spec(NamedTuple):
 
 
 class Option(NamedTuple):
-    syntax: Literal["text", "texts", "rows", "range", "by name", "ranges by name"]
+    syntax: Literal["text", "texts", "file", "rows", "range", "by name", "ranges by name"]
     """How it is typed, where only text can be."""
     metavar: str
     help: str
@@ -68,6 +86,11 @@ OPTIONS = {
     "weights": Option("text", "W", "Relative weights: a column, number or expression."),
     "sigma_x": Option("text", "S", "The known uncertainty of x. Needs --sigma."),
     "loss": Option("text", "huber", "Discount rows far from the curve."),
+    "noise": Option("text", "KIND", "poisson for counts, binomial for successes, or serial for correlated rows."),
+    "trials": Option("text", "N", "For --noise binomial: a column, number or expression. 1 by default."),
+    "systematic": Option("text", "S", "An error common to all rows, such as 0.02*y. Needs --sigma."),
+    "covariance": Option("file", "FILE", "The covariance matrix of the rows."),
+    "errors": Option("text", "textbook", "Never correct the errors for uneven, serial or overdispersed scatter."),
     "start": Option("by name", "k=V", "A parameter's start value."),
     "fixed": Option("by name", "k=V", "Hold a parameter at a value."),
     "bounds": Option("ranges by name", "k=LO:HI", "Keep a parameter in a range."),

@@ -50,7 +50,11 @@ _SYNTAX: dict[str, tuple[Any, Any, Callable[[Any], Any]]] = {
     "by name": (ByName, {}, numbers_by_name),
     "ranges by name": (PairsByName, {}, _ranges_by_name),
 }
-_OPTIONS = {name: _SYNTAX[option.syntax] for name, option in OPTIONS.items() if name not in ("x", "y")}
+_OPTIONS = {
+    name: _SYNTAX[option.syntax]
+    for name, option in OPTIONS.items()
+    if name not in ("x", "y") and option.syntax != "file"
+}
 _FIELDS: dict[str, Any] = {name: (sent, empty) for name, (sent, empty, _) in _OPTIONS.items()}
 
 

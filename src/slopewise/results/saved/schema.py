@@ -1,4 +1,4 @@
-"""What loading reads of a file of format 1, as types that msgspec checks. Other entries are ignored.
+"""What loading reads of a saved file, as types that msgspec checks. Other entries are ignored.
 
 Import it only to load a result, so that a fit never waits for msgspec.
 """
@@ -143,6 +143,7 @@ class SavedRows(Struct):
     used: SavedBlock
     extremes: SavedBlock | None
     left_out: SavedBlock | None
+    matrix: Array | None = None
 
 
 class SavedCurve(Struct, tag_field="kind", tag="curve"):
@@ -165,9 +166,27 @@ class SavedDiagnostics(Struct):
     ratio_advice: Texts
 
 
-class FitState(Struct):
-    """But for the entries of the noise model, which `noise_from` reads."""
+class SavedVariance(Struct):
+    covariate: Annotated[int, Meta(ge=-1)]
+    knots: Array
+    variances: Array
 
+
+class SavedCorrection(Struct):
+    kind: Literal["uneven", "serial", "overdispersed"]
+    factor: Array
+    dof: Annotated[float, Meta(gt=0)]
+    variance: SavedVariance
+
+
+End = Number | Literal["inf", "-inf"]
+
+
+class FitState(Struct):
+    """Format 1 lacks the entries that have defaults."""
+
+    noise: dict[str, Any]
+    """For `noise_from`."""
     layout: SavedLayout = field(name="columns")
     ranges: Array
     sampled: bool
@@ -191,6 +210,13 @@ class FitState(Struct):
     own_notes: Count
     diagnostics: SavedDiagnostics = field(name="verdict")
     shape_null: Array | None = None
+    correction: SavedCorrection | None = None
+    unordered: bool = False
+    interval_method: Literal["profile", "wald", ""] = ""
+    intervals: dict[str, tuple[End, End]] | None = None
+    deviance: Annotated[float, Meta(ge=0)] | None = None
+    log_likelihood: Number = None
+    joint_dof: int | None = None
 
 
 class SavedFit(Struct):

@@ -9,7 +9,6 @@ import numpy as np
 from slopewise.columns import Column
 from slopewise.data.block import Block
 from slopewise.data.layout import Layout
-from slopewise.data.rows import Rows
 from slopewise.inference import parameters, prediction
 from slopewise.inference.findings import Answers, Findings
 from slopewise.models.curve import Shape
@@ -18,29 +17,30 @@ from slopewise.models.expression import Node
 from slopewise.noise.kinds import noise_state
 from slopewise.results.fit_report import has_intercept
 from slopewise.results.result import FORMAT, strict
-from slopewise.solution import Solution
+from slopewise.solution import Limits, Solution
 
+_MOST_MATRIX_ROWS = 1000
 SEALED = ("model", "equation", "origin", "n", "parameters", "alternatives", "notes", "excluded", "state")
 """The entries that loading relies on, besides the rows."""
 
 
-def described(solution: Solution, findings: Findings, answers: Answers) -> dict[str, Any]:
+def described(solution: Solution, findings: Findings, answers: Answers, limits: Limits) -> dict[str, Any]:
     """Strict JSON, with all that `load` needs. None of it depends on where the data came from."""
-    summary = _summary(solution, findings, answers)
+    summary = _summary(solution, findings, answers, limits)
     if solution.model.function:
         return strict({**summary, "state": None})
-    saved = strict({**summary, "state": _state(solution, findings)})
+    saved = strict({**summary, "state": _state(solution, findings, limits)})
     return saved | {"checksum": checksum([saved[key] for key in SEALED])}
 
 
-def _summary(solution: Solution, findings: Findings, answers: Answers) -> dict[str, Any]:
+def _summary(solution: Solution, findings: Findings, answers: Answers, limits: Limits) -> dict[str, Any]:
     diagnostics, left_out, table = findings.diagnostics, solution.data.summary.left_out, {}
-    for row in parameters.table(solution):
+    for row in parameters.table(solution, limits.ends):
         cells: dict[str, Any] = {key: getattr(row, key) for key in ("value", "stderr", "low", "high", "p_value")}
         if row.unit:
             cells["unit"] = row.unit
-        if answers.profile:
-            cells["profile_low"], cells["profile_high"] = answers.profile[row.name]
+        if answers.limits:
+            cells["profile_low"], cells["profile_high"] = row.low, row.high
         if row.name in diagnostics.hc3:
             cells["stderr_hc3"] = diagnostics.hc3[row.name]
         table[row.name] = cells
@@ -55,7 +55,12 @@ def _summary(solution: Solution, findings: Findings, answers: Answers) -> dict[s
         "n": solution.n,
         "dof": solution.dof,
         "rss": solution.rss,
+        "deviance": solution.deviance,
+        "log_likelihood": solution.log_likelihood_if_known,
         "scatter": solution.scatter,
+        **({} if solution.noise.rho is None else {"rho": solution.noise.rho}),
+        "errors": solution.correction.kind if solution.correction else "textbook",
+        "intervals": limits.method or "wald",
         "r_squared": solution.r_squared(),
         **({} if has_intercept(solution) else {"r_squared_uncentered": solution.r_squared(centred=False)}),
         "parameters": table,
@@ -69,8 +74,9 @@ def _summary(solution: Solution, findings: Findings, answers: Answers) -> dict[s
     }
 
 
-def rows_state(data: Rows) -> dict[str, Any]:
+def rows_state(solution: Solution) -> dict[str, Any]:
     """The rows that a fit keeps."""
+    data, matrix = solution.data, solution.noise.matrix
     if not data.has_values:
         return {}
     data.scan()
@@ -81,6 +87,7 @@ def rows_state(data: Rows) -> dict[str, Any]:
             "used": _block(data.sample),
             "extremes": _block(data.summary.extremes) if data.is_sampled else None,
             "left_out": _block(data.summary.left_out),
+            "matrix": matrix if matrix is not None and len(matrix) <= _MOST_MATRIX_ROWS else None,
         }
     )
     return {"rows": rows, "rows_checksum": checksum(rows)}
@@ -92,9 +99,9 @@ def checksum(value: Any) -> str:
     return hashlib.sha256(json.dumps(uniform, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _state(solution: Solution, findings: Findings) -> dict[str, Any]:
+def _state(solution: Solution, findings: Findings, limits: Limits) -> dict[str, Any]:
     problem, estimates, summary = solution.problem, solution.estimates, solution.data.summary
-    diagnostics, shape_null = findings.diagnostics, prediction.shape_null(solution)
+    diagnostics, shape_null, correction = findings.diagnostics, prediction.shape_null(solution), solution.correction
     return {
         "columns": layout_state(solution.layout),
         "ranges": [(column.min(), column.max()) for column in solution.data.sample_and_extremes.x],
@@ -103,7 +110,14 @@ def _state(solution: Solution, findings: Findings) -> dict[str, Any]:
         "names": problem.model.params,
         "right": tree(problem.model.expr),
         "left": tree(problem.model.left),
-        **noise_state(solution.noise, problem.model.left, tree),
+        "noise": noise_state(solution.noise, tree),
+        "correction": correction and {**correction._asdict(), "variance": correction.variance._asdict()},
+        "unordered": solution.assessment.unordered,
+        "interval_method": limits.method,
+        "intervals": {name: [str(end) if np.isinf(end) else end for end in ends] for name, ends in limits.ends.items()},
+        "deviance": estimates.deviance,
+        "log_likelihood": solution.log_likelihood_if_known,
+        "joint_dof": estimates.joint_dof,
         "fixed": list(problem.fixed),
         "bounds": problem.bounds,
         "free": list(estimates.values),

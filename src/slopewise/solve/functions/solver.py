@@ -35,7 +35,7 @@ def solve_function(problem: Problem, under_noise: UnderNoise, formula: LeastSqua
 
 
 def _solve_opaque(problem: Problem, under_noise: UnderNoise) -> Solved:
-    if problem.noise.adjust and not problem.model.traits.row_wise:
+    if problem.noise.moves_x and not problem.model.traits.row_wise:
         option = problem.noise.option
         raise InputError(
             f"{option} cannot be combined with a function whose value in one row depends on the others. "

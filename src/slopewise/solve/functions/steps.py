@@ -24,6 +24,7 @@ from slopewise.solve.nonlinear.solver import solve_nonlinear
 from slopewise.solve.search.functions import searched_values
 
 _MOST_ROUNDS = 6
+_FOR_COUNTS = 3  # scans, each at the weights that the last fit gives
 _PROGRESS = 1e-4  # of the variance: a round of scans that lowers the cost less is the last
 _NORMAL_95 = 1.959963984540054
 _UNIFORM = math.sqrt(12)  # a gap over the standard deviation of a position anywhere in it
@@ -75,15 +76,18 @@ class StepAwareSolver:
         return bool(self.problem.edges)
 
     def _scanned(self, problem: Problem, may_search: bool) -> Estimates:
-        if problem.noise.adjust:
+        if problem.noise.moves_x or problem.noise.couples_rows:
             option = problem.noise.option
             raise InputError(f"{option} cannot be combined with a step in the model function. Leave {option} out.")
         self._turns += 1
-        if may_search or self._turns.bit_count() == 1:  # weights settle geometrically, so ever fewer turns need a scan
-            self._values = _best_gaps(problem, _every_row(problem), self._values)
-        held = holding_edges(problem, self._values)
-        estimates = polished(held, held.free.curve, self._values)
-        self._values = {**self._values, **estimates.with_bounded}
+        rows = _every_row(problem).unadjusted()
+        for _ in range(_FOR_COUNTS if problem.noise.counts else 1):
+            if may_search or self._turns.bit_count() == 1:  # weights settle geometrically, so fewer turns need a scan
+                self._values = _best_gaps(problem, rows, self._values)
+            held = holding_edges(problem, self._values)
+            estimates = polished(held, held.free.curve, self._values)
+            self._values = {**self._values, **estimates.with_bounded}
+            rows = problem.noise.discounted(CurrentFit(estimates.shape, estimates.theta), rows)
         return estimates
 
     def completed(self, problem: Problem, estimates: Estimates) -> tuple[Problem, Estimates]:

@@ -18,6 +18,7 @@ _UNDAMPED = 2e-6  # a small gain under more damping than this may only mean a na
 _VALLEY_TOLERANCE = 1e-3  # of the caller's tolerance, while that may be so
 _MOST_EASING = 0.1
 _STUCK = 16  # a growth that follows four failed steps, after which a damping near zero starts afresh
+_ON_THE_WAY = 1e-6  # a tolerance
 _ROUNDING = 1e-30  # of the response's sum of squares
 
 
@@ -88,6 +89,13 @@ def minimise(
             damping = np.where(better, damping * eased, damping * growth + (growth > _STUCK) * _FIRST_DAMPING)
         better &= len(by_ratio) > 1
     return result._replace(cost=np.maximum(np.fmin(result.cost, np.inf), 0))
+
+
+def approach(model: Separable, block: Block, start: Array, box: Box | None, steps: int, tolerance: float) -> Minima:
+    """`minimise`, by way of the easier forms of the block's loss."""
+    for easier in block.adjust.easier if block.adjust else ():
+        start = minimise(model, block._replace(adjust=easier), start, box, steps, max(tolerance, _ON_THE_WAY)).theta
+    return minimise(model, block, start, box, steps, tolerance)
 
 
 def _step(here: System, damping: Array, theta: Array, box: Box | None) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from slopewise.models.design import Basis
 from slopewise.problem import Problem
 from slopewise.solve.domain import check_rows
 from slopewise.solve.local.equivalents import tidy
-from slopewise.solve.local.marquardt import minimise
+from slopewise.solve.local.marquardt import approach
 from slopewise.solve.local.polish import Polisher
 from slopewise.solve.local.separable import Separable, separable_of
 
@@ -64,7 +64,7 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
     theta = np.array([values[name] for name in curve.names])
     if problem.noise.adjust:
         whole = separable_of(curve.expr, curve.names, project=False)
-        theta = minimise(whole, data.sample, theta[:, None], box, _ORTHOGONAL_STEPS, _ORTHOGONAL_TOLERANCE).theta[:, 0]
+        theta = approach(whole, data.sample, theta[:, None], box, _ORTHOGONAL_STEPS, _ORTHOGONAL_TOLERANCE).theta[:, 0]
     polisher = Polisher(curve, data, box)
     if not len(theta):
         return Estimates(curve, theta, np.zeros((0, 0)), {}, np.zeros((0, 0)), polisher.norm_at(theta))

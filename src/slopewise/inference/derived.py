@@ -1,0 +1,60 @@
+"""A function of the parameters, with its uncertainty."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from slopewise.algebra.factor import lengths, moved_by
+from slopewise.columns import listed
+from slopewise.errors import FitError, InputError
+from slopewise.formatting import general
+from slopewise.inference import parameters, profile
+from slopewise.inference.distributions import quantile
+from slopewise.models import expression as e
+from slopewise.models.curve import curve_of
+from slopewise.models.expression import Node
+from slopewise.models.parser import parse
+from slopewise.notes import Estimate
+from slopewise.solution import Solution
+
+
+def expression_of(text: str, params: tuple[str, ...]) -> Node:
+    if str(text).strip() in params:  # a coefficient's name need not be a formula
+        return e.param(str(text).strip())
+    formula = parse(str(text))
+    if formula.left is not None and formula.left.op != "name":
+        raise InputError("Give an expression of the parameters, such as log(2)/k, or name = expression.")
+    expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
+    if unknown := sorted(expr.params - set(params)):
+        raise InputError(f"{listed(unknown)} is no parameter of this fit. Use {listed(params)}.")
+    return expr
+
+
+def derive(solution: Solution, text: str, level: float, method: str = "auto") -> Estimate:
+    """The standard error carries the covariance through to first order. The interval is found as a parameter's is."""
+    params, estimates, profiled = solution.params, solution.estimates, parameters.is_profiled(solution, method)
+    expr = expression_of(text, solution.model.params)
+    free = e.substitute(expr, {k: v for k, v in params.items() if k not in estimates.values})
+    curve, theta = curve_of(free, tuple(estimates.values)), np.array(list(estimates.values.values()))
+    value, gradient = float(curve.values([], theta, 1)[0]), curve.gradient([], theta, 1)[:, 0]
+    if not math.isfinite(value):
+        values = ", ".join(f"{name} = {general(params[name])}" for name in sorted(expr.params))
+        raise InputError(f"{text} has no value at {values}. Check the expression.")
+    if expr.op == "param" and (profiled or expr.value in estimates.steps or solution.saved):
+        ends = parameters.limits(solution, level, method, [expr.value]).ends
+        return Estimate(value, solution.stderr[expr.value], *ends[expr.value])
+    error, null = float(lengths(gradient @ solution.param_cov_factor)), estimates.null
+    if null is not None and moved_by(gradient @ null, lengths(np.abs(gradient) @ np.abs(null))):
+        return Estimate(value, math.inf, -math.inf, math.inf)
+    if not expr.params.isdisjoint(estimates.at_bound):
+        return Estimate(value, math.nan, math.nan, math.nan)
+    if profiled and error > 0:
+        rise = parameters.threshold(
+            solution, level, error, float(lengths(gradient @ solution.textbook.param_cov_factor))
+        )
+        with suppress(*[FitError] * (method == "auto")):
+            if limits := profile.of_function(solution, free, rise):
+                return Estimate(value, error, *limits)
+    half_width = quantile(level, solution.error_dof) * error
+    return Estimate(value, error, value - half_width, value + half_width)

@@ -1,0 +1,71 @@
+"""Weigh candidate variances of the rows by their restricted likelihood (REML), and average over them.
+
+For basis Q, residuals r and a diagonal variance V of unknown scale, with d degrees of freedom,
+
+    -2 log L = log|V| + log|Q'V⁻¹Q| + d log(S),
+
+where S is the residual sum of the fit weighted by V⁻¹. Both determinants' pivots and S come from one Cholesky
+factorisation of [Q r]'V⁻¹[Q r].
+
+The mean likelihood of the candidates, over that of equal scatter, is a Bayes factor. On equal scatter its expectation is
+1, whatever the design and however many candidates there are, so one threshold serves all fits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.noise.scatter.batch import Projected, ratio
+
+_JITTER = 1e-12  # of the diagonal: keeps a Gram matrix positive when the variances span many decades
+_NARROW = 12  # up to this many columns, their products in pairs are quicker than a weighted copy for each candidate
+
+
+class Likelihoods(NamedTuple):
+    """Fits by candidates."""
+
+    log: Array
+    """Against equal scatter."""
+    scale: Array
+    """What the candidate's variances are multiplied by to suit the residuals."""
+
+
+def likelihoods(rows: Projected, variances: Array, used: Array) -> Likelihoods:
+    """`variances` is fits by candidates by rows. Its first axis may have one entry for all."""
+    squares, dof = rows.squares, used.sum(axis=1) - rows.rank
+    z = np.concatenate([rows.basis, ratio(rows.residuals, np.sqrt(squares)[:, None])[:, None]], axis=1)
+    count, height, n = z.shape
+    weights = 1 / variances
+    if height <= _NARROW:
+        products = (z[:, :, None] * z[:, None]).reshape(count, -1, n)
+        grams = (weights @ products.mT).reshape(count, -1, height, height)
+    else:
+        grams = np.stack([(z * each[:, None]) @ z.mT for each in weights.swapaxes(0, 1)], axis=1)
+    grams += (np.eye(height) - z @ z.mT)[:, None]  # a direction that the rows do not have counts for nothing
+    np.einsum("bkii->bki", grams)[...] += _JITTER * weights.max(axis=2, keepdims=True)
+    log_pivots = np.log(np.einsum("bkii->bki", np.linalg.cholesky(grams)))
+    log_determinant = (np.log(variances) @ used[:, :, None].astype(float))[..., 0]
+    log = -log_determinant / 2 - log_pivots[..., :-1].sum(axis=2) - dof[:, None] * log_pivots[..., -1]
+    informative = (dof > 0) & (squares > 0)
+    return Likelihoods(log * informative[:, None], ratio(squares, dof)[:, None] * np.exp(2 * log_pivots[..., -1]))
+
+
+def posterior(log_likelihood: Array, prior: Array) -> tuple[Array, Array]:
+    """The logarithm of the Bayes factor, and each candidate's probability."""
+    highest = log_likelihood.max(axis=-1, keepdims=True)
+    weights = prior * np.exp(log_likelihood - highest)
+    total = weights.sum(axis=-1, keepdims=True)
+    return (np.log(total) + highest)[..., 0], weights / total
+
+
+def averaged(probabilities: Array, traces: Array) -> tuple[Array, Array]:
+    """What to multiply each candidate by for their average, and the variance of the logarithm of its size.
+
+    A candidate's size is the trace of the covariance that it gives the parameters. Sizes are averaged as logarithms,
+    or an unlikely one that is vast would rule. A variance s of that logarithm is worth 2/s degrees of freedom, as in
+    Satterthwaite's approximation.
+    """
+    log_traces = np.log(np.maximum(traces, np.finfo(float).tiny))
+    mean = np.vecdot(probabilities, log_traces)[:, None]
+    return probabilities * np.exp(mean - log_traces), np.vecdot(probabilities, (log_traces - mean) ** 2)

@@ -1,0 +1,154 @@
+"""Assess the scatter of one fit.
+
+Of many rows, the sample shows whether the scatter is uneven, and the runs of neighbours whether it may be serial. Only if
+they show what they cannot measure is there one more pass, which sums the residuals over stretches of x.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.columns import Array
+from slopewise.data.block import Block
+from slopewise.data.rows import Rows
+from slopewise.data.summary import RUN
+from slopewise.estimates import Estimates
+from slopewise.noise.base import Noise
+from slopewise.noise.reading import VarianceCurve
+from slopewise.noise.residuals import weighted_rows
+from slopewise.noise.scatter import fits, serial
+from slopewise.noise.scatter.assessment import Assessment
+from slopewise.noise.scatter.batch import Batch, reordered
+from slopewise.noise.scatter.sandwich import (
+    FEWEST_DOF,
+    MATTERS,
+    Sandwich,
+    degrees_of_freedom,
+    factors,
+    sandwich,
+    suspects,
+)
+
+_ENOUGH_ROWS = 150  # effective rows of a sample, which give a corrected error to about 6%
+_RUNS_SCORE = 3.0  # standard errors
+_UNREPRESENTED = 1.3  # a ratio of the sample's information on some parameter to its share of the whole
+_PIECE_CELLS = 1 << 17
+
+
+@np.errstate(all="ignore")
+def assess(noise: Noise, estimates: Estimates, data: Rows, correct: bool) -> Assessment:
+    """With a correction only if asked to `correct`, which alone may take a pass."""
+    block = data.sample
+    if noise.couples_rows or not estimates.rank or block.n - estimates.rank < FEWEST_DOF:
+        return Assessment()
+    stacked, fitted = _stacked(noise, estimates, block)
+    rows = fits.gathered(noise, data.layout, stacked, fitted, np.array([block.n]))
+    unordered = drifts = False
+    if data.is_sampled and rows.batch.along is not None and (correct or not data.changed()):
+        unordered, drifts = _of_runs(estimates, data)
+        rows = rows._replace(batch=rows.batch._replace(along=None)) if unordered else rows
+    if not (drifts or suspects(rows.batch, estimates.rank)[0]) or not fits.is_measured(noise, stacked, fitted)[0]:
+        return Assessment(unordered=unordered)
+    jacobian = estimates.cov_factor.T @ weighted_rows(estimates, block)[:-1]
+    if not (np.isfinite(jacobian).all() and np.isfinite(rows.batch.residuals).all()):
+        return Assessment(unordered=unordered)
+    found = sandwich(rows.batch, reordered(jacobian[None], rows.order))
+    if data.is_sampled:
+        found = found._replace(serial=found.serial | drifts)
+        if correct and (found.serial[0] or (found.uneven[0] and _is_too_small(found, jacobian, data.summary.n))):
+            found = _on_every_row(noise, estimates, data, found, fits.variance_curve(rows, found, 0))
+    matters, factor = factors(found.excess)
+    return fits.assessment_of(noise, rows, found, 0, factor[0] if correct and matters[0] else None)._replace(
+        unordered=unordered
+    )
+
+
+def _stacked(noise: Noise, estimates: Estimates, block: Block) -> tuple[Block, Array]:
+    """As a batch of one, with its fitted values."""
+    x, y, w = noise.effective(estimates, block)
+    w, column = (None if each is None else each[None] for each in (w, block.noise_column))
+    fitted = estimates.shape.values(x, estimates.theta, block.n)
+    return Block([each[None] for each in x], y[None], block.rows, w=w, noise_column=column), fitted[None]
+
+
+def _of_runs(estimates: Estimates, data: Rows) -> tuple[bool, bool]:
+    """Whether the runs are out of order, and whether their neighbours or their means are too much alike."""
+    runs, along = data.runs, data.layout.ordering
+    if runs is None or along is None:
+        return False, False
+    steps = np.diff(runs.x[along].reshape(-1, RUN))
+    if not ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)).all():
+        return True, False
+    r = runs.weigh(estimates.residuals(runs)).reshape(-1, RUN)
+    r = r / np.sqrt(np.mean(r * r, axis=1, keepdims=True))  # each to its own scatter, which may be uneven
+    neighbours = (r[:, 1:] * r[:, :-1])[steps != 0].sum() / math.sqrt(max(np.count_nonzero(steps), 1))
+    means = (np.mean(r.sum(axis=1) ** 2) / RUN - 1) / math.sqrt(2 / len(r))
+    return False, bool(max(neighbours, means) > _RUNS_SCORE)
+
+
+def _is_too_small(found: Sandwich, jacobian: Array, n: int) -> bool:
+    """Whether rows outside the sample may rule the errors, as the few far ones of a skewed x do."""
+    shares = np.linalg.eigvalsh(jacobian @ jacobian.T) * n / jacobian.shape[1]
+    return found.effective_rows[0] < _ENOUGH_ROWS or not 1 / _UNREPRESENTED < shares[-1] < _UNREPRESENTED
+
+
+class _Sums(NamedTuple):
+    stretches: Array
+    """The loadings, the levelled basis, the levelled residuals and the count, summed over each."""
+    meat: Array
+    squares: float
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.stretches + other.stretches, self.meat + other.meat, self.squares + other.squares)
+
+
+def _on_every_row(noise: Noise, estimates: Estimates, data: Rows, found: Sandwich, curve: VarianceCurve) -> Sandwich:
+    n, p, along = data.summary.n, estimates.rank, data.layout.ordering if found.serial[0] else None
+    edges, pooled = np.zeros(0), False
+    if along is not None:
+        distinct = np.unique(data.sample.x[along])
+        pooled = len(distinct) > 2 * serial.STRETCHES
+        edges = distinct[:: len(distinct) // serial.STRETCHES if pooled else 1][1:]
+    sums = data.reduce(partial(_sums, noise, estimates, curve, along, edges), _Sums.merge)
+    textbook = 1.0 if noise.counts else estimates.residual_norm**2 / (n - p)
+    scale = sums.squares / (n - p) / textbook if found.uneven[0] else 1.0
+    filled = sums.stretches[:, sums.stretches[-1] > 0]
+    means = filled[:-1] / np.sqrt(filled[-1])
+    means[-1] /= math.sqrt(textbook)
+    identity = np.diag(estimates.cov_factor.any(axis=0))
+    independent = sums.meat * scale if found.uneven[0] else 1.0 * identity
+    found = found._replace(
+        at_knots=found.at_knots * scale, excess=(independent - identity)[None], serial=np.zeros(1, bool)
+    )
+    if along is None:
+        return found
+    batch = Batch(np.zeros((1, means.shape[1])), np.zeros(0), None, np.array([n]))
+    series = serial.Means(means[None], np.array([means.shape[1]]), np.array([pooled]))
+    drift = serial.judge_means(batch, series, sums.meat[None], np.array([sums.squares / textbook]))
+    if not (drift.found[0] and np.linalg.eigvalsh(drift.meat[0] - MATTERS**2 * independent)[-1] > 0):
+        return found
+    return found._replace(
+        serial=drift.found, excess=drift.meat - identity, dof=degrees_of_freedom(drift.dof, drift.uncertainty)
+    )
+
+
+@np.errstate(all="ignore")
+def _sums(
+    noise: Noise, estimates: Estimates, curve: VarianceCurve, along: int | None, edges: Array, block: Block
+) -> _Sums:
+    p = estimates.rank
+    total = _Sums(np.zeros((2 * p + 2, len(edges) + 1)), np.zeros((p, p)), 0.0)
+    for piece in block.split(max(_PIECE_CELLS // p, RUN)):
+        z = weighted_rows(estimates, piece)
+        fitted = estimates.shape.values(piece.x, estimates.theta, piece.n)
+        size = np.sqrt(fits.relative_variance(noise, curve, piece, fitted))
+        basis, levelled = estimates.cov_factor.T @ z[:-1], z[-1] / size
+        loadings, stretches = basis * size, 0 * total.stretches
+        if along is not None:
+            cells = edges.searchsorted(piece.x[along], side="right")
+            columns = *loadings, *(basis / size), levelled, None
+            stretches = np.array([np.bincount(cells, column, len(edges) + 1) for column in columns], dtype=float)
+        total = total.merge(_Sums(stretches, loadings @ loadings.T, float(levelled @ levelled)))
+    return total

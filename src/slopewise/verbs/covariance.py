@@ -1,0 +1,30 @@
+"""A covariance matrix, as columns that go with the rows through skipping and exclusion."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slopewise.data.frames import is_pandas
+from slopewise.noise.correlated import split_covariance
+from slopewise.verbs.read import read
+
+
+def covariance_as_columns(matrix: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each row's sigma and place in the matrix, as options; and the further fields of the noise model."""
+    if matrix is None:
+        return {}, {}
+    files = (Path(matrix).absolute(),) if isinstance(matrix, str | os.PathLike) else ()
+    if files:
+        matrix = read(matrix).select_seq(_numbers()).to_numpy()
+    sigma, correlation = split_covariance(matrix)
+    if is_pandas(matrix):  # with its index, which must be that of the data
+        sigma = matrix.iloc[:, 0] * 0 + sigma
+    return {"covariance": np.arange(len(sigma)), "sigma": sigma}, {"correlation": correlation, "sources": files}
+
+
+def _numbers() -> Any:
+    import polars as pl
+
+    return pl.selectors.numeric()
