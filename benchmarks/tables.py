@@ -42,7 +42,7 @@ def _timed(*args, **options):
 def nist_linear(only):
     yield "Set", "Coefficients", "Best possible in float64", "Standard errors"
     for name, problem in nist.problems("linear").items():
-        fit = sw.fit(nist.table("linear", name), problem["formula"])
+        fit = sw.fit(nist.table("linear", name), problem["formula"], errors="textbook")
         errors = f"{nist.worst_digits(fit.stderr, problem, 'stderr'):.1f}" if float(problem["rss"]) else "zero"
         yield name, f"{nist.worst_digits(fit.params, problem):.1f}", f"{problem['float64_digits']:.1f}", errors
 
@@ -53,7 +53,7 @@ def nist_nonlinear(only):
     for name, problem in nist.problems("nonlinear").items():
         table, formula = nist.table("nonlinear", name), problem["formula"]
         for start in problem["starts"]:
-            fit = sw.fit(table, formula, start=start)
+            fit = sw.fit(table, formula, start=start, errors="textbook")
             digits.append(min(nist.worst_digits(fit.params, problem), 11))
             errors += [nist.worst_digits(fit.stderr, problem, "stderr")] * (name != "Lanczos1")
         fit, seconds = _timed(table, formula)

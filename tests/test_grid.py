@@ -194,7 +194,7 @@ def test_the_stream_and_the_cluster_are_not_loaded(store):
 def test_a_cell_agrees_with_its_oracle_or_is_refused_by_name(store, model, verb, option, storage):
     by = {"by": "g"} if verb in ("fit_each", "shared") else {}
     data, options = store(storage, columns(model, option == "left side"), options_for(model)[option] | by)
-    options = {"model": model} | options
+    options = {"model": model, "errors": "textbook"} | options
     if name := lookup(REFUSED, verb, option, storage):
         with pytest.raises(sw.InputError, match=name):
             answers_of(verb, data, options, model)

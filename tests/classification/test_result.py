@@ -111,7 +111,7 @@ def test_damage_anywhere_is_a_clear_error_or_harmless(plants):
                 assert model.chart().panels
     assert refused >= {"format", "kind", "classes", "n", "confusion", "parameters", "notes", "state"}
     with pytest.raises(sw.InputError, match="newer"):
-        sw.Classifier.from_dict(saved | {"format": 2})
+        sw.Classifier.from_dict(saved | {"format": 3})
 
 
 def test_the_drawn_borders_are_where_two_classes_tie(plants):

@@ -26,7 +26,7 @@ def test_json_stands_alone_and_holds_the_answers(command):
     asked = ["--predict", 4, "--invert", 1000, "--derive", "slope*53.49/1000"]
     code, output, _ = command("fit", sw.example(), "origin", "--json", *asked)
     result = json.loads(output)
-    assert (code, result["format"], result["equation"], result["n"]) == (0, 1, "heat = 283.5*mass", 19)
+    assert (code, result["format"], result["equation"], result["n"]) == (0, 2, "heat = 283.5*mass", 19)
     assert [result["predictions"][0][key] for key in ("value", "low", "high")] == approx(
         [1133.9, 748.4, 1519.5], abs=0.05
     )

@@ -54,14 +54,6 @@ def test_weights_from_the_fitted_value_match_a_poisson_model(rng):
     assert [*fit.params.values(), *fit.stderr.values()] == approx([*theirs.params, *theirs.bse], rel=1e-6)
 
 
-def test_hc3_errors_come_with_uneven_scatter(rng):
-    x = np.linspace(1, 20, 60)
-    y = 2 * x + rng.normal(size=60) * x / 5
-    described = sw.fit(x=x, y=y).to_dict()
-    assert "uneven_scatter" in [note["code"] for note in described["notes"]]
-    assert described["parameters"]["slope"]["stderr_hc3"] == approx(sm.OLS(y, sm.add_constant(x)).fit().HC3_se[1])
-
-
 def test_a_profile_ends_where_the_f_test_does(decay):
     fit = sw.fit(decay, "decay")
     limit = fit.rss * (1 + stats.f.ppf(0.9, 1, 9) / 9)

@@ -87,7 +87,7 @@ def test_a_model_is_picked_or_typed_and_its_error_stands_beside_it(example):
     page = example
     page.select_option("#model", "origin")
     equation_is(page, origin := sw.fit(sw.example(), "origin"))
-    expect(page.locator("#summary")).to_contain_text("283.48 ± 7.18")
+    expect(page.locator("#summary")).to_contain_text("283.5 ± 11.2")
     enter(page, "#formula", "heat = a*mass^")
     expect(page.locator("#formula + .error")).to_contain_text("missing here")
     expect(page.locator("#stale")).to_be_visible()

@@ -45,7 +45,7 @@ def kind_of(options: Mapping[str, Any]) -> type[Noise]:
     own, name = kind.asked_by[0], _named(kind.asked_by[0], options)
     for other in options:
         if other != own and other not in kind.takes:
-            _refuse(name, own, other, options)
+            _refuse(name, own, other, options, kind.takes)
     for other in set(kind.needs) - set(options):
         raise InputError(f"{name} needs {other}. {_REMEDIES[own, other]}")
     return kind
@@ -60,12 +60,13 @@ def _named(option: str, options: Mapping[str, Any]) -> str:
     return f"{option}={options[option]!r}" if option in DEFAULTS and option in options else option
 
 
-def _refuse(name: str, own: str, other: str, options: Mapping[str, Any]) -> None:
+def _refuse(name: str, own: str, other: str, options: Mapping[str, Any], takes: Collection[str]) -> None:
     owners = [kind.asked_by for kind in KINDS if other in kind.takes]
     if len(owners) == 1:
         raise InputError(f"{other} goes with {owners[0][0]}={owners[0][1]!r}. Give that too, or leave {other} out.")
     remedy = _REMEDIES.get((own, other), "Leave one of them out.")
-    raise InputError(f"{name} cannot be combined with {_named(other, options)}. {remedy}")
+    clashing = " and ".join(_named(option, options) for option in options if option != own and option not in takes)
+    raise InputError(f"{name} cannot be combined with {clashing}. {remedy}")
 
 
 def noise_of(kind: type[Noise], per_row: Mapping[str, Node], response: int, **more: Any) -> Noise:

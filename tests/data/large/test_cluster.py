@@ -40,7 +40,7 @@ def spread(client, frame):
 
 @pytest.mark.parametrize("model", ["line", "linear", "poly9", "decay"])
 def test_a_cluster_agrees_with_memory(frame, spread, model):
-    ours, memory = sw.fit(spread, model), sw.fit(frame, model)
+    ours, memory = (sw.fit(data, model, errors="textbook") for data in (spread, frame))
     assert ours.params == approx(memory.params, rel=1e-9)
     assert ours.stderr == approx(memory.stderr, rel=1e-7)
     assert f"{memory.n:,} used" in str(ours)
@@ -56,7 +56,9 @@ def test_dask_arrays(client, rng):
 @pytest.mark.skipif(not nist.problems("linear"), reason="NIST's problems are not in ../shared/nist")
 def test_filip_keeps_its_digits_over_partitions(client):
     problem = nist.problems("linear")["Filip"]
-    fit = sw.fit(dd.from_pandas(nist.table("linear", "Filip").to_pandas(), npartitions=12), problem["formula"])
+    fit = sw.fit(
+        dd.from_pandas(nist.table("linear", "Filip").to_pandas(), npartitions=12), problem["formula"], errors="textbook"
+    )
     assert nist.worst_digits(fit.params, problem) >= problem["float64_digits"] - 0.5
     assert nist.worst_digits(fit.stderr, problem, "stderr") >= 10
 

@@ -26,7 +26,7 @@ def passes(monkeypatch):
 
 @pytest.mark.parametrize("options", CASES, ids=str)
 def test_a_stream_agrees_with_memory(frame, streamed, options):
-    ours, memory = sw.fit(streamed, **options), sw.fit(frame, **options)
+    ours, memory = (sw.fit(data, errors="textbook", **options) for data in (streamed, frame))
     assert ours.solution.data.in_fixed_order
     assert ours.params == approx(memory.params, rel=1e-9)
     assert ours.stderr == approx(memory.stderr, rel=1e-7)
@@ -36,7 +36,7 @@ def test_a_stream_agrees_with_memory(frame, streamed, options):
 
 @pytest.mark.parametrize(("model", "most"), [("line", 1), ("origin", 1), ("decay", 5)])
 def test_a_fit_and_its_report_take_few_passes(streamed, passes, model, most):
-    assert "sample" in str(sw.fit(streamed, model).chart().panels[0].marks[0].label)
+    assert "sample" in str(sw.fit(streamed, model, errors="textbook").chart().panels[0].marks[0].label)
     assert len(passes) <= most
 
 
@@ -64,7 +64,7 @@ def test_groups_are_sorted_through_the_disk(frame, streamed):
 def test_several_y_stream_in_turn(frame, streamed):
     frame = frame.with_columns(z=frame["y"] * 2)
     frame.write_csv(streamed)
-    assert_frame_equal(*(sw.fit_each(data, x="x", y=["z", "y"]).table for data in (streamed, frame)))
+    assert_frame_equal(*(sw.fit_each(data, x="x", y=["z", "y"], errors="textbook").table for data in (streamed, frame)))
 
 
 def test_what_needs_memory_is_refused_by_name(streamed):

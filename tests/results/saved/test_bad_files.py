@@ -47,7 +47,7 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(saved, written):
     with pytest.raises(sw.InputError, match=r"format 2.*Upgrade"):
-        sw.load(written(saved | {"format": 2}))
+        sw.load(written(saved | {"format": 3}))
 
 
 def test_an_oversized_file_is_not_parsed(saved, written, monkeypatch):

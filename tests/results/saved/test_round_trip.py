@@ -64,7 +64,10 @@ def test_it_gives_the_same_answers(case, loaded):
     for kind in ("confidence", "prediction"):
         np.testing.assert_array_equal(loaded.band(data, kind, 0.9), fit.band(data, kind, 0.9))
     twice = f"2*{next(iter(fit.params))}"
-    np.testing.assert_array_equal(list(loaded.derive(twice)), list(fit.derive(twice)))
+    method = "auto" if loaded.solution.data.has_values else "wald"
+    np.testing.assert_array_equal(list(loaded.derive(twice)), list(fit.derive(twice, method=method)))
+    np.testing.assert_equal(loaded.intervals(), fit.intervals())
+    np.testing.assert_equal(loaded.intervals(0.8), fit.intervals(0.8, method))
     if len(fit.layout.x) == 1 and fit.model != "poly12":
         reading = float(np.mean(fit.predict(data)))
         assert list(loaded.invert(reading)) == pytest.approx(list(fit.invert(reading)), rel=1e-10, nan_ok=True)

@@ -11,7 +11,7 @@ NAMED = {"Norris": "line", "Pontius": "poly2", "NoInt1": "origin", "Filip": "pol
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_every_digit_that_float64_allows(name):
     problem = PROBLEMS[name]
-    fit = sw.fit(nist.table("linear", name), problem["formula"])
+    fit = sw.fit(nist.table("linear", name), problem["formula"], errors="textbook")
     assert nist.worst_digits(fit.params, problem) >= problem["float64_digits"] - 0.5
     if float(problem["rss"]):
         assert nist.worst_digits(fit.stderr, problem, "stderr") >= 10

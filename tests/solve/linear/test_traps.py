@@ -8,7 +8,7 @@ import slopewise as sw
 
 
 def test_enthalpy():
-    fit = sw.fit(sw.example(), "origin")
+    fit = sw.fit(sw.example(), "origin", errors="textbook")
     assert (fit.params["slope"], fit.stderr["slope"]) == approx((283.48, 7.18), abs=0.005)
     assert fit.alternatives["mean_ratio"] == approx({"slope": 277.44, "slope_stderr": 8.19}, abs=0.005)
     assert fit.alternatives["ratio_of_totals"]["slope_stderr"] == approx(7.75, abs=0.005)

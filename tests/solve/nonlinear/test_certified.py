@@ -12,7 +12,7 @@ def test_digits_from_the_given_starts():
     digits = {}
     for name, problem in PROBLEMS.items():
         for i, start in enumerate(problem["starts"]):
-            fit = sw.fit(nist.table("nonlinear", name), problem["formula"], start=start)
+            fit = sw.fit(nist.table("nonlinear", name), problem["formula"], start=start, errors="textbook")
             digits[name, i] = min(nist.worst_digits(fit.params, problem), 11)
             assert name == "Lanczos1" or nist.worst_digits(fit.stderr, problem, "stderr") >= 6, name
     assert {run: count for run, count in digits.items() if count < 9} == {}
