@@ -9,9 +9,14 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import slopewise as sw
 
 _SECONDS = 1.5  # spent on repeats of one call
 _STATUS = Path("/proc/self/status")
@@ -41,8 +46,10 @@ def measured(module: str, case: Case) -> dict[str, Any]:
 def _measure(case: Case) -> dict[str, Any]:
     data = case.make()
     before = _restart_peak()
-    first, answer = _once(case.ours, data)
-    result = {"first": first, "memory": before and _kilobytes("VmHWM") - before, "warm": _warm(case.ours, data)}
+    with _like_for_like() if case.peers else nullcontext():
+        first, answer = _once(case.ours, data)
+        result = {"first": first, "memory": before and _kilobytes("VmHWM") - before, "warm": _warm(case.ours, data)}
+    result["default"] = _warm(case.ours, data) if case.peers else None
     peers = {}
     for peer in case.peers:
         try:
@@ -53,6 +60,11 @@ def _measure(case: Case) -> dict[str, Any]:
             raise SystemExit(f"{case.name}: {peer.name} disagrees with Slopewise.")
         peers[peer.name] = seconds if seconds > 5 * _SECONDS else _warm(peer.run, data)
     return result | {"peers": peers}
+
+
+def _like_for_like() -> AbstractContextManager[Any]:
+    """Peers do not check their residuals."""
+    return patch.multiple(sw, **{verb: partial(getattr(sw, verb), errors="textbook") for verb in ("fit", "fit_each")})
 
 
 def _once(run: Callable[[Any], Any], data: Any) -> tuple[float, Any]:

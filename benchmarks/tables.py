@@ -18,17 +18,18 @@ def duration(seconds):
 
 
 def timings(modules, only):
-    yield "Workload", "Warm", "First call", "Added memory", "Peer", "Its time", "Ratio", "Target"
+    yield "Workload", "Warm", "With default errors", "First call", "Added memory", "Peer", "Its time", "Ratio", "Target"
     for module in (f"benchmarks.{name}_cases" for name in modules):
         for case in (case for case in import_module(module).CASES if only in case.name):
             result = harness.measured(module, case)
             memory = f"{result['memory'] / 1024:.0f} MB" if result["memory"] and "command" not in case.name else ""
-            ours = [case.name, duration(result["warm"]), duration(result["first"]), memory]
+            default = duration(result["default"]) if result["default"] else ""
+            ours = [case.name, duration(result["warm"]), default, duration(result["first"]), memory]
             for peer in (peer for peer in case.peers if peer.name in result["peers"]):
                 ratio = (seconds := result["peers"][peer.name]) / result["warm"]
                 target = f"{peer.target:g}{', **missed**' * (ratio < peer.target)}" if peer.target else ""
                 yield *ours, peer.name, duration(seconds), f"{float(f'{ratio:.3g}'):g}", target
-                ours = [""] * 4
+                ours = [""] * 5
             if ours[0]:
                 yield *ours, "", "", "", ""
 

@@ -17,6 +17,6 @@ def descent_book(descent: Trajectory, path: Any) -> Book:
     if not faithful(model.curve, descent.path[-1], block, descent.drawn(-1, block.x, block.n)):
         return book
     left = equation.notation_for(layout).write(equation.left_side(problem))
-    sheet, _ = rows_sheet("Data", layout, block, model.expr, left, model.left)
+    sheet, _ = rows_sheet("Data", layout, block, model.expr, left, model.left is not None)
     remarks = [equation.written(problem, model.expr), LIVE, *sample_remark(block.n, problem.data.summary.n)]
     return book._replace(sheets=[sheet, *book.sheets], parameters=list(descent.params.items()), remarks=remarks)

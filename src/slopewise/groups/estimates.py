@@ -55,12 +55,15 @@ class GroupEstimates(NamedTuple):
         keys, sorting, _ = Groups.by(every.to_dict())
         order = np.arange(len(keys))[sorting]
         places = np.split(order.argsort(), np.cumsum([len(part.keys) for part in parts])[:-1])
-        arrays = (np.concatenate([part[i] for part in parts], -1)[..., order] for i in range(1, 7))
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts], -1)[..., order] for name in cls._fields[1:7]
+        }
         pairs = list(zip(parts, places, strict=True))
         failures = {int(place[i]): error for part, place in pairs for i, error in part.failures.items()}
         warnings = {int(place[i]): notes for part, place in pairs for i, notes in part.warnings.items()}
         summary = reduce(RowSummary.merge, (part.summary for part in parts))
-        return cls(keys, *arrays, failures, warnings, summary, sum(p.unlabelled for p in parts))
+        unlabelled = sum(part.unlabelled for part in parts)
+        return cls(keys, **arrays, failures=failures, warnings=warnings, summary=summary, unlabelled=unlabelled)
 
     def enter(self, index: int, fit: Fit) -> None:
         names, params, stderr = fit.solution.problem.free.params, fit.params, fit.stderr

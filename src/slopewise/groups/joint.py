@@ -46,7 +46,7 @@ class Joint(NamedTuple):
 
     def used(self, i: int) -> Array:
         """A mask of the columns of group i's factor that are not empty."""
-        return self.cov_factors[:, :, i].any(axis=0)
+        return np.asarray(self.cov_factors[:, :, i].any(axis=0))
 
     def estimates(self, problem: Problem, i: int) -> Estimates:
         """For the problem of group i."""

@@ -56,9 +56,10 @@ def _other_minimum(solution: Solution, other: OtherMinimum) -> str:
         )
     pole = _pole(solution, other.values) if all(map(math.isfinite, other.values.values())) else ""
     passed_over = f", but has a pole at {pole}" if pole else ""
+    loss = "deviance" if solution.noise.counts else "residual sum"
     rss = other.residual_norm * other.residual_norm
     return (
-        f"A different solution fits about as well ({values}; {'deviance' if solution.noise.counts else 'residual sum'} {general(rss)} against "
+        f"A different solution fits about as well ({values}; {loss} {general(rss)} against "
         f"{general(solution.deviance)}){passed_over}; choose between them with start or bounds, or measure more points."
     )
 

@@ -145,7 +145,9 @@ def _sampled(solution: Solution) -> str:
     order = solution.layout.ordering
     if order is None or not solution.assessment.unordered:
         return line
-    return f"{line} Serial scatter was not judged, since so many rows must be sorted by {solution.layout.x[order].bare} for that."
+    return (
+        f"{line} Serial scatter was not judged: so many rows must first be sorted by {solution.layout.x[order].bare}."
+    )
 
 
 def _names(solution: Solution) -> str:

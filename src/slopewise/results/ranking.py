@@ -77,7 +77,7 @@ def _residual_norm(solution: Solution) -> float:
 
 
 def _p_value(best: Solution, other: Solution) -> float:
-    """Of the extra-sum-of-squares F test, or of the likelihood ratio where the dispersion is known. 1 where neither applies."""
+    """Of the extra-sum-of-squares F test, or of the likelihood ratio for a known dispersion. Otherwise 1."""
     from scipy.special import chdtrc, fdtrc
 
     extra = best.dof - other.dof

@@ -1,0 +1,75 @@
+"""Python, the command, the exports and a saved fit give the same errors and intervals."""
+
+import json
+import pickle
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from pytest import approx
+
+import slopewise as sw
+from slopewise.cli.fit import fit as command
+
+DOSES = np.repeat(10.0 ** np.arange(-3, 4), 3)
+
+
+@pytest.fixture
+def doses(rng, tmp_path):
+    mean = 5 + 95 / (1 + 2 / DOSES)
+    pl.DataFrame({"dose": DOSES, "effect": mean * (1 + 0.1 * rng.normal(size=len(DOSES)))}).write_csv(
+        tmp_path / "d.csv"
+    )
+    return tmp_path / "d.csv"
+
+
+@pytest.mark.parametrize("errors", ["auto", "textbook"])
+def test_one_interval_everywhere(doses, tmp_path, errors):
+    ed90, fit = "ec50*9^(1/hill)", sw.fit(doses, "dose_response", errors=errors)
+    assert fit.errors == ("uneven" if errors == "auto" else "textbook")
+    assert fit.intervals() == fit.intervals(method="profile") != fit.intervals(method="wald")
+    assert fit.derive(ed90).low > 0
+
+    words = [
+        str(doses),
+        "dose_response",
+        "--errors",
+        errors,
+        "--derive",
+        ed90,
+        "--json",
+        "-o",
+        str(tmp_path / "f.xlsx"),
+    ]
+    printed = json.loads(CliRunner().invoke(command, words).stdout)
+    assert {name: (row["low"], row["high"]) for name, row in printed["parameters"].items()} == fit.intervals()
+    assert (printed["errors"], printed["derived"][0]["low"]) == (fit.errors, fit.derive(ed90).low)
+    cells = [
+        row for sheet in openpyxl.load_workbook(tmp_path / "f.xlsx") for row in sheet.values if row and row[0] == "ec50"
+    ]
+    assert any(row[2:5] == approx((fit.stderr["ec50"], *fit.intervals()["ec50"])) for row in cells)
+
+    fit.save(tmp_path / "f.json")
+    for again in sw.load(tmp_path / "f.json"), pickle.loads(pickle.dumps(fit)):
+        assert (again.errors, again.stderr, again.intervals()) == (fit.errors, fit.stderr, fit.intervals())
+        assert again.band(DOSES, "prediction")[1] == approx(fit.band(DOSES, "prediction")[1])
+        assert tuple(again.derive(ed90)) == approx(tuple(fit.derive(ed90)))
+
+
+def test_every_verb_that_fits_takes_errors(doses):
+    assert sw.compare(doses, ["log", "dose_response"], errors="textbook").best.errors == "textbook"
+    assert sw.descend(sw.example(), "origin", errors="textbook").exact.stderr == approx({"slope": 7.18}, abs=0.005)
+    assert sw.descend(sw.example(), "origin").exact.errors == "uneven"
+    for verb in sw.fit, sw.fit_each, sw.compare, sw.descend, sw.classify:
+        with pytest.raises(sw.InputError, match="textbook"):
+            verb(doses, errors="robust")
+
+
+def test_a_spreadsheet_amplitude_is_at_zero():
+    years = np.arange(2000.0, 2021)
+    values = 100 * np.exp(0.03 * (years - 2000) + 0.01 * np.sin(7 * years))
+    slope, intercept = np.polyfit(years, np.log(values), 1)
+    found = sw.fit(model="exp", x=years, y=values).alternatives["spreadsheet"]
+    assert (np.log(found["a"]), found["b"]) == approx((intercept, slope))
