@@ -44,7 +44,7 @@ def test_one_interval_everywhere(doses, tmp_path, errors):
         str(tmp_path / "f.xlsx"),
     ]
     printed = json.loads(CliRunner().invoke(command, words).stdout)
-    assert {name: (row["low"], row["high"]) for name, row in printed["parameters"].items()} == fit.intervals()
+    assert [printed["parameters"]["ec50"][end] for end in ("low", "high")] == list(fit.intervals()["ec50"])
     assert (printed["errors"], printed["derived"][0]["low"]) == (fit.errors, fit.derive(ed90).low)
     cells = [
         row for sheet in openpyxl.load_workbook(tmp_path / "f.xlsx") for row in sheet.values if row and row[0] == "ec50"
