@@ -15,13 +15,14 @@ CURVES = {
     "Michaelis-Menten, far from saturation": ("michaelis_menten", {"vmax": 5, "km": 20}, 0.15),
     "sigmoid": ("sigmoid", {"a": 5, "k": 1.2, "center": 5, "c": 1}, 0.25),
 }
-_SHAPES = {
+SHAPES = {
     "line": lambda x, slope, intercept: slope * x + intercept,
     "origin": lambda x, slope: slope * x,
     "poly2": lambda x, c0, c1, c2: c0 + c1 * x + c2 * x**2,
     "decay": lambda x, a, k, c: a * np.exp(-k * x) + c,
     "michaelis_menten": lambda x, vmax, km: vmax * x / (km + x),
     "sigmoid": lambda x, a, k, center, c: a / (1 + np.exp(-k * (x - center))) + c,
+    "dose_response": lambda x, bottom, top, ec50, hill: bottom + (top - bottom) / (1 + (ec50 / x) ** hill),
 }
 FAULTS = {
     "curvature": lambda x, noise: 0.15 * (x - 5) ** 2 + noise,
@@ -35,8 +36,8 @@ def linear_coverage(model, runs):
     """Of 12 points. A reading's true x is inside its inverse interval when the band at that x holds the reading."""
     rng, x, truth, hits = np.random.default_rng(1), np.linspace(0.5, 10, 12), LINEAR[model], defaultdict(list)
     for _ in range(runs):
-        fit = sw.fit(model=model, x=x, y=_SHAPES[model](x, **truth) + rng.normal(0, 0.5, 12))
-        true_y = _SHAPES[model](7.0, **truth)
+        fit = sw.fit(model=model, x=x, y=SHAPES[model](x, **truth) + rng.normal(0, 0.5, 12))
+        true_y = SHAPES[model](7.0, **truth)
         reading = true_y + rng.normal(0, 0.5)
         hits["parameters"] += [low <= truth[name] <= high for name, (low, high) in fit.intervals().items()]
         hits["confidence band"].append(_holds(fit.band(7.0), true_y))
@@ -51,10 +52,10 @@ def curve_coverage(case, runs):
     hits = np.zeros((len(truth), 2))
     for _ in range(runs):
         try:
-            fit = _quietly(model, x, _SHAPES[model](x, **truth) + rng.normal(0, sigma, 12))
+            fit = _quietly(model, x, SHAPES[model](x, **truth) + rng.normal(0, sigma, 12))
         except sw.FitError:
             continue
-        both = fit.intervals(method="profile"), fit.intervals()
+        both = fit.intervals(method="profile"), fit.intervals(method="wald")
         hits += [[_holds(each[name], value) for each in both] for name, value in truth.items()]
     return dict(zip(truth, hits / runs, strict=True))
 
@@ -62,7 +63,7 @@ def curve_coverage(case, runs):
 def false_alarms(model, runs, **options):
     """The share of correct 30-point fits that get any note."""
     rng, x = np.random.default_rng(3), np.linspace(0.5, 10, 30)
-    y = _SHAPES[model](x, **(LINEAR.get(model) or CURVES[model][1]))
+    y = SHAPES[model](x, **(LINEAR.get(model) or CURVES[model][1]))
     return np.mean([bool(_quietly(model, x, y + rng.normal(0, 0.1, 30), **options).notes) for _ in range(runs)])
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, hunt, nist, planted, redraw, travel
+from benchmarks import coverage, harness, hunt, nist, planted, redraw, scatter, travel
 
 _SEEDS = range(100, 120)
 
@@ -101,6 +101,16 @@ def curve_intervals(only):
         yield case, *(", ".join(f"{name} {both[i]:.1%}" for name, both in shares.items()) for i in (0, 1))
 
 
+def scatter_intervals(only):
+    yield "Scatter", "Rows", "Curve", "Default", "Worst parameter", "Textbook", "Width", "Switched"
+    for kind, noise in scatter.SCATTERS.items():
+        for name, design in scatter.DESIGNS.items():
+            if only in f"{kind} {name}":
+                found = scatter.coverage(design, noise, 1000 if design.model in coverage.LINEAR else 400)
+                shares = (f"{share:.1%}" for share in (found.default, found.worst, found.textbook))
+                yield kind, str(noise.rows), name, *shares, f"{found.width:.2f}", f"{found.switched:.1%}"
+
+
 def notes(only):
     yield "Data", "Note", "Share of fits"
     for model, options in (("line", {}), ("line", {"sigma": 0.1}), ("poly2", {}), ("decay", {})):
@@ -125,5 +135,6 @@ TABLES = {
     "hunt": hunt.table,
     "linear-intervals": linear_intervals,
     "curve-intervals": curve_intervals,
+    "scatter-intervals": scatter_intervals,
     "notes": notes,
 }

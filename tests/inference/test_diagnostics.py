@@ -5,9 +5,8 @@ import slopewise as sw
 from benchmarks import coverage
 
 
-def test_the_enthalpy_outlier_is_named_by_its_line():
-    message = next(note.message for note in sw.fit(sw.example(), "origin").notes if note.code == "outlier")
-    assert "Row 18 (7.21, 2613)" in message
+def test_the_farthest_enthalpy_point_is_no_outlier_against_scatter_that_grows():
+    assert [note.code for note in sw.fit(sw.example(), "origin").notes] == ["uneven_scatter"]
 
 
 @pytest.mark.parametrize("model", ["line", "decay"])

@@ -21,10 +21,8 @@ from slopewise.noise.scatter.batch import reordered
 from slopewise.noise.scatter.sandwich import FEWEST_DOF, Sandwich, factors, sandwich, suspects
 from slopewise.problem import Problem
 
-_SCREENED_CELLS, _JUDGED_CELLS = (
-    1 << 16,
-    1 << 12,
-)  # rows at a time: a hundred candidate variances of each must fit a cache
+_SCREENED_CELLS = 1 << 16
+_JUDGED_CELLS = 1 << 12  # rows at a time: a hundred candidate variances of each must fit a cache
 _LONGEST = 4  # times the mean: in a joint fit a longer group is cut into pieces, so that the others need less padding
 _LEAST_PIECE = 256
 
@@ -121,7 +119,7 @@ class JointNoise:
 
 
 def _columns(curve: Curve, joint: Joint, block: Block, sizes: Array) -> Array:
-    """For all the rows: the whitened Jacobian in the basis of each group's covariance factor, then the fitted values."""
+    """The whitened Jacobian of all the rows, in the basis of each group's covariance factor; then fitted values."""
     columns = np.empty((len(joint.theta) + 1, block.n))
     for part in side_by_side(sizes, sizes > 0):
         rows, theta = part.rows(block), joint.theta[:, part.members]

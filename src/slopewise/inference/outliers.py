@@ -1,8 +1,9 @@
 """Rows that lie too far from the fit to belong to it, even where several hide each other.
 
-Outliers draw the fit and swell its scatter, so none of them need stand out. The search therefore starts from the rows that
-agree best, by least trimmed squares, and takes the others back in, nearest first, as Hadi and Simonoff do. Those that are
-left when the nearest is still too far, by its deleted residual against the rows taken so far, are the outliers.
+Outliers draw the fit and swell its scatter, so none of them need stand out. The search therefore starts from the rows
+that agree best, by least trimmed squares, and takes the others back in, nearest first, as Hadi and Simonoff do. Those
+that are left when the nearest is still too far, by its deleted residual against the rows taken so far, are the
+outliers.
 """
 
 import math

@@ -6,6 +6,7 @@ import numpy as np
 
 from slopewise.columns import Array
 from slopewise.formatting import general
+from slopewise.inference.kept_rows import KeptRows
 from slopewise.inference.residual_tests import Residuals
 from slopewise.noise.scatter import reml
 from slopewise.noise.scatter.batch import Projected
@@ -22,47 +23,61 @@ _NOTICEABLE = 1.5  # a ratio of scatter
 def consequence(solution: Solution, textbook_assumes: str) -> str:
     """The end of a note: what became of the errors."""
     if solution.correction:
-        return f"The errors allow for that; the textbook's, as a spreadsheet gives them, assume {textbook_assumes}."
+        return f"The errors allow for that. The textbook's, which a spreadsheet gives, assume {textbook_assumes}."
     if not solution.noise.correctable:
         return f"The errors assume {textbook_assumes}, and may mislead; {solution.noise.not_corrected}."
     if solution.problem.corrects:
         return "That hardly changes these errors."
-    return f"These are textbook errors, which assume {textbook_assumes}; leave errors at auto to have them corrected."
+    return f"These are textbook errors, which assume {textbook_assumes}. Leave errors at auto to have them corrected."
 
 
-def unevenness(solution: Solution, residuals: Residuals, fitted: Array, variance: Array, sampled: str) -> list[Note]:
-    """`variance` is that which was found for each row."""
-    assessment, notes = solution.assessment, []
-    curve, noise = assessment.uneven, solution.noise
-    if curve and noise.counts:
-        ratio = general(math.sqrt(variance.mean()), 2)
-        message = f"The counts scatter about {ratio} times as much as chance alone would make them{sampled}."
-        notes.append(Note("overdispersion", f"{message} {consequence(solution, 'chance alone')}"))
-    elif curve and variance.max() > _NOTICEABLE**2 * variance.min():
-        block, layout = solution.data.sample, solution.layout
-        along = [fitted, *block.x][curve.covariate]
-        name = [layout.y, *layout.x][curve.covariate].bare
-        ratio, at_low, at_high = math.sqrt(variance.max() / variance.min()), *variance[[along.argmin(), along.argmax()]]
-        monotone = {at_low, at_high} == {variance.min(), variance.max()} or max(at_low, at_high) / min(
-            at_low, at_high
-        ) > ratio
-        change = f"{'grows' if at_high > at_low else 'shrinks'} about {general(ratio, 2)}-fold as {name} rises"
-        change = change if monotone else f"varies about {general(ratio, 2)}-fold with {name}"
-        subject, assumed = (
-            ("Beyond what was stated, the", "the stated scatter") if noise.weights else ("The", "equal scatter")
+def of_outliers(solution: Solution) -> list[Note]:
+    """Why the errors were corrected, where outliers alone are the cause."""
+    if not solution.correction:
+        return []
+    if solution.correction.kind == "serial":
+        finding = "The outliers make neighbouring rows miss the curve alike."
+        return [Note("serial_correlation", f"{finding} {consequence(solution, 'independent rows')}")]
+    return [Note("uneven_scatter", f"The outliers make the scatter uneven. {consequence(solution, 'equal scatter')}")]
+
+
+def unevenness(solution: Solution, kept: KeptRows) -> list[Note]:
+    curve, between_groups = solution.assessment.uneven, solution.assessment.between_groups
+    if curve and solution.noise.counts:
+        ratio = general(math.sqrt(kept.variance.mean()), 2)
+        finding = f"The counts scatter about {ratio} times as much as chance alone would make them{kept.sampled}."
+        return [Note("overdispersion", f"{finding} {consequence(solution, 'chance alone')}")]
+    is_the_reason = solution.correction and solution.correction.kind == "uneven" and between_groups == 1
+    if curve and (is_the_reason or kept.variance.max() > _NOTICEABLE**2 * kept.variance.min()):
+        subject = "Beyond what was stated, the" if solution.noise.weights else "The"
+        finding = f"{subject} scatter {_change(solution, kept, curve.covariate)}{kept.sampled}."
+        return [Note("uneven_scatter", f"{finding} {_what_follows(solution, kept)}")]
+    if between_groups > 1:
+        finding = f"The scatter differs about {general(between_groups, 2)}-fold between the curves."
+        return [Note("uneven_scatter", f"{finding} {consequence(solution, 'one scatter for all')}")]
+    return []
+
+
+def _change(solution: Solution, kept: KeptRows, covariate: int) -> str:
+    """A trend, if the ends hold over half of the range of scatter in logarithms."""
+    along = [kept.fitted, *kept.x][covariate]
+    name = [solution.layout.y, *solution.layout.x][covariate].bare
+    ratio = math.sqrt(kept.variance.max() / kept.variance.min())
+    end_to_end = math.sqrt(kept.variance[along.argmax()] / kept.variance[along.argmin()])
+    if abs(math.log(end_to_end)) < math.log(ratio) / 2:
+        return f"varies about {general(ratio, 2)}-fold with {name}"
+    return f"{'grows' if end_to_end > 1 else 'shrinks'} about {general(ratio, 2)}-fold as {name} rises"
+
+
+def _what_follows(solution: Solution, kept: KeptRows) -> str:
+    weighted = solution.noise.weights
+    if solution.correction and solution.model.alternative == "mean of ratios" and not weighted:
+        return (
+            "That is why the three estimates of the slope differ. It is also why the error is not the textbook's, "
+            "which a spreadsheet gives by taking every point as equally good."
         )
-        advice = _better_weights(solution, residuals, fitted, variance)
-        ending = consequence(solution, assumed) + advice
-        if solution.correction and solution.model.alternative == "mean of ratios" and not noise.weights:
-            ending = (
-                "That is why the three estimates of the slope differ, and why its error is not the textbook's, which "
-                "a spreadsheet gives by taking every point as equally good."
-            )
-        notes.append(Note("uneven_scatter", f"{subject} scatter {change}{sampled}. {ending}"))
-    if assessment.between_groups > 1 and not notes:
-        message = f"The scatter differs about {general(assessment.between_groups, 2)}-fold between the curves."
-        notes.append(Note("uneven_scatter", f"{message} {consequence(solution, 'one scatter for all')}"))
-    return notes
+    advice = _better_weights(solution, kept.plain, kept.fitted, kept.variance)
+    return consequence(solution, "the stated scatter" if weighted else "equal scatter") + advice
 
 
 @np.errstate(all="ignore")

@@ -30,7 +30,7 @@ class Gathered(NamedTuple):
     """Of the rows in the batch, if they had to be sorted."""
     lows: Array
     spans: Array
-    """Of the covariates, before they were scaled."""
+    """Of the covariates, before they were scaled. A span is negative where that reversed one."""
 
 
 def gathered(noise: Noise, layout: Layout, rows: Block, fitted: Array, counts: Array, joint: bool = False) -> Gathered:
@@ -40,6 +40,11 @@ def gathered(noise: Noise, layout: Layout, rows: Block, fitted: Array, counts: A
         size = np.abs(residuals).max(axis=None if joint else 1, keepdims=True)
         residuals /= np.where(size > 0, size, 1.0)
     covariates, lows, spans = scaled(np.stack([fitted, *rows.x], axis=1), joint)
+    negative = lows[:, 0] + spans[:, 0] / 2 < 0
+    if negative.any():  # scatter tends to grow with the size of a signal, whatever its sign
+        covariates[:, 0] = np.where(negative[:, None], 1 - covariates[:, 0], covariates[:, 0])
+        lows[negative, 0] += spans[negative, 0]
+        spans[negative, 0] *= -1
     if len(rows.x) == 1 and not joint and _is_straight(covariates):
         covariates = covariates[:, :1]
     along = layout.ordering
@@ -84,7 +89,8 @@ def variance_curve(rows: Gathered, found: Sandwich, i: int) -> VarianceCurve:
         knots = KNOTS * dispersion.largest_size(rows.batch)[i]
     else:
         knots = rows.lows[member, covariate] + rows.spans[member, covariate] * KNOTS
-    return VarianceCurve(covariate, knots, found.at_knots[i])
+    rising = knots.argsort()
+    return VarianceCurve(covariate, knots[rising], found.at_knots[i, rising])
 
 
 def assessment_of(noise: Noise, rows: Gathered, found: Sandwich, i: int, factor: Array | None) -> Assessment:

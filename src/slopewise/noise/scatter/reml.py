@@ -7,8 +7,8 @@ For basis Q, residuals r and a diagonal variance V of unknown scale, with d degr
 where S is the residual sum of the fit weighted by V⁻¹. Both determinants' pivots and S come from one Cholesky
 factorisation of [Q r]'V⁻¹[Q r].
 
-The mean likelihood of the candidates, over that of equal scatter, is a Bayes factor. On equal scatter its expectation is
-1, whatever the design and however many candidates there are, so one threshold serves all fits.
+The mean likelihood of the candidates, over that of equal scatter, is a Bayes factor. On equal scatter its expectation
+is 1, whatever the design and however many candidates there are, so one threshold serves all fits.
 """
 
 from typing import NamedTuple

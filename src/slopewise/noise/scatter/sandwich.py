@@ -111,7 +111,7 @@ def _sizes(batch: Batch, rows: Projected) -> Uneven:
 
 
 def _with_own(batch: Batch, rows: Projected, sizes: Uneven, effective_rows: Array) -> Array:
-    """The more rows there are, the more their own squares count (HC2), so that any form of unevenness comes out right."""
+    """The more rows there are, the more their own squares count (HC2), which suit any form of unevenness."""
     if batch.joint or batch.counted is not None:
         return sizes.variance
     share = (effective_rows / (effective_rows + _ENOUGH_FOR_OWN) * sizes.found)[:, None]

@@ -4,8 +4,8 @@ It is judged on the mean residual at each distinct x, in their order. The cosine
 independent, with a variance at frequency f of about white + drift/(1 + rho² - 2 rho cos f). So serial scatter is uneven
 scatter among the frequencies, and takes the same likelihood.
 
-A long series is pooled into stretches first. What is correlated within a stretch then shows as a variance of its mean that
-is too large for its rows, whatever form that correlation has.
+A long series is pooled into stretches first. What is correlated within a stretch then shows as a variance of its mean
+that is too large for its rows, whatever form that correlation has.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Assess the scatter of one fit.
 
-Of many rows, the sample shows whether the scatter is uneven, and the runs of neighbours whether it may be serial. Only if
-they show what they cannot measure is there one more pass, which sums the residuals over stretches of x.
+Of many rows, the sample shows whether the scatter is uneven, and the runs of neighbours whether it may be serial. Only
+if they show what they cannot measure is there one more pass, which sums the residuals over stretches of x.
 """
 
 import math

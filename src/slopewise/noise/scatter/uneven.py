@@ -1,8 +1,8 @@
 """Scatter that changes with the fitted value or with x.
 
 With the covariate u scaled from 0 to 1, each candidate variance is a floor plus a power of the distance from one end:
-counts have power 1 and a fixed percentage power 2. A few others are least in the middle, as for a percentage of a signal
-that changes sign, or greatest there, as for proportions. None depends on the units or the zero of any column.
+counts have power 1 and a fixed percentage power 2. A few others are least in the middle, as for a percentage of a
+signal that changes sign, or greatest there, as for proportions. None depends on the units or the zero of any column.
 """
 
 import math
