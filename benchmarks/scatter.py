@@ -108,7 +108,9 @@ class Coverage(NamedTuple):
     """The same, for the parameter that does worst."""
     textbook: float
     width: float
-    """The median over that of 1.96 true standard deviations each way, for the parameter where that is largest."""
+    """The median, in units of 1.96 true standard deviations each way."""
+    widest: float
+    """The same, for the parameter where it is largest."""
     switched: float
 
 
@@ -133,8 +135,8 @@ def coverage(design: Design, scatter: Scatter, runs: int) -> Coverage:
     held, by_textbook = (
         ((ends[..., 0] <= true) & (true <= ends[..., 1])).sum(axis=0) / runs for ends in (default, textbook)
     )
-    widths = np.median(np.diff(default)[..., 0], axis=0) / (2 * _NORMAL_95 * values.std(axis=0))
-    return Coverage(held.mean(), held.min(), by_textbook.mean(), widths.max(), switched.mean())
+    widths = np.diff(default)[..., 0] / (2 * _NORMAL_95 * values.std(axis=0))
+    return Coverage(held.mean(), held.min(), by_textbook.mean(), np.median(widths), np.median(widths, axis=0).max(), switched.mean())
 
 
 def _fitted(names, **given):

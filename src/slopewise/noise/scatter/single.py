@@ -99,9 +99,14 @@ class _Sums(NamedTuple):
     """The loadings, the levelled basis, the levelled residuals and the count, summed over each."""
     meat: Array
     squares: float
+    by_influence: Array
+    """The levelled squares, 1, and the influence, each summed with the influence as its weight.
+
+    A row's influence is its leverage times its scatter. Times its variance, a handful of rows could hold it all.
+    """
 
     def merge(self, other: "_Sums") -> "_Sums":
-        return _Sums(self.stretches + other.stretches, self.meat + other.meat, self.squares + other.squares)
+        return _Sums(*(own + theirs for own, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]
 
 
 def _on_every_row(noise: Noise, estimates: Estimates, data: Rows, found: Sandwich, curve: VarianceCurve) -> Sandwich:
@@ -118,10 +123,13 @@ def _on_every_row(noise: Noise, estimates: Estimates, data: Rows, found: Sandwic
     means = filled[:-1] / np.sqrt(filled[-1])
     means[-1] /= math.sqrt(textbook)
     identity = np.diag(estimates.cov_factor.any(axis=0))
-    independent = sums.meat * scale if found.uneven[0] else 1.0 * identity
-    found = found._replace(
-        at_knots=found.at_knots * scale, excess=(independent - identity)[None], serial=np.zeros(1, bool)
-    )
+    independent, dof = 1.0 * identity, found.dof
+    if found.uneven[0]:  # the variance curve may miss beyond the sample, so the rows that rule the errors set its size
+        squares, influence, squared_influence = sums.by_influence
+        independent = sums.meat * squares / influence / textbook
+        dof = degrees_of_freedom(found.dof, 2 * squared_influence / influence**2)
+    excess = (independent - identity)[None]
+    found = found._replace(at_knots=found.at_knots * scale, excess=excess, serial=np.zeros(1, bool), dof=dof)
     if along is None:
         return found
     batch = Batch(np.zeros((1, means.shape[1])), np.zeros(0), None, np.array([n]))
@@ -139,7 +147,7 @@ def _sums(
     noise: Noise, estimates: Estimates, curve: VarianceCurve, along: int | None, edges: Array, block: Block
 ) -> _Sums:
     p = estimates.rank
-    total = _Sums(np.zeros((2 * p + 2, len(edges) + 1)), np.zeros((p, p)), 0.0)
+    total = _Sums(np.zeros((2 * p + 2, len(edges) + 1)), np.zeros((p, p)), 0.0, np.zeros(3))
     for piece in block.split(max(_PIECE_CELLS // p, RUN)):
         z = weighted_rows(estimates, piece)
         fitted = estimates.shape.values(piece.x, estimates.theta, piece.n)
@@ -150,5 +158,7 @@ def _sums(
             cells = edges.searchsorted(piece.x[along], side="right")
             columns = *loadings, *(basis / size), levelled, None
             stretches = np.array([np.bincount(cells, column, len(edges) + 1) for column in columns], dtype=float)
-        total = total.merge(_Sums(stretches, loadings @ loadings.T, float(levelled @ levelled)))
+        influence = np.einsum("pn,pn->n", basis, loadings)
+        by_influence = np.array([influence @ levelled**2, influence.sum(), influence @ influence])
+        total = total.merge(_Sums(stretches, loadings @ loadings.T, float(levelled @ levelled), by_influence))
     return total

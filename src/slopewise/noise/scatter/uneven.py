@@ -31,44 +31,52 @@ _NORMAL_TAILS = 1.6  # half the variance of r² over its squared mean is 1, and 
 _MOST_CORRELATION = 0.99
 _MOST_ROWS = 2048  # that the candidates are weighed on
 _MOST_JOINT_ROWS, _FEWEST_GROUPS = 8192, 8
-_LEAST_FLOOR, _MOST_FLOOR = 1e-5, 0.5
-_COARSE, _FINE, _FINE_FROM = 9, 24, 200  # floors, and the rows that can tell the finer ones apart
+_COARSE_FLOORS = np.geomspace(1e-5, 0.5, 9)
+_FINE_FLOORS = np.r_[np.geomspace(1e-9, 3e-6, 7), np.geomspace(1e-5, 0.5, 20)]
+_FINE_FROM = 200  # rows, which can tell the finer candidates apart
 _FLOOR_PRIOR = 0.2  # a floor's prior is this power of it: vast ratios of scatter are rarer than modest ones
 _BORDERLINE, _BORDER_WIDTH = 0.04, 1.4  # the test is aimed at these floors, in logarithms: lower ones are plain anyway
 _BEYOND_BORDER = 0.02
-_NEAR_END = np.geomspace(1e-3, 0.1, 9)
+_NEAR_END = np.r_[np.geomspace(1e-5, 4e-4, 5), np.geomspace(1e-3, 0.1, 9)]
 _BEYOND = np.geomspace(0.1, 1e4, 11)
 KNOTS = np.unique(np.r_[-_BEYOND, _NEAR_END, np.linspace(0, 1, 17), 1 - _NEAR_END, 1 + _BEYOND])
 """The values of a scaled covariate at which a fit keeps its scatter, to interpolate between."""
 
 
-def _shapes(u: Array) -> Array:
-    """In the order of `_SHAPE_PRIORS`, on a new axis before the rows."""
+def _shapes(u: Array, count: int) -> Array:
+    """In the order of `_SHAPE_PRIORS` and then of `_OFFSETS`, on a new axis before the rows."""
     rising, falling = np.maximum(u, 0), np.maximum(1 - u, 0)
     powers = [shape for t in (rising, falling) for shape in (t, t * np.sqrt(t), t * t, t * t * t)]
     valleys = [(u - centre) ** 2 * 3 for centre in (0.25, 0.5, 0.75)]
-    return np.stack([*powers, *valleys, 4 * rising * falling], axis=-2)
+    percentages = [rising * (rising + offset) for offset in _OFFSETS[: count - len(_SHAPE_PRIORS)]]
+    return np.stack([*powers, *valleys, 4 * rising * falling, *percentages], axis=-2)
 
 
 _SHAPE_PRIORS = np.array([6, 4, 5, 1, 1, 1, 1, 0.3, 0.4, 0.4, 0.4, 1])
+_OFFSETS = np.geomspace(0.3, 3e-4, 7)
+"""A percentage of a signal that starts at c has variance u (u + 2c) + c². Many rows tell that from a pure power, and
+would otherwise prefer a lower power, which understates the few far rows of a skewed x."""
+_OFFSET_PRIOR = 0.5
 
 
 class _Candidates(NamedTuple):
+    shapes: int
     floors: Array
     prior: Array
     test_prior: Array
 
     def variances(self, u: Array) -> Array:
-        return (_shapes(u)[..., None, :] + self.floors[:, None]).reshape(*u.shape[:-1], -1, u.shape[-1])
+        return (_shapes(u, self.shapes)[..., None, :] + self.floors[:, None]).reshape(*u.shape[:-1], -1, u.shape[-1])
 
 
 @lru_cache
-def _candidates(steps: int) -> _Candidates:
-    floors = np.geomspace(_LEAST_FLOOR, _MOST_FLOOR, steps)
-    prior = np.outer(_SHAPE_PRIORS, floors**_FLOOR_PRIOR).ravel()
+def _candidates(fine: bool) -> _Candidates:
+    floors = _FINE_FLOORS if fine else _COARSE_FLOORS
+    shapes = np.r_[_SHAPE_PRIORS, [_OFFSET_PRIOR] * len(_OFFSETS)] if fine else _SHAPE_PRIORS
+    prior = np.outer(shapes, floors**_FLOOR_PRIOR).ravel()
     borderline = np.exp(-((np.log(floors / _BORDERLINE) / _BORDER_WIDTH) ** 2) / 2) + _BEYOND_BORDER
-    test_prior = np.outer(_SHAPE_PRIORS**1.5, borderline).ravel()
-    return _Candidates(floors, prior / prior.sum(), test_prior / test_prior.sum())
+    test_prior = np.outer(shapes**1.5, borderline).ravel()
+    return _Candidates(len(shapes), floors, prior / prior.sum(), test_prior / test_prior.sum())
 
 
 class Uneven(NamedTuple):
@@ -155,7 +163,7 @@ def _along(batch: Batch, rows: Projected, covariate: Array) -> tuple[Array, Unev
     if u.shape[1] > _MOST_ROWS:
         rows, u, used = _thinned(rows, u, used)
     n = u.size if batch.joint else u.shape[1]
-    candidates = _candidates(_COARSE if n < _FINE_FROM else _FINE)
+    candidates = _candidates(n >= _FINE_FROM)
     variances = candidates.variances(u)
     log, scale = reml.likelihoods(rows, variances, used)
     evidence = reml.posterior(batch.total(log), candidates.test_prior)[0]
@@ -169,7 +177,7 @@ def _along(batch: Batch, rows: Projected, covariate: Array) -> tuple[Array, Unev
     if batch.joint:  # the groups that were weighed speak for all
         each = evidence, of_shapes, floor, uncertainty
         evidence, of_shapes, floor, uncertainty = (one[:1].repeat(len(every_u), axis=0) for one in each)
-    variance, at_knots = ((of_shapes @ _shapes(at))[:, 0] + floor for at in (every_u, KNOTS))
+    variance, at_knots = ((of_shapes @ _shapes(at, candidates.shapes))[:, 0] + floor for at in (every_u, KNOTS))
     return evidence, Uneven(np.ones(len(every_u), bool), covariate, variance, at_knots, uncertainty)
 
 
