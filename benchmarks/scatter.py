@@ -114,6 +114,13 @@ class Coverage(NamedTuple):
     switched: float
 
 
+def runs_for(design: Design, scatter: Scatter) -> int:
+    """Fewer where the intervals are profiles, and fewest where those are often open, which is slow to find."""
+    if scatter.noise == "normal":
+        return 1000 if design.model in LINEAR else 400
+    return 80 if scatter.draw is _negative_binomial and design.model == "dose_response" else 300
+
+
 def coverage(design: Design, scatter: Scatter, runs: int) -> Coverage:
     """A fit that fails counts as a miss."""
     rng = np.random.default_rng(5)
@@ -136,7 +143,9 @@ def coverage(design: Design, scatter: Scatter, runs: int) -> Coverage:
         ((ends[..., 0] <= true) & (true <= ends[..., 1])).sum(axis=0) / runs for ends in (default, textbook)
     )
     widths = np.diff(default)[..., 0] / (2 * _NORMAL_95 * values.std(axis=0))
-    return Coverage(held.mean(), held.min(), by_textbook.mean(), np.median(widths), np.median(widths, axis=0).max(), switched.mean())
+    return Coverage(
+        held.mean(), held.min(), by_textbook.mean(), np.median(widths), np.median(widths, axis=0).max(), switched.mean()
+    )
 
 
 def _fitted(names, **given):

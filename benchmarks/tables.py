@@ -102,13 +102,15 @@ def curve_intervals(only):
 
 
 def scatter_intervals(only):
-    yield "Scatter", "Rows", "Curve", "Default", "Worst parameter", "Textbook", "Width", "Switched"
+    yield "Scatter", "Rows", "Curve", "Runs", "Default", "Textbook", "Width", "Switched"
     for kind, noise in scatter.SCATTERS.items():
         for name, design in scatter.DESIGNS.items():
             if only in f"{kind} {name}":
-                found = scatter.coverage(design, noise, 1000 if design.model in coverage.LINEAR else 400)
-                shares = (f"{share:.1%}" for share in (found.default, found.worst, found.textbook))
-                yield kind, str(noise.rows), name, *shares, f"{found.width:.2f}", f"{found.switched:.1%}"
+                runs = scatter.runs_for(design, noise)
+                found = scatter.coverage(design, noise, runs)
+                held = f"{found.default:.1%} ({found.worst:.1%})", f"{found.textbook:.1%}"
+                width = f"{found.width:.2f} ({found.widest:.2f})".replace("inf", "open")
+                yield kind, str(noise.rows), name, f"{runs:,}", *held, width, f"{found.switched:.1%}"
 
 
 def notes(only):

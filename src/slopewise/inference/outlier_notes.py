@@ -28,6 +28,7 @@ _AS_THE_CAUSE = 0.001  # the level for outliers that would explain the noise awa
 _JUMP, _NEARBY = 3.0, 8  # a step into an outlier is this many times the median of so many steps around it
 _ROWS_PER_WAVE, _MOST_WAVES = 8, 40  # for the cosines that take a drift out of the search for outliers
 _TRIMMED = 200  # one in so many of a sample's residuals, the largest, is left out of its scatter
+_BANDS = 16  # of a sample, each with enough rows for its scatter to within 5%
 _UNTRIMMED = 1.05  # makes up for the largest residuals left out of a sample's scatter, and for its chance
 _CORRECTED = 1.25  # likewise, for a variance that is itself fitted
 _NAMED = 6
@@ -90,7 +91,9 @@ def outlier_notes(solution: Solution, kept: KeptRows, in_sample: Sequence[int]) 
     changed = _has_changed(solution)
     examined = Rows.of(data.sample, solution.layout) if changed else data.without_rereading()
     far = (
-        _outliers_among_many(solution, examined) if data.is_sampled else data.sample.take(np.array(in_sample, np.intp))
+        _outliers_among_many(solution, kept, examined)
+        if data.is_sampled
+        else data.sample.take(np.array(in_sample, np.intp))
     )
     notes = []
     if far.n:
@@ -110,20 +113,25 @@ def _has_changed(solution: Solution) -> bool:
     return False
 
 
-def _outliers_among_many(solution: Solution, examined: Rows) -> Block:
+def _outliers_among_many(solution: Solution, kept: KeptRows, examined: Rows) -> Block:
     """Those of the `examined` rows that are outliers against the scatter of the sample's residuals."""
     from scipy.special import ndtri
 
     estimates = solution.estimates
     standardised = partial(_standardised, solution.noise, estimates, solution.assessment.uneven)
     block = join(examined.reduce(lambda rows: [_farthest(rows, standardised(rows))]))
-    sampled = np.sort(np.abs(standardised(solution.data.sample)))
-    usual = sampled[: -len(sampled) // _TRIMMED]
-    scatter = 1.0 if solution.noise.counts else float(lengths(usual)) / math.sqrt(len(usual))
+    scatter = 1.0 if solution.noise.counts else _usual_scatter(standardised(solution.data.sample), kept.variance)
     margin = _CORRECTED if solution.assessment.uneven else _UNTRIMMED
     limit = -ndtri(FALSE_ALARMS / 2 / solution.n) * scatter * margin
     sizes = np.abs(standardised(block))
     return block.take(np.argsort(-sizes)[: min(np.count_nonzero(sizes > limit), _NAMED)])
+
+
+def _usual_scatter(standardised: Array, variance: Array) -> float:
+    """In the band of rows whose variance is understated most, since that is where false outliers would lie."""
+    usual = np.argsort(np.abs(standardised))[: -len(standardised) // _TRIMMED]
+    bands = np.array_split(usual[variance[usual].argsort()], _BANDS if np.ptp(variance) else 1)
+    return max(float(lengths(standardised[band])) / math.sqrt(len(band)) for band in bands)
 
 
 def _standardised(noise: Noise, estimates: Estimates, curve: VarianceCurve | None, block: Block) -> Array:

@@ -19,7 +19,7 @@ from slopewise.columns import Array
 from slopewise.noise.scatter.batch import Projected, ratio
 
 _JITTER = 1e-12  # of the diagonal: keeps a Gram matrix positive when the variances span many decades
-_NARROW = 12  # up to this many columns, their products in pairs are quicker than a weighted copy for each candidate
+_NARROW = 12  # up to this many columns, eliminating for all the candidates at once is quicker than LAPACK on each
 
 
 class Likelihoods(NamedTuple):
@@ -35,20 +35,30 @@ def likelihoods(rows: Projected, variances: Array, used: Array) -> Likelihoods:
     """`variances` is fits by candidates by rows. Its first axis may have one entry for all."""
     squares, dof = rows.squares, used.sum(axis=1) - rows.rank
     z = np.concatenate([rows.basis, ratio(rows.residuals, np.sqrt(squares)[:, None])[:, None]], axis=1)
-    count, height, n = z.shape
-    weights = 1 / variances
-    if height <= _NARROW:
-        products = (z[:, :, None] * z[:, None]).reshape(count, -1, n)
-        grams = (weights @ products.mT).reshape(count, -1, height, height)
-    else:
-        grams = np.stack([(z * each[:, None]) @ z.mT for each in weights.swapaxes(0, 1)], axis=1)
-    grams += (np.eye(height) - z @ z.mT)[:, None]  # a direction that the rows do not have counts for nothing
-    np.einsum("bkii->bki", grams)[...] += _JITTER * weights.max(axis=2, keepdims=True)
-    log_pivots = np.log(np.einsum("bkii->bki", np.linalg.cholesky(grams)))
+    log_pivots = _log_pivots(z, 1 / variances)
     log_determinant = (np.log(variances) @ used[:, :, None].astype(float))[..., 0]
-    log = -log_determinant / 2 - log_pivots[..., :-1].sum(axis=2) - dof[:, None] * log_pivots[..., -1]
+    log = -(log_determinant + log_pivots[:, :-1].sum(axis=1) + dof[:, None] * log_pivots[:, -1]) / 2
     informative = (dof > 0) & (squares > 0)
-    return Likelihoods(log * informative[:, None], ratio(squares, dof)[:, None] * np.exp(2 * log_pivots[..., -1]))
+    return Likelihoods(log * informative[:, None], ratio(squares, dof)[:, None] * np.exp(log_pivots[:, -1]))
+
+
+def _log_pivots(z: Array, weights: Array) -> Array:
+    """Of the LDL' factorisation of z W z', as fits by columns by candidates. The rows of z are orthonormal or zero."""
+    count, height, n = z.shape
+    absent = np.eye(height) - z @ z.mT  # a direction that the rows do not have counts for nothing
+    if height > _NARROW:
+        grams = np.stack([(z * each[:, None]) @ z.mT for each in weights.swapaxes(0, 1)], axis=1) + absent[:, None]
+        np.einsum("bkii->bki", grams)[...] *= 1 + _JITTER
+        return 2 * np.log(np.einsum("bkii->bik", np.linalg.cholesky(grams)))
+    products = (z[:, :, None] * z[:, None]).reshape(count, -1, n)
+    grams = (products @ weights.mT).reshape(count, height, height, -1)
+    grams += absent[..., None]
+    pivots = np.einsum("biik->bik", grams)
+    pivots *= 1 + _JITTER
+    for j in range(height - 1):
+        multipliers = grams[:, j + 1 :, j] / pivots[:, j, None]
+        grams[:, j + 1 :, j + 1 :] -= multipliers[:, :, None] * grams[:, None, j, j + 1 :]
+    return np.log(pivots)
 
 
 def posterior(log_likelihood: Array, prior: Array) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ FEWEST_DOF = 3
 _ENOUGH_FOR_OWN = 100  # effective rows, at which the squared residuals count as much as the fitted variances do
 _SPARE_DOF = 3  # Satterthwaite's figure alone gave intervals of twice the ideal width on short series, and 99% coverage
 _NEARLY_NORMAL = 1.0  # the variance of a count, from which on its residual can be tested like any other
-_GROUPS_LEVEL = 0.004  # of Bartlett's test
+_GROUPS_LEVEL = 0.003  # of Bartlett's test
 _LEAST_ROOM = 0.01  # one minus the leverage
 
 

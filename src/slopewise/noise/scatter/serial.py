@@ -21,9 +21,10 @@ from slopewise.noise.scatter.batch import Batch, Projected, ratio
 STRETCHES = 300
 _DECISIVE = 85.0  # over the root of the count: a Bayes factor that independent scatter passes in about 0.5% of fits
 _AMPLE = 50  # with fewer the factor rises in step, which leaves the false alarms to the test of uneven scatter
+_FOR_JOINT = 3.0  # times that factor: a joint fit spends some of its false alarms on the test between groups
 _FEWEST_DOF = 8
 _POOLED_LEVEL = 0.002  # of the F test of stretches against their rows
-_SCREEN = 1.0  # standard errors of the correlation between neighbours
+_SCREEN = 1.4  # standard errors of the correlation between neighbours: decisive short series had 1.7 or more
 _SHORT = 100  # in a longer series a faint drift can be decisive while neighbours hardly show it
 _SHORTEST = 0.7  # correlation length, in rows: rho is 0.24
 _FOR_WHITE_NOISE = 40  # fewer rows cannot tell it from a weaker correlation
@@ -122,7 +123,8 @@ def judge_means(batch: Batch, means: Means, own_meat: Array, squares: Array) -> 
     log, scale = reml.likelihoods(rows, spectra, used)
     evidence = reml.posterior(batch.total(log)[:, 1:], prior[1:])[0]
     n = np.minimum(batch.total(counts), STRETCHES)
-    found = (evidence > np.log(_DECISIVE / np.sqrt(n) * np.maximum(_AMPLE / n, 1))) & (batch.total(dof) >= _FEWEST_DOF)
+    needed = _DECISIVE / np.sqrt(n) * np.maximum(_AMPLE / n, 1) * (_FOR_JOINT if batch.joint else 1)
+    found = (evidence > np.log(needed)) & (batch.total(dof) >= _FEWEST_DOF)
 
     within_dof = batch.counts - counts
     within = ratio(np.maximum(squares - np.vecdot(waves[:, -1], waves[:, -1]), 0), within_dof)

@@ -53,7 +53,7 @@ def _shapes(u: Array, count: int) -> Array:
 
 
 _SHAPE_PRIORS = np.array([6, 4, 5, 1, 1, 1, 1, 0.3, 0.4, 0.4, 0.4, 1])
-_OFFSETS = np.geomspace(0.3, 3e-4, 7)
+_OFFSETS = np.geomspace(0.3, 1e-4, 8)
 """A percentage of a signal that starts at c has variance u (u + 2c) + c². Many rows tell that from a pure power, and
 would otherwise prefer a lower power, which understates the few far rows of a skewed x."""
 _OFFSET_PRIOR = 0.5
