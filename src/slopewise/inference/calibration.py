@@ -91,10 +91,11 @@ def invert(solution: Solution, y: float, level: float, reading: NewReading) -> E
 
     def outside_band(at: Array) -> Array:
         values = _curve(solution, at)
-        errors = np.hypot(
-            prediction.errors(solution, [at], values), prediction.scatter_of(solution, reading, [at], values)
-        )
-        return np.abs(values - y) - q * errors
+        errors, scatter = prediction.errors(solution, [at], values), prediction.scatter_of(solution, reading, [at], values)
+        if solution.noise.counts and not scatter.any():
+            below, above = prediction.confidence_band(solution, [at], values, errors, level)
+            return np.maximum(below - y, y - above)
+        return np.abs(values - y) - q * np.hypot(errors, scatter)
 
     error = float(prediction.with_errors(solution, [beside[1:2]], 1, reading)[1][0] / np.abs(_slope(solution, beside)))
     if not error > 0:

@@ -123,6 +123,10 @@ class Noise(ABC):
             self.weights.check_scale(block)
         return block
 
+    def softened(self, block: Block) -> Block:
+        """With readings that are moved off the limits of the mean, for a search to begin from."""
+        return block
+
     def at_fit(self, fit: CurrentFit, strict: bool, block: Block) -> Block:
         """The block with the weights that its fitted values give it."""
         if not self.mean_dependent:

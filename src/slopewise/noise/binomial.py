@@ -47,6 +47,10 @@ class Binomial(Poisson):
         share = (trials * block.y + 1) / (trials + 2)
         return block._replace(w=np.sqrt(trials / (share * (1 - share))), adjust=self)
 
+    def softened(self, block: Block) -> Block:
+        trials = self._trials(block)
+        return block._replace(y=(trials * block.y + 0.5) / (trials + 1))
+
     def _trials(self, block: Block) -> Any:
         return block.noise_column
 

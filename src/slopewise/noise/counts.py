@@ -50,18 +50,21 @@ def is_count(values: Array) -> Array:
 
 def _deviance(y: Array, mean: Array, floor: float, least: float) -> tuple[Array, Array]:
     """Of counts, with its score: minus half its derivative. Both continue smoothly below a count's lowest mean."""
-    some, size = y > 0, np.where(y > 0, y, 1.0)
-    held = np.maximum(mean, np.where(some, least, floor))
+    some = y > 0
+    size, held = np.where(some, y, 1.0), np.maximum(mean, least)
     miss = (held - size) / size
     near = miss * miss * (1 / 2 - miss * (1 / 3 - miss / 4))
-    deviance = np.where(
-        some, 2 * y * np.where(np.abs(miss) < _SERIES, near, miss - np.log(held / size)), 2 * held - floor
-    )
-    score = np.where(some, -miss * y, -held) / held
-    if (mean < held).any():
-        below, curvature = held - mean, np.where(some, y / held, 1.0) / held
-        return deviance + below * (2 * score + below * curvature), score + below * curvature
-    return deviance, score
+    deviance = 2 * y * np.where(np.abs(miss) < _SERIES, near, miss - np.log(held / size))
+    score = -miss * y / held
+    if (some & (mean < least)).any():
+        below, curvature = held - mean, y / held / held
+        deviance = deviance + below * (2 * score + below * curvature)
+        score = score + below * curvature
+    if some.all():
+        return deviance, score
+    empty_score = -np.minimum(mean / floor, 1.0)
+    empty_deviance = np.where(mean < floor, -mean * empty_score, 2 * mean - floor)
+    return np.where(some, deviance, empty_deviance), np.where(some, score, empty_score)
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,9 @@ class Poisson(Noise):
     def at_first(self, block: Block) -> Block:
         """With weights for the search, from the counts themselves."""
         return block._replace(w=(np.abs(block.y) + 1) ** -0.5, adjust=self)
+
+    def softened(self, block: Block) -> Block:
+        return block._replace(y=block.y + 0.5)
 
     def _trials(self, block: Block) -> Any:
         return 1.0

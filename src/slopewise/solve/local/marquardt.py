@@ -92,10 +92,19 @@ def minimise(
 
 
 def approach(model: Separable, block: Block, start: Array, box: Box | None, steps: int, tolerance: float) -> Minima:
-    """`minimise`, by way of the easier forms of the block's loss."""
-    for easier in block.adjust.easier if block.adjust else ():
-        start = minimise(model, block._replace(adjust=easier), start, box, steps, max(tolerance, _ON_THE_WAY)).theta
-    return minimise(model, block, start, box, steps, tolerance)
+    """`minimise`, by way of the easier forms of the block's loss, unless they lead uphill."""
+    if not (block.adjust and block.adjust.easier):
+        return minimise(model, block, start, box, steps, tolerance)
+    eased = start
+    for easier in block.adjust.easier:
+        eased = minimise(model, block._replace(adjust=easier), eased, box, steps, max(tolerance, _ON_THE_WAY)).theta
+    found = minimise(model, block, eased, box, steps, tolerance)
+    with np.errstate(all="ignore"):
+        astray = np.flatnonzero(found.cost > model.costs(block, start.copy(), box))
+    if len(astray):
+        direct = minimise(model, pick(block, astray), start[:, astray], box, steps, tolerance)
+        found.theta[:, astray], found.cost[astray], found.settled[astray] = direct
+    return found
 
 
 def _step(here: System, damping: Array, theta: Array, box: Box | None) -> tuple[Array, Array]:

@@ -81,8 +81,10 @@ class Iterate(NamedTuple):
 
 
 class Polisher:
-    def __init__(self, curve: Curve, data: Rows, box: Box | None) -> None:
+    def __init__(self, curve: Curve, data: Rows, box: Box | None, least_scatter: float = 0.0) -> None:
         self.curve, self.data, self.box = curve, data, box
+        self.least_scatter = least_scatter
+        """For noise whose size is known, however closely the curve fits."""
         self.by_ratio = np.array([name in amplitudes(curve.expr) for name in curve.names], dtype=bool)
         self.blur = _NUMERIC_BLUR if not curve.has_formula else EPS
         self.blocked = False
@@ -208,7 +210,8 @@ class Polisher:
 
     def _scatter(self, here: Iterate) -> float:
         dof = max(self.n - len(here.score), 1)
-        return max(here.residual_norm / math.sqrt(dof), _LEAST_SCATTER * self.response / math.sqrt(self.n), _TINY)
+        least = max(_LEAST_SCATTER * self.response / math.sqrt(self.n), self.least_scatter, _TINY)
+        return max(here.residual_norm / math.sqrt(dof), least)
 
     def _runaways(self, here: Iterate) -> tuple[str, ...]:
         error_factor = here.factor.cov_factor * self._scatter(here)
@@ -236,6 +239,8 @@ def runaways(curve: Curve, block: Block, theta: Array, cov_factor: Array, roundi
     `cov_factor` includes the scatter, and `rounding` is how far rounding alone moves the fit.
     """
     errors, lost = f.lengths(cov_factor), []
+    if block.adjust and block.adjust.easier:  # the curve is to be probed, not a corner of the loss
+        block = block._replace(adjust=block.adjust.easier[0])
     for i in np.flatnonzero(errors > VAST_ERROR * np.abs(theta)):
         step = cov_factor @ (cov_factor[i] / errors[i]) * _PROBE
         by_ratio = np.isin(curve.names, list(amplitudes(curve.expr)))

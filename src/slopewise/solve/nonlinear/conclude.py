@@ -65,7 +65,7 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
     if problem.noise.adjust:
         whole = separable_of(curve.expr, curve.names, project=False)
         theta = approach(whole, data.sample, theta[:, None], box, _ORTHOGONAL_STEPS, _ORTHOGONAL_TOLERANCE).theta[:, 0]
-    polisher = Polisher(curve, data, box)
+    polisher = Polisher(curve, data, box, least_scatter=1.0 if problem.noise.counts else 0.0)
     if not len(theta):
         return Estimates(curve, theta, np.zeros((0, 0)), {}, np.zeros((0, 0)), polisher.norm_at(theta))
     if (first := polisher.at(theta)) is None:

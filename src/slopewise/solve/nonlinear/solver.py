@@ -7,12 +7,13 @@ import numpy as np
 
 from slopewise.algebra.batched import box_of
 from slopewise.columns import Array
-from slopewise.data.block import Block
+from slopewise.data.block import Block, spread_over
 from slopewise.errors import FitError
 from slopewise.estimates import Estimates
 from slopewise.problem import Problem
 from slopewise.solve.domain import check_rows
 from slopewise.solve.local.cancellation import minimise_soundly
+from slopewise.solve.local.marquardt import approach
 from slopewise.solve.local.separable import Separable, separable_of
 from slopewise.solve.nonlinear.candidates import Candidate, answer, candidate, contenders, far_origin, preferred
 from slopewise.solve.nonlinear.conclude import canonical
@@ -27,6 +28,9 @@ from slopewise.solve.search.waves import waves_in
 
 _MOST_STEPS = 500
 _HANDOVER = 1e-4  # of the cost: when a step would gain less, undamped steps take over
+_LIKELIHOOD_ROWS = 2000  # on more, few counts are strays that least squares can ignore
+_LIKELIHOOD_STARTS = 4
+_LIKELIHOOD_STEPS = 50
 _CELLS, _CELLS_FOR_WAVES = 1 << 16, 1 << 19  # into which a pass pools the rows
 
 
@@ -59,6 +63,7 @@ def _minimum(problem: Problem, may_search: bool) -> Estimates:
         candidates = [found] if found.residual_norm < np.inf else []
     search = _search(problem, model, block, intact, {} if started else problem.start)
     candidates = _searched(problem, search, candidates)
+    candidates += _by_likelihood(problem, search, candidates)
     if not candidates:
         check_rows([model.expr], problem.data)
         raise FitError(
@@ -133,6 +138,35 @@ def _searched(problem: Problem, search: Search, known: list[Candidate]) -> list[
     if not (doubtful and _is_sample(search)):  # a sample's runners-up are slow to finish, and pooling will rank them
         found += waiting
     return _searched_on(problem, search, found, fringes) if doubtful else found
+
+
+def _by_likelihood(problem: Problem, search: Search, known: list[Candidate]) -> list[Candidate]:
+    """A better minimum for counts, if one lies below the least-squares fits of softened counts.
+
+    Squares forgive a curve that gives a stray count no chance, such as a step or a narrow peak, and from there the
+    likelihood has no slope to follow. A curve through counts that are moved off their limits gives every one a chance.
+    """
+    noise, model, rows = problem.noise, search.model, problem.data.sample
+    if not noise.counts or (problem.model.traits.slow and any(each.finite for each in known)):
+        return []
+    if not search.intact:
+        rows = in_order(rows.take(spread_over(rows.n, _LIKELIHOOD_ROWS)))
+    softened = noise.softened(rows).unadjusted()
+    if model.curve.has_formula:
+        gentle = Search(model, softened, search.start, problem.bounds, rows.n)
+    else:
+        gentle = FunctionSearch(model, softened, search.start, problem.bounds, rows.n, search.intact)
+    starts = gentle.run().theta[:, :_LIKELIHOOD_STARTS]
+    if not starts.size:
+        return []
+    whole = separable_of(model.expr, model.names, project=False)
+    found = approach(whole, rows, starts, search.box, _LIKELIHOOD_STEPS, _HANDOVER)
+    best = int(found.cost.argmin())
+    solved = [each.theta for each in known if each.residual_norm < np.inf]
+    least = whole.costs(rows, np.transpose(solved), search.box).min() if solved else np.inf
+    if not found.cost[best] < least * (1 - _HANDOVER):
+        return []
+    return [candidate(problem, model, rows.unadjusted(), found.theta[:, best])]
 
 
 def _is_sample(search: Search) -> bool:
