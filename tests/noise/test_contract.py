@@ -11,7 +11,8 @@ from slopewise.noise.base import Noise
 
 
 class Counts(Noise):
-    loss = "counts"
+    name = "counts"
+    asked_by = ("noise", "counts")
     dispersion_known = True
     mean_dependent = True
     assumptions = ", and Poisson counts"
@@ -24,7 +25,7 @@ class Counts(Noise):
     def whitening(self, block, mean, floor, strict, left):
         return np.maximum(mean, floor) ** -0.5
 
-    def _deviance_at_weights(self, estimates, rows, rounding, scale):
+    def _loss_at_weights(self, estimates, rows, rounding, scale):
         return estimates.residual_norm**2
 
     def _like_the_rows(self, weight, at, error_scale):
@@ -36,7 +37,7 @@ class Counts(Noise):
 
 @pytest.fixture
 def counts(rng, monkeypatch):
-    monkeypatch.setitem(kinds.BY_LOSS, Counts.loss, Counts)
+    monkeypatch.setattr(kinds, "KINDS", [Counts, *kinds.KINDS])
     x, group = np.tile(np.linspace(0, 4, 15), 2), np.repeat([0, 1], 15)
     return {"x": x, "y": rng.poisson(np.exp(3 + group / 2 - 0.6 * x)), "group": group}
 
@@ -46,7 +47,7 @@ def glm(y, *columns):
 
 
 def test_it_is_fitted_reported_and_saved(counts, tmp_path):
-    fit = sw.fit(counts, "exp(a + b*x)", y="y", loss="counts")
+    fit = sw.fit(counts, "exp(a + b*x)", y="y", noise="counts")
     oracle = glm(counts["y"], np.ones(30), counts["x"])
     assert list(fit.params.values()) == approx(oracle.params, rel=1e-6)
     assert list(fit.stderr.values()) == approx(oracle.bse, rel=1e-5)
@@ -57,7 +58,7 @@ def test_it_is_fitted_reported_and_saved(counts, tmp_path):
 
 
 def test_groups_share_a_parameter_under_it(counts):
-    table = sw.fit_each(counts, "exp(a + b*x)", y="y", by="group", shared="b", loss="counts").table
+    table = sw.fit_each(counts, "exp(a + b*x)", y="y", by="group", shared="b", noise="counts").table
     oracle = glm(counts["y"], 1 - counts["group"], counts["group"], counts["x"])
     assert [*table["a"], table["b"][0]] == approx(oracle.params, rel=1e-6)
     assert [*table["a_stderr"], table["b_stderr"][0]] == approx(oracle.bse, rel=1e-5)
@@ -66,4 +67,4 @@ def test_groups_share_a_parameter_under_it(counts):
 def test_it_checks_the_rows(counts):
     counts["y"][4] = -1
     with pytest.raises(sw.InputError, match="negative"):
-        sw.fit(counts, "exp(a + b*x)", y="y", loss="counts")
+        sw.fit(counts, "exp(a + b*x)", y="y", noise="counts")

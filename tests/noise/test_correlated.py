@@ -82,7 +82,9 @@ def test_serial_noise_does_not_depend_on_units(rng):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize(("systematic", "common"), [(0.3, lambda mean: 0.3 + 0 * mean), ("0.02*y", lambda mean: 0.02 * mean)])
+@pytest.mark.parametrize(
+    ("systematic", "common"), [(0.3, lambda mean: 0.3 + 0 * mean), ("0.02*y", lambda mean: 0.02 * mean)]
+)
 def test_a_systematic_error_is_common_to_all_rows(model, systematic, common, rng):
     x, y, sizes, _ = readings(model, rng)
     fit = sw.fit({"x": x, "y": y}, model, sigma=sizes, systematic=systematic, exclude=[0])

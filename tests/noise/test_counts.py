@@ -21,7 +21,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions
 LINKS = {
     "log": ("exp(a + b*x + c*z)", np.exp, sm.families.Poisson(), {"noise": "poisson"}),
     "identity": ("a + b*x + c*z", abs, sm.families.Poisson(sm.families.links.Identity()), {"noise": "poisson"}),
-    "logit": ("1/(1 + exp(-(a + b*x + c*z)))", special.expit, sm.families.Binomial(), {"noise": "binomial", "trials": "n"}),
+    "logit": (
+        "1/(1 + exp(-(a + b*x + c*z)))",
+        special.expit,
+        sm.families.Binomial(),
+        {"noise": "binomial", "trials": "n"},
+    ),
 }
 PEAK = "a*exp(-(x - m)^2/(2*s^2))"
 LOGISTIC = "1/(1 + exp(-(a + b*x)))"
@@ -152,7 +157,8 @@ def test_a_floor_that_is_held_at_zero_is_no_runaway():
 
 
 @pytest.mark.parametrize(
-    ("model", "y", "noise"), [(LOGISTIC, BINS > 0, "binomial"), (LOGISTIC, 0 * BINS, "binomial"), (PEAK, 0 * BINS, "poisson")]
+    ("model", "y", "noise"),
+    [(LOGISTIC, BINS > 0, "binomial"), (LOGISTIC, 0 * BINS, "binomial"), (PEAK, 0 * BINS, "poisson")],
 )
 def test_a_likelihood_with_no_maximum_is_warned_of(model, y, noise):
     with pytest.warns(sw.FitWarning):
@@ -188,3 +194,19 @@ def test_an_ed50_has_fiellers_interval(rng):
 def test_a_bad_count_is_refused_by_its_row(value, options):
     with pytest.raises(sw.InputError, match="row 2"):
         sw.fit({"x": [1, 2, 3, 4], "y": [1, 3, value, 6]}, **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"), [("b*x", {"noise": "poisson"}), ("x/(k + x)", {"noise": "binomial", "trials": 10})]
+)
+def test_a_count_that_the_model_rules_out_is_refused_by_its_row(model, options):
+    with pytest.raises(sw.InputError, match="row 0 no chance"):
+        sw.fit({"x": [0, 1, 2, 4, 8], "y": [1, 2, 4, 6, 8]}, model, **options)
+
+
+def test_separation_at_one_dose_leaves_the_slope_no_upper_limit():
+    with pytest.warns(sw.FitWarning):
+        fit = sw.fit({"x": [1, 2, 3, 4, 5], "y": [0, 0, 4, 10, 10]}, LOGISTIC, noise="binomial", trials=10)
+    low, high = fit.intervals()["b"]
+    assert low < 5
+    assert high == np.inf

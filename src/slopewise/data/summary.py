@@ -84,7 +84,7 @@ class RowSummary(NamedTuple):
 
 
 def _run_count(block: Block) -> int:
-    return sample_size(block) // (2 * RUN)
+    return max(sample_size(block) // (2 * RUN), 1)
 
 
 def runs_of(block: Block, count: int | None = None) -> Block | None:

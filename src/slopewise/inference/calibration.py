@@ -91,7 +91,10 @@ def invert(solution: Solution, y: float, level: float, reading: NewReading) -> E
 
     def outside_band(at: Array) -> Array:
         values = _curve(solution, at)
-        errors, scatter = prediction.errors(solution, [at], values), prediction.scatter_of(solution, reading, [at], values)
+        errors, scatter = (
+            prediction.errors(solution, [at], values),
+            prediction.scatter_of(solution, reading, [at], values),
+        )
         if solution.noise.counts and not scatter.any():
             below, above = prediction.confidence_band(solution, [at], values, errors, level)
             return np.maximum(below - y, y - above)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths
 from slopewise.data.block import row_numbers
 from slopewise.inference import scatter_notes, shape_notes
 from slopewise.inference.alternatives import ratio_advice
@@ -16,6 +17,7 @@ from slopewise.noise.scatter.sandwich import FEWEST_DOF
 from slopewise.notes import Note
 from slopewise.solution import Solution
 
+_EXACT_COUNTS = 1e-6  # of the norm of the residuals, each of which is usually about 1
 _MOST_CELLS = 2_000_000  # of the sample's Jacobian: the tests of a wider fit would cost more than the fit
 
 
@@ -36,7 +38,7 @@ def diagnose(solution: Solution) -> Diagnostics:
         return Diagnostics(notes)
     rows = weighted_rows(estimates, block)
     r = rows[-1]
-    if not r.any() or (is_exact(block, r) and not noise.counts):
+    if not r.any() or (lengths(r) < _EXACT_COUNTS if noise.counts else is_exact(block, r)):
         return Diagnostics(notes)
     discounted = row_numbers(block.rows)[noise.discounts(r)].tolist()
     if block.n - estimates.rank < FEWEST_DOF or rows.size > _MOST_CELLS:

@@ -32,6 +32,8 @@ _GROWTH = 2.5  # the most that the distance grows at first, on the way out
 _FAR_FROM_LIMIT = 0.05  # of the rise: a secant that still misses by this gives way to bisection
 _NARROW = 1e-9  # of the distance: a bracket this small holds a jump of the profile
 _SHORT_OF_ZERO = 1e-6  # of the estimate
+_PAST_ZERO = 2e-4  # in counts: the deviance holds a mean at zero so firmly that a profile passes it by less
+_PAST_ZERO_SHARE = 1e-3  # of the interval: a limit that is further below zero is not of that kind
 _REFIT_STEPS = 50
 _REFIT_TOLERANCE = 1e-8  # of the limit's rise
 _RESOLVED = 1e-7  # of the residual norm: a smaller threshold is lost in the sum's rounding
@@ -203,6 +205,7 @@ class _Profile:
         unit = threshold if block.adjust is None else 1.0  # of the residuals, so that their squares cannot overflow
         self.block = block._replace(w=block.weigh(np.full(block.n, 1 / unit))) if block.adjust is None else block
         self.threshold = threshold / unit
+        self.counts = problem.noise.counts
         self.least = (estimates.loss_norm / unit) ** 2
         self.box = box_of(problem.bounds, self.model.names)
         self.limits = problem.bounds.get(name, (-math.inf, math.inf))
@@ -214,7 +217,11 @@ class _Profile:
         self.tangent = cov_factor @ (cov_factor[-1] / size) / size if size else np.eye(len(cov_factor))[-1]
 
     def ends(self) -> tuple[float, float]:
-        return self._end(-1), self._end(1)
+        low, high = self._end(-1), self._end(1)
+        past_zero = min(_PAST_ZERO, _PAST_ZERO_SHARE * (high - low)) if self.counts else 0.0
+        if -past_zero < low < 0:
+            low = min(0.0, float(self.theta[-1]))
+        return low, high
 
     def _refit(self, value: float, near: Array, tangent: Array) -> tuple[float, Array]:
         """The root of the rise, in units of the limit, and the best parameters there."""

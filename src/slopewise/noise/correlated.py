@@ -72,8 +72,8 @@ class Correlated(Noise):
 class Systematic(Correlated, StatedSigma):
     """An error s that all rows share, which adds s s' to the covariance. The rows' `noise_column` is s.
 
-    With a = s/sigma, R = I + a a' and W = I - k a a', where k = (1 - 1/sqrt(1 + a'a))/a'a. An s that follows the response
-    is taken at the fitted value: at the reading it would draw the curve low (Peelle's puzzle).
+    With a = s/sigma, R = I + a a' and W = I - k a a', where k = (1 - 1/sqrt(1 + a'a))/a'a. An s that follows the
+    response is taken at the fitted value: at the reading it would draw the curve low (Peelle's puzzle).
     """
 
     systematic: Node = e.ZERO
@@ -160,8 +160,9 @@ class Covariance(Correlated, StatedSigma):
             lower, failed = dpotrf(self.correlation[np.ix_(places, places)], lower=True)
             weak = np.flatnonzero(lower.diagonal() < _LEAST_PIVOT)
             if failed or len(weak):
+                row = block.row_name(failed - 1 if failed else weak[0])
                 raise InputError(
-                    f"The covariance is not positive definite: with the rows before it, {block.row_name(failed - 1 if failed else weak[0])} "
+                    f"The covariance is not positive definite: with the rows before it, {row} "
                     "would have no variance of its own, or less than none. Check that row of the matrix."
                 )
             self._factors.clear()
@@ -206,8 +207,8 @@ def split_covariance(matrix: Any) -> tuple[Array, Array]:
         )
     if not (good := np.isfinite(matrix).all(axis=1) & (matrix.diagonal() > 0)).all():
         raise InputError(
-            f"The covariance is not positive definite: its row {good.argmin()}, counting from 0, lacks a value or has a "
-            "variance that is not above zero. Correct that row."
+            f"The covariance is not positive definite: its row {good.argmin()}, counting from 0, lacks a value or "
+            "has a variance that is not above zero. Correct that row."
         )
     sigma = np.sqrt(matrix.diagonal())
     matrix /= np.outer(sigma, sigma)

@@ -37,6 +37,7 @@ from slopewise.noise.working import CurrentFit
 _FLOORS = (1e-2, 1e-5, 1e-9)  # in counts
 _LEAST_MEAN = 1e-100  # of a count that is not zero, at the last floor: its log-likelihood must hold in a far tail
 _LEAST_FAILURES = 1e-15  # one minus a probability has no more digits
+_LEAST = _LEAST_MEAN, _LEAST_FAILURES
 _SERIES = 1e-4  # a relative miss below which the deviance is summed as a series, since the logarithm would cancel
 _WHOLE = 1e-9  # of a count: a product or a quotient of whole numbers may miss one by this
 _HELD = 1e-7  # in counts: a mean this low may be held at zero
@@ -93,8 +94,8 @@ class Poisson(Noise):
         if strict and not (good := is_count(measured)).all():
             i = int(good.argmin())
             raise InputError(
-                f"The count in {block.row_name(i)} is {measured[i]:.10g}, and {self.option} needs whole numbers, zero or "
-                "more. Give the counts themselves, not rates, shares or counts less a background."
+                f"The count in {block.row_name(i)} is {measured[i]:.10g}, and {self.option} needs whole numbers, "
+                "zero or more. Give the counts themselves, not rates, shares or counts less a background."
             )
         return self.at_first(block)
 
@@ -112,9 +113,10 @@ class Poisson(Noise):
         """For one trial: the response and the mean of each outcome that is counted."""
         return [(y, mean)]
 
-    def _information(self, trials: Any, mean: Array, floor: Any) -> Array:
+    def _information(self, trials: Any, mean: Array, floor: float) -> Array:
         """One over the variance of the response. No outcome's mean counts as less than `floor`."""
-        return sum(trials**2 / np.maximum(trials * part, floor) for _, part in self._parts(0, mean))  # type: ignore[return-value]
+        outcomes = zip(self._parts(0, mean), _LEAST, strict=False)
+        return sum(trials**2 / np.maximum(trials * part, max(floor, least)) for (_, part), least in outcomes)  # type: ignore[return-value]
 
     # Solving
 
@@ -130,7 +132,7 @@ class Poisson(Noise):
     def deviances(self, block: Block, mean: Array) -> tuple[Array, Array]:
         """Of each row, with its score."""
         trials, total, score = self._trials(block), 0.0, 0.0
-        lowest = (self.floor,) * 2 if self.floor > _FLOORS[-1] else (_LEAST_MEAN, _LEAST_FAILURES)
+        lowest = (self.floor,) * 2 if self.floor > _FLOORS[-1] else _LEAST
         for (y, part), least, sign in zip(self._parts(block.y, mean), lowest, (1, -1), strict=False):
             deviance, own_score = _deviance(trials * y, trials * part, self.floor, least)
             total, score = total + deviance, score + sign * trials * own_score
@@ -185,8 +187,19 @@ class Poisson(Noise):
         return self._with_sums(estimates, sums), rows
 
     def _gram_and_sums(self, estimates: Estimates, block: Block) -> tuple[Array, Array]:
+        self._refuse_impossible(block, estimates.shape.values(block.x, estimates.theta, block.n))
         z = weighted_rows(estimates, block)
         return cross(np.vstack([estimates.cov_factor.T @ z[:-1], z[-1]])), self._sums(estimates, block)
+
+    def _refuse_impossible(self, block: Block, mean: Array) -> None:
+        """A count that has no chance leaves every curve with a likelihood of zero."""
+        for y, part in self._parts(block.y, mean):
+            if (impossible := (y * self._trials(block) > 0) & (part <= _LEAST_MEAN)).any():
+                i = int(impossible.argmax())
+                raise InputError(
+                    f"The model gives the count in {block.row_name(i)} no chance: its best value there is "
+                    f"{general(mean[i])}. Add a background term to the model, or exclude the row."
+                )
 
     def _sums(self, estimates: Estimates, block: Block) -> Array:
         """The deviance, the log-likelihood of a perfect fit and the trials; then for each outcome, y and y log y."""
@@ -222,7 +235,7 @@ class Poisson(Noise):
         return np.copysign(np.sqrt(deviance), score)
 
     def moments(self, block: Block, fitted: Array) -> Array:
-        """On a new axis before the rows: the count's variance, its skewness, and the size that extra variance grows with."""
+        """On a new axis before the rows: the count's variance, its skewness, and what extra variance grows with."""
         assert block.w is not None
         return np.stack([np.maximum(fitted, 0), block.w, np.maximum(fitted, 0)], axis=-2)
 

@@ -91,7 +91,8 @@ class Serial(Correlated, Normal):
             tied = block.take(np.arange(block.n)[order][gaps.argmin() + np.arange(2)])
             raise InputError(
                 f"{self.option} cannot take {name_rows(tied.rows, tied.places)}, which have the same x: their errors "
-                "would have to be equal. Average the replicates, or leave noise out, which corrects the errors for drift."
+                "would have to be equal. Average the replicates, or leave noise out, which corrects the errors for "
+                "drift."
             )
         jacobian = block.weigh(settle(fit.shape.gradient(block.x, fit.theta, block.n)))
         basis = by_svd(r_factor([jacobian]), _RANK_TOLERANCE).cov_factor.T @ jacobian

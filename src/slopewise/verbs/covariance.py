@@ -21,7 +21,7 @@ def covariance_as_columns(matrix: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     sigma, correlation = split_covariance(matrix)
     if is_pandas(matrix):  # with its index, which must be that of the data
         sigma = matrix.iloc[:, 0] * 0 + sigma
-    return {"covariance": np.arange(len(sigma)), "sigma": sigma}, {"correlation": correlation, "sources": files}
+    return {"sigma": sigma, "covariance": np.arange(len(sigma))}, {"correlation": correlation, "sources": files}
 
 
 def _numbers() -> Any:
