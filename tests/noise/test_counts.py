@@ -210,3 +210,9 @@ def test_separation_at_one_dose_leaves_the_slope_no_upper_limit():
     low, high = fit.intervals()["b"]
     assert low < 5
     assert high == np.inf
+
+
+def test_a_shared_fit_refuses_a_count_that_the_model_rules_out():
+    data = {"x": [0, 1, 2, 4, 8] * 2, "g": [0] * 5 + [1] * 5, "y": [0, 2, 4, 6, 8, 1, 3, 4, 7, 8]}
+    with pytest.raises(sw.InputError, match="row 5 no chance"):
+        sw.fit_each(data, "a*x/(k + x)", y="y", by="g", shared="k", noise="poisson")

@@ -152,6 +152,7 @@ class Poisson(Noise):
         return z if block.w.all() else np.where(block.w > 0, z, 0.0)
 
     def informed(self, block: Block, mean: Array, jacobian: Array, curves: int) -> Block:
+        self._refuse_impossible(block, mean)
         return self._working(block, mean, curves * self._information_floor(block, mean, jacobian))
 
     def _information_floor(self, block: Block, mean: Array, jacobian: Array) -> float:
