@@ -55,7 +55,9 @@ class Stacked:
                 *(e.mul(e.param(names[node.value]), Node("is", label, value=float(i))) for i, names in enumerate(each))
             )
 
-        values, factors, at_bound, undetermined = {}, {}, {}, []
+        values: dict[str, float] = {}
+        at_bound: dict[str, float] = {}
+        factors, undetermined = {}, []
         for i, names in enumerate(each):
             for j, name in enumerate(names.values()):
                 (at_bound if joint.at_bound[j, i] else values)[name] = float(joint.values[j, i])

@@ -74,7 +74,7 @@ class Poisson(Noise):
 
     name = "poisson"
     asked_by = ("noise", "poisson")
-    takes = ()
+    takes: ClassVar[tuple[str, ...]] = ()
     dispersion_known = correctable = counts = True
     loss_name = "deviance"
     dispersion_source = "the scatter of counts"
@@ -131,12 +131,14 @@ class Poisson(Noise):
     @np.errstate(all="ignore")
     def deviances(self, block: Block, mean: Array) -> tuple[Array, Array]:
         """Of each row, with its score."""
-        trials, total, score = self._trials(block), 0.0, 0.0
+        trials = self._trials(block)
+        total: Any = 0.0
+        score: Any = 0.0
         lowest = (self.floor,) * 2 if self.floor > _FLOORS[-1] else _LEAST
         for (y, part), least, sign in zip(self._parts(block.y, mean), lowest, (1, -1), strict=False):
             deviance, own_score = _deviance(trials * y, trials * part, self.floor, least)
             total, score = total + deviance, score + sign * trials * own_score
-        return total, score  # type: ignore[return-value]
+        return total, score
 
     def whitened(self, curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[int, ...]) -> Array:
         assert block.w is not None
@@ -164,7 +166,7 @@ class Poisson(Noise):
         moves = (np.abs(jacobian) > _NOT_A_TAIL * np.abs(jacobian).max(axis=1, keepdims=True)).any(axis=0)
         empty, held, trials = 0, False, self._trials(block)
         for y, part in self._parts(block.y, mean):
-            empty += np.count_nonzero(y == 0)
+            empty += int(np.count_nonzero(y == 0))
             held |= bool((moves & (y == 0) & (trials * part < _HELD)).any())
         return 1 / empty if held else _LEAST_MEAN
 

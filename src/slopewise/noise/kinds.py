@@ -21,7 +21,7 @@ from slopewise.noise.weights import RowWeights
 
 KINDS: list[type[Noise]] = [Poisson, Binomial, Serial, Huber, Covariance, Systematic, ErrorsInX, StatedSigma, Normal]
 """The first that the options ask for is the one."""
-_RECOGNISED = [StatedPoisson]
+_RECOGNISED: list[type[Noise]] = [StatedPoisson]
 PER_ROW = ("sigma", "weights", "sigma_x", "systematic", "trials")
 """The options that give each row a value: a column, a number, an array or an expression."""
 DEFAULTS = {"noise": "normal", "loss": "squares"}
@@ -79,7 +79,7 @@ def noise_of(kind: type[Noise], per_row: Mapping[str, Node], response: int, **mo
 
 
 def _own_fields(kind: type[Noise], types: Collection[str] = ("Node", "int", "float")) -> list[tuple[str, str]]:
-    named = ((field.name, getattr(field.type, "__name__", field.type)) for field in fields(kind))
+    named = ((field.name, str(getattr(field.type, "__name__", field.type))) for field in fields(kind))
     return [(name, type_) for name, type_ in named if type_ in types]
 
 

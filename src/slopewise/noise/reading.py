@@ -34,7 +34,7 @@ class VarianceCurve(NamedTuple):
     variances: Array
 
     def at(self, x: Columns, fitted: Array, size: Array | None = None) -> Array:
-        return np.interp([fitted, *x, size][self.covariate], self.knots, self.variances)
+        return np.interp(np.asarray([fitted, *x, size][self.covariate]), self.knots, self.variances)
 
 
 class NewReading(NamedTuple):

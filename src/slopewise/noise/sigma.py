@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class StatedSigma(Noise):
 
     name = "sigma"
     asked_by = ("sigma", None)
-    takes = ()
+    takes: ClassVar[tuple[str, ...]] = ()
     dispersion_known = True
     loss_name = "chi-square"
     dispersion_source = "the stated sigma"
@@ -86,4 +86,4 @@ class StatedSigma(Noise):
 
 
 def _not_counts(block: Block) -> int:
-    return np.count_nonzero(~is_count(block.y))
+    return int(np.count_nonzero(~is_count(block.y)))
