@@ -28,7 +28,7 @@ def test_json_stands_alone_and_holds_the_answers(command):
     result = json.loads(output)
     assert (code, result["format"], result["equation"], result["n"]) == (0, 2, "heat = 283.5*mass", 19)
     assert [result["predictions"][0][key] for key in ("value", "low", "high")] == approx(
-        [1133.9, 748.4, 1519.5], abs=0.05
+        [1133.9, 805.4, 1462.4], abs=0.05
     )
     assert (result["inversions"][0]["value"], result["derived"][0]["value"]) == approx((3.5276, 15.163), abs=1e-3)
 

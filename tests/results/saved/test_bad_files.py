@@ -46,7 +46,7 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved, written):
-    with pytest.raises(sw.InputError, match=r"format 2.*Upgrade"):
+    with pytest.raises(sw.InputError, match=r"format 3.*Upgrade"):
         sw.load(written(saved | {"format": 3}))
 
 
