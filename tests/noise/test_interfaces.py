@@ -73,3 +73,25 @@ def test_a_spreadsheet_amplitude_is_at_zero():
     slope, intercept = np.polyfit(years, np.log(values), 1)
     found = sw.fit(model="exp", x=years, y=values).alternatives["spreadsheet"]
     assert (np.log(found["a"]), found["b"]) == approx((intercept, slope))
+
+
+DEAD = {"dose": [1, 2, 4, 8, 16], "dead": [1, 4, 9, 16, 19]}
+
+
+def test_a_band_for_a_probability_does_not_depend_on_how_the_curve_is_written():
+    forms = "1/(1 + (ld50/x)^hill)", "1/(1 + exp(-a - b*log(x)))"
+    first, second = (sw.fit(DEAD, form, noise="binomial", trials=20) for form in forms)
+    assert np.array(first.band([1, 4, 30])) == approx(np.array(second.band([1, 4, 30])), rel=1e-6)
+    assert tuple(first.invert(0.9)) == approx(tuple(second.invert(0.9)), rel=1e-6)
+
+
+@pytest.mark.parametrize("model", ["dead = 20/(1 + (ld50/dose)^hill)", "dead/20 = 1/(1 + (ld50/dose)^hill)"])
+def test_trials_inside_a_binomial_formula_are_refused(model):
+    with pytest.raises(sw.InputError, match="probability"):
+        sw.fit(DEAD, model, noise="binomial", trials=20)
+
+
+def test_a_probability_stays_within_its_limits():
+    fit = sw.fit(DEAD, "michaelis_menten", noise="binomial", trials=20).asked(predict=1000)
+    assert fit.predict(1000) == 1
+    assert "does not hold" in fit.notes[-1].message

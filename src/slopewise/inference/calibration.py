@@ -23,6 +23,7 @@ _FARTHEST_CALLED = 3.0  # in spans: a slow or whole-row function is not run furt
 _SLOPE_STEP = 1e-5  # of the span
 _JUMP = 1e-6  # of the change across a grid step: a root that still misses by this much is a jump
 _ROUNDING = 1e-9  # of y, or of the span of x
+_HELD = 1e-6  # a mean that is held at zero may pass it by less
 _MOST_ROOTS = 12
 _SECTIONS = 64  # each round of root finding cuts the bracket into this many
 _SAMPLED_MARGIN = 0.01  # of the span: a sample's ends fall short of the data's
@@ -41,7 +42,15 @@ def predicted(solution: Solution, x: Any, reading: NewReading) -> Estimate:
             solution, columns, 1, 0.95, None if solution.noise.mean_range[1] < math.inf else reading
         )
     )
-    return Estimate(value, error, low, high, extrapolation(solution, columns))
+    notes = extrapolation(solution, columns)
+    if abs((unheld := _curve_at(solution, columns)) - value) > _HELD:
+        message = f"The curve gives {general(unheld)} at {x}, which no mean can be, so the model does not hold there."
+        notes += (Note("extrapolation", message),)
+    return Estimate(value, error, low, high, notes)
+
+
+def _curve_at(solution: Solution, x: Columns) -> float:
+    return float(solution.estimates.shape.values(x, solution.estimates.theta, 1)[0])
 
 
 def extrapolation(solution: Solution, x: Columns) -> tuple[Note, ...]:
@@ -96,7 +105,7 @@ def invert(solution: Solution, y: float, level: float, reading: NewReading) -> E
             prediction.scatter_of(solution, reading, [at], values),
         )
         if solution.noise.counts and not scatter.any():
-            below, above = prediction.confidence_band(solution, [at], values, errors, level)
+            below, above = prediction.confidence_band(solution, values, errors, level)
             return np.maximum(below - y, y - above)
         return np.abs(values - y) - q * np.hypot(errors, scatter)
 

@@ -12,7 +12,7 @@ from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.formatting import general
 from slopewise.inference.distributions import quantile
-from slopewise.models.curve import curve_of, stack
+from slopewise.models import expression as e
 from slopewise.noise.reading import NewReading, Predicted
 from slopewise.solution import Solution, witnessed
 
@@ -46,7 +46,7 @@ def values(solution: Solution, x: Columns, n: int) -> Array:
             "values change, when that x is put among them. Ask at the x of the data; or write the function so that "
             "one row's value needs no other, with constants for x[0], x.mean() and the like."
         )
-    return found
+    return np.clip(found, *solution.noise.mean_range) if solution.noise.counts else found
 
 
 def refuse_if_rewritten(solution: Solution) -> None:
@@ -112,31 +112,22 @@ def _predicted(solution: Solution, x: Columns, fitted: Array) -> Predicted:
 def band(solution: Solution, x: Columns, n: int, level: float, reading: NewReading | None) -> tuple[Array, Array]:
     fitted, found = with_errors(solution, x, n)
     if reading is None:
-        return confidence_band(solution, x, fitted, found, level)
+        return confidence_band(solution, fitted, found, level)
     q = quantile(level, solution.error_dof)
     return solution.noise.reading_band(reading, _predicted(solution, x, fitted), solution.error_scale, found, q)
 
 
-def confidence_band(solution: Solution, x: Columns, fitted: Array, errors: Array, level: float) -> tuple[Array, Array]:
-    """Symmetric, but for a mean that has limits."""
-    half = half_width(level, solution.error_dof, errors)
+@np.errstate(all="ignore")
+def confidence_band(solution: Solution, fitted: Array, errors: Array, level: float) -> tuple[Array, Array]:
+    """Symmetric. For counts it is so on the scale of their link, unless the curve is a sum, which may reach zero."""
+    half, noise, free = half_width(level, solution.error_dof, errors), solution.noise, solution.problem.free
     low, high = fitted - half, fitted + half
-    if not solution.noise.counts:
+    if not noise.counts:
         return low, high
-    if solution.model.has_formula and not solution.problem.free.design:
-        below, above = _on_ellipsoid(solution, x, quantile(level, solution.error_dof), len(fitted))
-        bent = (below <= fitted) & (fitted <= above) & (above - below >= half / 2)
-        low, high = np.where(bent, below, low), np.where(bent, above, high)
-    return np.clip(low, *solution.noise.mean_range), np.clip(high, *solution.noise.mean_range)
-
-
-def _on_ellipsoid(solution: Solution, x: Columns, q: float, n: int) -> list[Array]:
-    """The curve with the parameters that would move it furthest, were it linear: for a GLM, the band of its link."""
-    shape, theta, factor = solution.estimates.shape, solution.estimates.theta, solution.cov_factor
-    directions = _jacobian(solution, x, n) @ factor
-    steps = factor @ (directions * (q / lengths(directions))[:, None]).T
-    tape = curve_of(shape.expr, shape.names).tape
-    return [stack(tape(x, list(theta[:, None] + side * steps)), (n,))[0] for side in (-1, 1)]
+    if not free.design and sum(term != e.ZERO for _, term in e.summands(free.expr)) == 1:
+        below, above = noise.link_band(fitted, half)
+        low, high = np.where(np.isnan(below), low, below), np.where(np.isnan(above), high, above)
+    return np.clip(low, *noise.mean_range), np.clip(high, *noise.mean_range)
 
 
 def _jacobian(solution: Solution, x: Columns, n: int) -> Array:

@@ -23,6 +23,7 @@ from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.models.expression import Node
+from slopewise.models.model import Model
 from slopewise.noise.reading import NewReading, Predicted, positive
 from slopewise.noise.residuals import weighted_rows
 from slopewise.noise.weights import RowWeights
@@ -84,7 +85,7 @@ class Noise(ABC):
         """False if it was saved without something that solving again would need."""
         return True
 
-    def tied_to(self, layout: Layout, left: Node | None) -> Noise:
+    def tied_to(self, layout: Layout, model: Model) -> Noise:
         """Once the columns are known. It may refuse them."""
         return self
 
@@ -231,6 +232,10 @@ class Noise(ABC):
     @property
     def mean_range(self) -> tuple[float, float]:
         return -math.inf, math.inf
+
+    def link_band(self, mean: Array, half_width: Array) -> tuple[Array, Array]:
+        """A symmetric band, carried to the scale on which the mean has no limits and back. NaN at those limits."""
+        return mean - half_width, mean + half_width
 
     def notes(self, estimates: Estimates, dof: int) -> Sequence[Note]:
         """What speaks against this noise model itself."""

@@ -7,11 +7,15 @@ import numpy as np
 
 from slopewise.columns import Array
 from slopewise.data.block import Block
+from slopewise.data.layout import Layout
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.curve import stack
 from slopewise.models.expression import Node
+from slopewise.models.model import Model
+from slopewise.models.printing import quote
 from slopewise.models.tape import Tape
+from slopewise.noise.base import Noise
 from slopewise.noise.counts import Poisson, is_count, log_poisson
 from slopewise.noise.reading import NewReading, Predicted, positive
 
@@ -27,6 +31,14 @@ class Binomial(Poisson):
     takes = ("trials",)
     reading_option = "trials"
     distribution = "binomial"
+
+    def tied_to(self, layout: Layout, model: Model) -> Noise:
+        if model.left is not None or (self.trials != e.ONE and (1, self.trials) in e.factors(model.expr)):
+            raise InputError(
+                f"With {self.option}, the left side is the number of successes and the right side their probability, "
+                f"as in {quote(layout.y.bare)} = 1/(1 + exp(-a - b*x)). Give the number tried as trials alone."
+            )
+        return self
 
     def prepared(self, block: Block, measured: Array, left: Node | None, strict: bool) -> Block:
         trials = stack(Tape((), [self.trials])([*block.x, measured, *block.extra]), (block.n,))[0]
@@ -70,6 +82,10 @@ class Binomial(Poisson):
     @property
     def mean_range(self) -> tuple[float, float]:
         return 0.0, 1.0
+
+    def link_band(self, mean: Array, half_width: Array) -> tuple[Array, Array]:
+        odds = super().link_band(mean / (1 - mean), half_width / (1 - mean) ** 2)
+        return 1 / (1 + 1 / odds[0]), 1 / (1 + 1 / odds[1])
 
     def new_reading(self, reading: NewReading, at: Predicted, error_scale: float) -> Array:
         """Of a share of so many trials. With none, the question is of the probability itself, as for an ED50."""

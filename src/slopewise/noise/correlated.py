@@ -203,7 +203,7 @@ def split_covariance(matrix: Any) -> tuple[Array, Array]:
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not matrix.size:
         raise InputError(
             f"The covariance has shape {matrix.shape}. Give a square matrix, with a row and a column for each row of "
-            "the data. For variances alone, give their roots as sigma."
+            "the data, and no numbers as its header or index. For variances alone, give their roots as sigma."
         )
     if not (good := np.isfinite(matrix).all(axis=1) & (matrix.diagonal() > 0)).all():
         raise InputError(

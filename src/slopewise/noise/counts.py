@@ -29,6 +29,7 @@ from slopewise.estimates import Estimates
 from slopewise.formatting import general
 from slopewise.models.curve import Curve
 from slopewise.models.expression import Node
+from slopewise.models.model import Model
 from slopewise.noise.base import Noise, degrees_of_freedom, with_information
 from slopewise.noise.reading import NewReading, Predicted
 from slopewise.noise.residuals import plain_rows, weighted_rows
@@ -82,8 +83,8 @@ class Poisson(Noise):
 
     # The rows
 
-    def tied_to(self, layout: Layout, left: Node | None) -> Noise:
-        if left is not None:
+    def tied_to(self, layout: Layout, model: Model) -> Noise:
+        if model.left is not None:
             raise InputError(
                 f"{self.option} cannot be combined with a left side, which would no longer be a count. "
                 "The model gives the mean: in place of log(y) = a + b*x, write y = exp(a + b*x)."
@@ -245,6 +246,10 @@ class Poisson(Noise):
     @property
     def mean_range(self) -> tuple[float, float]:
         return 0.0, math.inf
+
+    def link_band(self, mean: Array, half_width: Array) -> tuple[Array, Array]:
+        factor = np.exp(half_width / np.where(mean > 0, mean, np.nan))
+        return mean / factor, mean * factor
 
     def _like_the_rows(self, weight: Any, at: Predicted, error_scale: float) -> Array:
         raise InputError(f"A new count has no weight under {self.option}. Leave it out.")

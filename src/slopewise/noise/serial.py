@@ -21,7 +21,7 @@ from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.formatting import general
-from slopewise.models.expression import Node
+from slopewise.models.model import Model
 from slopewise.noise.base import Noise
 from slopewise.noise.correlated import Correlated
 from slopewise.noise.normal import Normal
@@ -49,7 +49,7 @@ class Serial(Correlated, Normal):
     outlier_remedy = ""
     what_is_iterated = "The correlation of the rows"
 
-    def tied_to(self, layout: Layout, left: Node | None) -> Noise:
+    def tied_to(self, layout: Layout, model: Model) -> Noise:
         if layout.ordering is None:
             raise InputError(
                 f"{self.option} needs the rows to have an order: one numeric x or, among several, one that holds dates "

@@ -113,7 +113,7 @@ def _curve_marks(solution: Solution, grid: Array) -> list[Marks]:
         grid = solution.data.sample.x[0]
         values = shape.values([grid], theta, len(grid))
     errors = prediction.errors(solution, [grid], values)
-    ends = prediction.confidence_band(solution, [grid], values, np.where(np.isfinite(errors), errors, np.nan), 0.95)
+    ends = prediction.confidence_band(solution, values, np.where(np.isfinite(errors), errors, np.nan), 0.95)
     order = np.argsort(grid, kind="stable")
     grid, values, low, high = (each[order] for each in (grid, values, *ends))
     line = Marks("line", grid, values, label="fit", colour=1)

@@ -14,7 +14,6 @@ from slopewise.inference.equation import left_side, written
 from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
-from slopewise.noise.base import degrees_of_freedom
 from slopewise.notes import Estimate, Note
 from slopewise.report.document import Document, Grid, Text
 from slopewise.results.fit_chart import is_transformed, response_label
@@ -177,6 +176,5 @@ def _assumptions(solution: Solution) -> str:
     noise, correction = solution.noise, solution.correction
     assumed = f"{noise.dependence}{noise.assumptions}"
     if correction:
-        dof = degrees_of_freedom(max(round(correction.dof), 1))
-        assumed = f"no error in x, and scatter of the kind that the residuals show, which is known to about {dof}"
+        assumed = "no error in x, and scatter of the kind that the residuals show"
     return f"The uncertainties assume the right model, {assumed}.{scanned}"

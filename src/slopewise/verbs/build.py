@@ -65,7 +65,7 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     x = tuple(roles.x) if many_x else _as_numbers(roles.x)
     y, *others = _as_numbers([roles.y, *extra])
     layout = Layout(x, y, (*others, *carry), passed_over=roles.passed_over)
-    noise = noise.tied_to(layout, bound.model.left)
+    noise = noise.tied_to(layout, bound.model)
     rows = open_rows(given.table, layout, spec, _preparation(bound.model.left, noise, layout), keys)
     resolved, rows = linear_in(rows) if many_x else (bound.model, rows)
     constraints = options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds)
