@@ -91,7 +91,7 @@ class JointNoise:
         pieces, order = _pieces(block, sizes, layout.ordering)
         columns = pieces.rows(Block(jacobian, fitted, block.rows).take(order))
         rows = fits.gathered(noise, layout, pieces.rows(block.take(order)), columns.y, pieces.sizes, joint=True)
-        found = sandwich(rows.batch, reordered(np.stack(columns.x, axis=1) * rows.batch.used[:, None], rows.order))
+        found = sandwich(rows.batch, reordered(np.stack([*columns.x], axis=1) * rows.batch.used[:, None], rows.order))
         return rows, found, pieces.members.searchsorted(np.arange(len(sizes)))
 
     @cached_property

@@ -52,18 +52,21 @@ def _farthest(deleted: _Deleted, count: int) -> Array:
     return np.argpartition(-deleted.distances, count - 1)[:count]
 
 
-def _trimmed(rows: Residuals, along: Array, count: int) -> tuple[Array, _Deleted] | None:
+def _trimmed(rows: Residuals, along: Array, count: int) -> Array | None:
     """The `count` rows without which the rest fit best, from a few starts."""
-    order, best = np.lexsort((rows.r, along)), None
+    order = np.lexsort((rows.r, along))
+    best, least = None, math.inf
     firsts = np.linspace(0, len(order) - count, _STRETCHES).astype(np.intp)
     for out in _one_by_one(rows, count), *(order[first : first + count] for first in firsts):
         for _ in range(_CONCENTRATIONS):
             if (deleted := _without(rows, out)) is None:
                 break
-            if best is None or deleted.squares < best[1].squares:
-                best = out, deleted
-            if set(out) == set(out := _farthest(deleted, count)):
+            if deleted.squares < least:
+                best, least = out, deleted.squares
+            farthest = _farthest(deleted, count)
+            if set(farthest) == set(out):
                 break
+            out = farthest
     return best
 
 
@@ -83,9 +86,8 @@ def outliers(
 
     n = len(rows.r)
     trimmed = _trimmed(rows, along, min(max(1, int(rows.dof * _MOST_SHARE)), _MOST_OUTLIERS))
-    if trimmed is None:
-        trimmed = (out := _one_by_one(rows, 1)), _without(rows, out)  # type: ignore[assignment]
-    out, deleted = trimmed
+    out = _one_by_one(rows, 1) if trimmed is None else trimmed
+    deleted = _without(rows, out)
     while len(out) and deleted is not None:
         out, left = out[np.argsort(-deleted.distances[out])], rows.dof - len(out)
         variance = max(deleted.squares / left, least_variance, _TINY)

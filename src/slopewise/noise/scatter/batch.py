@@ -82,9 +82,9 @@ def in_order(batch: Batch) -> tuple[Batch, Array | None]:
     if batch.along is None or (batch.along[:, 1:] >= batch.along[:, :-1]).all():
         return batch, None
     order = np.where(batch.used, batch.along, np.inf).argsort(axis=1)
-    sorted_fields = {name: reordered(getattr(batch, name), order) for name in ("residuals", "covariates", "along")}
+    residuals, covariates, along = (reordered(each, order) for each in (batch.residuals, batch.covariates, batch.along))
     counted = None if batch.counted is None else reordered(batch.counted, order)
-    return batch._replace(**sorted_fields, counted=counted), order
+    return batch._replace(residuals=residuals, covariates=covariates, along=along, counted=counted), order
 
 
 def reordered(values: Array, order: Array | None) -> Array:

@@ -61,7 +61,7 @@ def _log_pivots(z: Array, weights: Array) -> Array:
     return np.log(pivots)
 
 
-def posterior(log_likelihood: Array, prior: Array) -> tuple[Array, Array]:
+def posterior(log_likelihood: Array, prior: Array | float) -> tuple[Array, Array]:
     """The logarithm of the Bayes factor, and each candidate's probability."""
     highest = log_likelihood.max(axis=-1, keepdims=True)
     weights = prior * np.exp(log_likelihood - highest)

@@ -5,6 +5,7 @@ if they show what they cannot measure is there one more pass, which sums the res
 """
 
 import math
+import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -83,7 +84,7 @@ def _of_runs(estimates: Estimates, data: Rows) -> tuple[bool, bool]:
         return True, False
     r = runs.weigh(estimates.residuals(runs)).reshape(-1, RUN)
     r = r / np.sqrt(np.mean(r * r, axis=1, keepdims=True))  # each to its own scatter, which may be uneven
-    neighbours = (r[:, 1:] * r[:, :-1])[steps != 0].sum() / math.sqrt(max(np.count_nonzero(steps), 1))
+    neighbours = (r[:, 1:] * r[:, :-1])[steps != 0].sum() / math.sqrt(int(np.count_nonzero(steps)) or 1)
     means = (np.mean(r.sum(axis=1) ** 2) / RUN - 1) / math.sqrt(2 / len(r))
     return False, bool(max(neighbours, means) > _RUNS_SCORE)
 
@@ -106,7 +107,7 @@ class _Sums(NamedTuple):
     """
 
     def merge(self, other: "_Sums") -> "_Sums":
-        return _Sums(*(own + theirs for own, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]
+        return _Sums(*map(operator.add, self, other))
 
 
 def _on_every_row(noise: Noise, estimates: Estimates, data: Rows, found: Sandwich, curve: VarianceCurve) -> Sandwich:
