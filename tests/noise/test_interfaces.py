@@ -95,3 +95,13 @@ def test_a_probability_stays_within_its_limits():
     fit = sw.fit(DEAD, "michaelis_menten", noise="binomial", trials=20).asked(predict=1000)
     assert fit.predict(1000) == 1
     assert "does not hold" in fit.notes[-1].message
+
+
+@pytest.mark.parametrize("loss", ["squares", "huber"])
+def test_weights_that_trust_the_blanks_too_far_are_found_out(rng, loss):
+    x = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30, 100], 3)
+    noisy = (20 + 520 * x * (1 + 0.01 * rng.normal(size=24)) + rng.normal(0, 4, 24) for _ in range(20))
+    fits = [sw.fit(x=x, y=y, weights="1/y^2", loss=loss) for y in noisy]
+    assert sum("uneven_scatter" in [note.code for note in fit.notes] for fit in fits) >= 15
+    if loss == "squares":
+        assert sum(low < 20 < high for low, high in (fit.intervals()["intercept"] for fit in fits)) >= 15

@@ -65,7 +65,7 @@ def test_the_report_stands_alone(tmp_path):
     sw.fit(sw.example(), "origin").asked(predict=[4]).save(tmp_path / "fit.HTML")
     html = (tmp_path / "fit.HTML").read_text(encoding="utf-8")
     page = Parsed(html)
-    for words in ("heat = 283.5*mass", "283.5 ± 11.2", "J/g", "predicted heat (J)", "outliers"):
+    for words in ("heat = 283.5*mass", "283.5 ± 11.2", "J/g", "predicted heat (J)", "textbook error"):
         assert words in page.text
     assert {"mass (g)", "heat (J)", "residual"} <= set(svg_texts(page.figure))
     assert "://" not in html

@@ -55,7 +55,8 @@ def far_rows(solution: Solution, kept: KeptRows) -> FarRows:
         return FarRows(outliers(Residuals.of(kept.levelled.q, signed), kept.along, FALSE_ALARMS, kept.size**-2))
     if not (assessment.uneven or assessment.serial):
         return FarRows(outliers(kept.plain, kept.along, FALSE_ALARMS))
-    far = outliers(kept.plain, kept.along, _AS_THE_CAUSE)
+    follows_weight = assessment.uneven and assessment.uneven.covariate > len(kept.x)  # then the weights are at fault
+    far = [] if follows_weight else outliers(kept.plain, kept.along, _AS_THE_CAUSE)
     if far and kept.plain.without(far).is_plain(np.delete(kept.fitted, far), np.delete(kept.along, far)):
         return FarRows(far, explain_noise=True)
     rows = _without_drift(kept.levelled, kept.along) if assessment.serial else kept.levelled

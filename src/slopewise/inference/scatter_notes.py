@@ -60,8 +60,8 @@ def unevenness(solution: Solution, kept: KeptRows) -> list[Note]:
 
 def _change(solution: Solution, kept: KeptRows, covariate: int) -> str:
     """A trend, if the ends hold over half of the range of scatter in logarithms."""
-    along = [kept.fitted, *kept.x][covariate]
-    name = [solution.layout.y, *solution.layout.x][covariate].bare
+    along = [kept.fitted, *kept.x, solution.data.sample.weigh(np.ones(len(kept.fitted)))][covariate]
+    name = [solution.layout.y.bare, *(column.bare for column in solution.layout.x), "the weight"][covariate]
     ratio = math.sqrt(kept.variance.max() / kept.variance.min())
     end_to_end = math.sqrt(kept.variance[along.argmax()] / kept.variance[along.argmin()])
     if abs(math.log(end_to_end)) < math.log(ratio) / 2:
@@ -73,8 +73,8 @@ def _what_follows(solution: Solution, kept: KeptRows) -> str:
     weighted = solution.noise.weights
     if solution.correction and solution.model.alternative == "mean of ratios" and not weighted:
         return (
-            "That is why the three estimates of the slope differ. It is also why the error is not the textbook's, "
-            "which a spreadsheet gives by taking every point as equally good."
+            "That is why the least-squares slope and the mean ratio differ. It is also why the error is not the "
+            "textbook's, which a spreadsheet gives by taking every point as equally good."
         )
     advice = _better_weights(solution, kept.plain, kept.fitted, kept.variance)
     return consequence(solution, "the stated scatter" if weighted else "equal scatter") + advice

@@ -207,7 +207,8 @@ class Noise(ABC):
         if reading.sigma is not None:
             return self._carried(at, positive("sigma", reading.sigma, len(at.values)))
         with np.errstate(all="ignore"):
-            return self._like_the_rows(reading.weight, at, error_scale) * np.sqrt(at.relative_variance())
+            stated = self._like_the_rows(reading.weight, at, error_scale)
+            return stated * np.sqrt(at.relative_variance((error_scale / stated) ** 2))
 
     def reading_band(
         self, reading: NewReading, at: Predicted, error_scale: float, errors: Array, quantile: float

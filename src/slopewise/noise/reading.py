@@ -29,7 +29,7 @@ class VarianceCurve(NamedTuple):
     """The variance of a reading, in units of the one that its noise model states."""
 
     covariate: int
-    """0 for the fitted value, the position of an x column from 1, or the `SIZE` of a count."""
+    """0 for the fitted value, the position of an x column from 1, or the last: the weight, or the `SIZE` of a count."""
     knots: Array
     variances: Array
 

@@ -86,9 +86,7 @@ class RowWeights:
                 f"{slope:.4g}. Exclude the row, fit the response as it is, or give weights."
             )
         at = f", where the fitted value is {response[i]:.4g}" if self.mean_dependent else ""
-        floor = (
-            " For blanks, add a constant, as in 1/(0.01 + x^2)." if self.kind == "weights" and stated == np.inf else ""
-        )
+        floor = " For blanks, try 1/(0.01 + x^2)." if self.kind == "weights" and stated == np.inf else ""
         noun, rule = ("sigma", "above zero") if self.kind == "sigma" else ("weight", "zero or more")
         raise InputError(
             f"The {noun} is {stated:.6g} in {block.row_name(i)}{at}. It must be finite and {rule}, and within the "
@@ -110,8 +108,8 @@ class RowWeights:
             i = int(impossible.argmax())
             raise InputError(
                 f"The curve is {fitted[i]:.3g} in {rows.row_name(i)}, so {self.kind} would allow no scatter there, yet "
-                f"the reading is {rows.y[i]:.6g}. Exclude the row, add a constant to the model, or do not let {self.kind} "
-                "follow the fitted value."
+                f"the reading is {rows.y[i]:.6g}. Exclude the row, add a constant to the model, or do not let "
+                f"{self.kind} follow the fitted value."
             )
 
     def check_scale(self, block: Block) -> None:

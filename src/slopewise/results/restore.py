@@ -81,7 +81,7 @@ def _correction(state: FitState, estimates: Estimates) -> Correction | None:
     if (saved := state.correction) is None:
         return None
     covariate, knots, variances = astuple(saved.variance)
-    require(covariate <= len(state.layout.x), "the scatter follows a column that is not there")
+    require(covariate <= len(state.layout.x) + 1, "the scatter follows a column that is not there")
     variance = VarianceCurve(covariate, shaped(knots, -1), shaped(variances, len(knots)))
     return Correction(saved.kind, shaped(saved.factor, estimates.rank, estimates.rank), saved.dof, variance)
 

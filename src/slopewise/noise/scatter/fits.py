@@ -39,19 +39,26 @@ def gathered(noise: Noise, layout: Layout, rows: Block, fitted: Array, counts: A
     if not noise.counts:  # so that their squares cannot overflow
         size = np.abs(residuals).max(axis=None if joint else 1, keepdims=True)
         residuals /= np.where(size > 0, size, 1.0)
-    covariates, lows, spans = scaled(np.stack([fitted, *rows.x], axis=1), joint)
+    covariates, lows, spans = scaled(np.stack([fitted, *rows.x, *_weights(noise, rows)], axis=1), joint)
     negative = lows[:, 0] + spans[:, 0] / 2 < 0
     if negative.any():  # scatter tends to grow with the size of a signal, whatever its sign
         covariates[:, 0] = np.where(negative[:, None], 1 - covariates[:, 0], covariates[:, 0])
         lows[negative, 0] += spans[negative, 0]
         spans[negative, 0] *= -1
-    if len(rows.x) == 1 and not joint and _is_straight(covariates):
+    if covariates.shape[1] == 2 and len(rows.x) == 1 and not joint and _is_straight(covariates):
         covariates = covariates[:, :1]
     along = layout.ordering
     batch = Batch(
         residuals, covariates, None if along is None else rows.x[along], counts, joint, noise.moments(rows, fitted)
     )
     return Gathered(*in_order(batch), lows, spans)
+
+
+def _weights(noise: Noise, rows: Block) -> list[Array]:
+    """As a covariate, if they differ: weights that trust some rows too far are the usual fault of stated ones."""
+    if noise.weights is None or noise.weights.expr.op == "number" or rows.w is None:
+        return []
+    return [np.where(rows.w > 0, rows.w, rows.w[:, :1]) ** 2]
 
 
 def _is_straight(covariates: Array) -> bool:
@@ -103,4 +110,4 @@ def assessment_of(noise: Noise, rows: Gathered, found: Sandwich, i: int, factor:
 
 def relative_variance(noise: Noise, curve: VarianceCurve, rows: Block, fitted: Array) -> Array:
     moments = noise.moments(rows, fitted)
-    return curve.at(rows.x, fitted, None if moments is None else moments[2])
+    return curve.at(rows.x, fitted, rows.weigh(np.ones(rows.n)) ** 2 if moments is None else moments[2])
