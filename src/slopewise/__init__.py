@@ -8,7 +8,7 @@ from slopewise.errors import FitError, FitWarning, InputError
 from slopewise.groups.result import Fits
 from slopewise.groups.verb import fit_each
 from slopewise.loading import load
-from slopewise.notes import Estimate, Note
+from slopewise.notes import Estimate, Note, Test
 from slopewise.results.comparison import Comparison
 from slopewise.results.fit import Fit
 from slopewise.verbs.compare import compare
@@ -28,6 +28,7 @@ __all__ = [
     "Fits",
     "InputError",
     "Note",
+    "Test",
     "classify",
     "compare",
     "descend",
