@@ -21,6 +21,7 @@ from slopewise.data.block import spread_over
 from slopewise.inference.findings import data_notes
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
+from slopewise.report.style import PLAIN, Style
 from slopewise.results.result import Result, data_lines, frozen
 
 _DRAWN_ROWS = 500
@@ -101,10 +102,10 @@ class Classifier(LogisticModel, Result):
     def report(self) -> Document:
         return classifier_report.document(self)
 
-    def chart(self) -> Chart:
+    def chart(self, style: Style = PLAIN) -> Chart:
         return classifier_chart.chart(self)
 
-    def book(self) -> Book:
+    def book(self, style: Style = PLAIN) -> Book:
         from slopewise.classification.book import classifier_book
 
         return classifier_book(self, self.chart())

@@ -18,6 +18,7 @@ from slopewise.inference import prediction
 from slopewise.notes import Note
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
+from slopewise.report.style import PLAIN, Style
 from slopewise.results.frames import frame_writers
 from slopewise.results.result import FORMAT, Result, Writer, strict
 
@@ -111,10 +112,10 @@ class Descent(Trajectory, Result):
     def report(self) -> Document:
         return descent_report.document(self)
 
-    def chart(self) -> Chart:
+    def chart(self, style: Style = PLAIN) -> Chart:
         return Panels(self).chart()
 
-    def book(self) -> Book:
+    def book(self, style: Style = PLAIN) -> Book:
         from slopewise.descent.book import descent_book
 
         return descent_book(self, self.table)

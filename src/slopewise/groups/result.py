@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slopewise.columns import Array, free_name, listed
-from slopewise.data.block import name_rows, spread_over
+from slopewise.data.block import name_rows
 from slopewise.formatting import as_cell, general, plus_minus
+from slopewise.groups import chart as groups_chart
 from slopewise.groups.estimates import KINDS, GroupEstimates
-from slopewise.inference import prediction
 from slopewise.inference.equation import written
 from slopewise.inference.parameters import Parameter
 from slopewise.notes import WARNING_CODES, Note
 from slopewise.problem import Problem
 from slopewise.report.book import Book, with_table
-from slopewise.report.document import Chart, Document, Grid, Marks, Panel, Text
-from slopewise.results import fit_chart
+from slopewise.report.document import Chart, Document, Grid, Text
+from slopewise.report.style import PLAIN, Style
 from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
 from slopewise.results.parameter_table import parameter_grid
@@ -31,9 +31,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _PRINTED = 100
-_DRAWN = 96
 _NAMED = 10
-_DRAWN_POINTS = 300
 _CORRECTED = {
     "uneven": ("uneven_scatter", "The scatter is uneven"),
     "serial": (
@@ -178,8 +176,8 @@ class Fits(Result):
             {"format": FORMAT, "kind": "fits", **described, "table": self.table.to_dicts(), "notes": self.notes}
         )
 
-    def book(self) -> Book:
-        return with_table(super().book(), self.table)
+    def book(self, style: Style = PLAIN) -> Book:
+        return with_table(super().book(style), self.table)
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table)
@@ -225,29 +223,8 @@ class Fits(Result):
         parts.append(Text(" ".join(filter(None, [*details, f"Each ± is a standard error, from {scatter}."])), "detail"))
         return Document(f"{len(self):,} curves, {len(self) - len(self._causes):,} ok", parts)
 
-    def chart(self) -> Chart:
-        """A small plot of each curve, or of an even choice of them when they are many."""
-        keys = self.keys()
-        return Chart([self._panel(keys[i]) for i in spread_over(len(keys), _DRAWN)])
-
-    def _panel(self, key: Any) -> Panel:
-        index = self._places[key]
-        if index in self.by_curve.failures:
-            return Panel([], title=f"{_label(key)}: no fit")
-        fit = self[key]
-        title = ": ".join([_label(key), *(note.code for note in self.by_curve.warnings.get(index, ())[:1])])
-        block, layout = fit_chart.drawn(fit.solution, _DRAWN_POINTS), fit.solution.layout
-        labels = (layout.label(layout.x[0]) if layout.x else "", fit_chart.response_label(fit.solution))
-        if not layout.one_x:
-            top = fit.chart().panels[0]
-            return top._replace(marks=[marks._replace(label="") for marks in top.marks], title=title)
-        log_x = fit_chart.crowded(block.x[0])
-        grid = fit_chart.grid_over(block.x[0], log_x)
-        marks = [
-            Marks("points", block.x[0], block.y),
-            Marks("line", grid, prediction.drawn(fit.solution, [grid], len(grid)), colour=1),
-        ]
-        return Panel(marks, labels[0], "" if self.y_named else labels[1], title, log_x)
+    def chart(self, style: Style = PLAIN) -> Chart:
+        return groups_chart.chart(self, style)
 
     @cached_property
     def _own_origins(self) -> bool:

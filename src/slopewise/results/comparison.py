@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slopewise.columns import listed
 from slopewise.formatting import as_cell, decimals, general, share
-from slopewise.inference import prediction
 from slopewise.inference.findings import data_notes
 from slopewise.notes import Note
 from slopewise.report.book import Book, with_table
-from slopewise.report.document import Chart, Document, Grid, Marks, Text
-from slopewise.results import fit_chart
+from slopewise.report.document import Chart, Document, Grid, Text
+from slopewise.report.style import PLAIN, Style
+from slopewise.results import comparison_chart, fit_chart
 from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
 from slopewise.results.result import FORMAT, Result, Writer, data_lines, paragraph, strict
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _TOO_CLOSE = 2.0  # in AICc: Burnham and Anderson's limit for models with substantial support
 _TIE_DECIMALS = 7  # of AICc: beyond these it is rounding
-_DRAWN = 3
 
 
 class Entry(NamedTuple):
@@ -111,8 +110,8 @@ class Comparison(Result):
     def saved(self) -> dict[str, Any]:
         return self.to_dict() | {"best": self.best.saved()}
 
-    def book(self) -> Book:
-        return with_table(self.best.book(), self.table)
+    def book(self, style: Style = PLAIN) -> Book:
+        return with_table(self.best.book(style), self.table)
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table)
@@ -144,20 +143,5 @@ class Comparison(Result):
             [*parts, *data_lines(best.solution.data), Text(meaning, "detail")],
         )
 
-    def chart(self) -> Chart:
-        """The best few over the points, and their residuals."""
-        best, shown = self.best, self.entries[:_DRAWN]
-        x = best.layout.x
-        if len(x) != 1 or x[0].kind == "text" or any(entry.fit.layout.x != x for entry in shown):
-            return Chart([entry.fit.chart().panels[0]._replace(title=entry.model) for entry in shown])
-        top, below = best.chart().panels
-        block = fit_chart.drawn(best.solution)
-        grid = fit_chart.grid_over(block.x[0], top.log_x)
-        curves = [marks for marks in top.marks if marks.kind not in ("line", "band")]
-        residuals = [fit_chart.zero_line(grid)]
-        for colour, (row, (_, fit, _)) in enumerate(zip(self._rows(), shown, strict=False), 1):
-            label = f"{row['model']} (weight {row['weight']:.2f})"
-            values = prediction.drawn(fit.solution, [grid], len(grid))
-            curves.append(Marks("line" if fit is best else "dashed", grid, values, label=label, colour=colour))
-            residuals.insert(1, Marks("points", block.x[0], fit.solution.estimates.residuals(block), colour=colour))
-        return Chart([top._replace(marks=curves, title=""), below._replace(marks=residuals)], "residuals")
+    def chart(self, style: Style = PLAIN) -> Chart:
+        return comparison_chart.chart(self, style)

@@ -21,6 +21,7 @@ from slopewise.noise.residuals import refuse_if_changed
 from slopewise.notes import Estimate, Note
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
+from slopewise.report.style import PLAIN, Style
 from slopewise.results import fit_book, fit_chart, fit_report
 from slopewise.results.result import Result, frozen
 from slopewise.solution import Limits, Solution
@@ -255,14 +256,14 @@ class Fit(Result):
 
         return self.to_dict() | rows_state(self.solution)
 
-    def book(self) -> Book:
-        return fit_book.book(self.solution, self.answers, self.limits, self.chart())
+    def book(self, style: Style = PLAIN) -> Book:
+        return fit_book.book(self.solution, self.answers, self.limits, self.chart(style))
 
     def report(self) -> Document:
         return fit_report.document(self.solution, self.findings, self.answers, self.limits)
 
-    def chart(self) -> Chart:
-        return fit_chart.chart(self.solution, self.equation)
+    def chart(self, style: Style = PLAIN) -> Chart:
+        return fit_chart.chart(self.solution, self.equation, style)
 
     @property
     def inputs(self) -> Sequence[Path]:

@@ -7,6 +7,7 @@ from slopewise.data.block import Block, row_numbers, spread_over
 from slopewise.inference import prediction
 from slopewise.inference.equation import left_side, notation_for
 from slopewise.report.document import Chart, Marks, Panel
+from slopewise.report.style import Style
 from slopewise.solution import Solution
 
 DRAWN_POINTS = 5000
@@ -19,7 +20,7 @@ _MOSTLY = 0.25  # of the grid, half of which may fall on the rows themselves
 _LONGEST_TITLE = 70
 
 
-def chart(solution: Solution, equation: str) -> Chart:
+def chart(solution: Solution, equation: str, style: Style) -> Chart:
     title = equation if len(equation) <= _LONGEST_TITLE else ""
     layout, y_label = solution.layout, response_label(solution)
     x_label = layout.label(layout.x[0]) if layout.one_x else f"fitted {y_label}"

@@ -23,6 +23,7 @@ from slopewise.report.book import Book, book_of
 from slopewise.report.document import Chart, Document, Section, Text
 from slopewise.report.json_text import MAX_SAVED_BYTES, as_json
 from slopewise.report.output import check_target, write_atomically
+from slopewise.report.style import PLAIN, Style
 from slopewise.report.text import as_text
 
 FORMAT = 2
@@ -54,7 +55,7 @@ class Result(ABC):
     def report(self) -> Document: ...
 
     @abstractmethod
-    def chart(self) -> Chart: ...
+    def chart(self, style: Style = PLAIN) -> Chart: ...
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -64,7 +65,7 @@ class Result(ABC):
         """What `save` writes as JSON: `to_dict()`, and whatever more it takes to open the result whole."""
         return self.to_dict()
 
-    def book(self) -> Book:
+    def book(self, style: Style = PLAIN) -> Book:
         """What a workbook holds besides the report."""
         return book_of(self.chart())
 
