@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, hunt, nist, planted, redraw, scatter, travel
+from benchmarks import coverage, harness, hunt, nist, planted, questions, redraw, scatter, travel
 
 _SEEDS = range(100, 120)
 
@@ -138,5 +138,6 @@ TABLES = {
     "linear-intervals": linear_intervals,
     "curve-intervals": curve_intervals,
     "scatter-intervals": scatter_intervals,
+    "differ": questions.table,
     "notes": notes,
 }

@@ -1,7 +1,7 @@
 """`slopewise fit`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,30 @@ import click
 import slopewise as sw
 from slopewise.cli import common as c
 from slopewise.columns import typed_x
+from slopewise.verbs.spec import flag_of
 
 _RUN = re.compile(r".*[^.]\.\.[^.].*")
-_QUESTIONS = ("predict", "invert", "derive", "profile")
+_OF_ONE = (
+    "predict",
+    "invert",
+    "profile",
+    "test",
+    "replicates",
+    "unknowns",
+    "limits",
+    "score",
+    "new_sigma",
+    "new_weight",
+)
+_OF_MANY = ("differ", "contrast", "contrast_kind", "reference")
+_NEEDS = {
+    "new_sigma": ("predict", "invert", "unknowns", "limits"),
+    "new_weight": ("predict", "invert", "unknowns", "limits"),
+    "replicates": ("invert",),
+    "contrast_kind": ("contrast",),
+    "reference": ("contrast",),
+}
+_KEYWORDS = {"new_sigma": "sigma", "new_weight": "weight", "contrast_kind": "kind"}
 
 
 def _names(flag: str, texts: Sequence[str]) -> list[str]:
@@ -23,14 +44,25 @@ def _names(flag: str, texts: Sequence[str]) -> list[str]:
 @c.file
 @c.model
 @c.options_of(sw.fit)
-@c.option("--by", "COL", "Fit each group that this column names.", multiple=True)
+@c.option("--by", "COL", "Fit each group that this column names. With --unknowns: their labels.", multiple=True)
 @c.option("--shared", "k", "A parameter that all the curves share.", _names, multiple=True)
 @c.option("--predict", "X", "Predict y here. Separate several inputs by commas.", multiple=True)
 @c.option("--invert", "Y", "Read the x of this reading off the curve.", type=float, multiple=True)
+@c.option("--replicates", "N", "That reading is the mean of so many.", type=int)
+@c.option("--unknowns", "FILE", "Read the x of each reading in this table.")
+@click.option("--limits", is_flag=True, default=None, help="Give the limits of detection and quantitation.")
+@c.option("--new-sigma", "S", "The sigma of a new reading.", type=float)
+@c.option("--new-weight", "W", "Its weight.", type=float)
 @c.option("--derive", "EXPR", "A function of the parameters, such as log(2)/k.", multiple=True)
-@click.option("--profile", is_flag=True, help="Give profile intervals even on many rows.")
-@c.option("--new-sigma", "S", "The sigma of the reading in --predict or --invert.", type=float)
-@c.option("--new-weight", "W", "The weight of that reading.", type=float)
+@click.option("--profile", is_flag=True, default=None, help="Give profile intervals even on many rows.")
+@c.option("--test", "k=V", "Do the data reject these values?", c.pairs, multiple=True)
+@c.option("--score", "FILE", "R² on the rows of another table.")
+@c.option(
+    "--differ", "k", "Does this parameter differ between the curves? With all: would one curve do?", multiple=True
+)
+@c.option("--contrast", "k", "This parameter in each curve, over that in the first.", _names, multiple=True)
+@c.option("--contrast-kind", "difference", "Subtract in place of dividing.")
+@c.option("--reference", "CURVE", "Set each curve against this one.")
 @c.in_and_out
 def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options: Any) -> None:
     """Fit a line, a named curve or a formula.
@@ -42,21 +74,31 @@ def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options
 
     Several -y, or a run such as -y A1..H12, fit a curve to each column.
     """
-    asked = {name: value for name in _QUESTIONS if (value := options.pop(name))}
-    new_reading = c.given({"sigma": options.pop("new_sigma"), "weight": options.pop("new_weight")})
-    if new_reading and not ("predict" in asked or "invert" in asked):
-        raise sw.InputError("--new-sigma and --new-weight describe a reading. Give them with --predict or --invert.")
-    if options["by"] or options["shared"] or len(options["y"]) > 1 or any(map(_RUN.fullmatch, options["y"])):
-        if asked:
-            raise sw.InputError(
-                f"--{next(iter(asked))} cannot be combined with --by or several -y. Fit that curve alone."
-            )
-        fits = sw.fit_each(file, model, **c.given(options))
-        c.deliver(fits, as_json, outputs)
+    asked = c.given({name: options.pop(name) for name in (*_OF_ONE, *_OF_MANY, "derive")})
+    labels = options.pop("by") if "unknowns" in asked else ()
+    options = c.given(options)
+    y = options.get("y", ())
+    many = "by" in options or "shared" in options or len(y) > 1 or any(map(_RUN.fullmatch, y))
+    _check(asked, many)
+    asked = {_KEYWORDS.get(name, name): value for name, value in asked.items()}
+    if many:
+        fits = sw.fit_each(file, model, **options)
         if len(fits.by_curve.failures) == len(fits):
+            c.deliver(fits, as_json, outputs)
             raise sw.FitError("No curve could be fitted. See each one's status.")
+        asked["differ"] = [_names("--differ", [text]) for text in asked.get("differ", ())]
+        c.deliver(fits.asked(**asked), as_json, outputs)
         return
-    result = sw.fit(file, model, **c.given(options))
-    several = len(result.solution.layout.x) > 1
-    at = [typed_x(x, several) for x in asked.get("predict", ())]
-    c.deliver(result.asked(**{**asked, "predict": at, **new_reading}), as_json, outputs)
+    result = sw.fit(file, model, **options)
+    asked["predict"] = [typed_x(x, len(result.layout.x) > 1) for x in asked.get("predict", ())]
+    c.deliver(result.asked(**asked, **c.given({"by": labels})), as_json, outputs)
+
+
+def _check(asked: Mapping[str, Any], many: bool) -> None:
+    for name in asked:
+        if many and name in _OF_ONE:
+            raise sw.InputError(f"{flag_of(name)} cannot be combined with --by or several -y. Fit that curve alone.")
+        if not many and name in _OF_MANY:
+            raise sw.InputError(f"{flag_of(name)} compares several curves. Give --by, or several -y.")
+        if name in _NEEDS and asked.keys().isdisjoint(_NEEDS[name]):
+            raise sw.InputError(f"{flag_of(name)} goes with {' or '.join(map(flag_of, _NEEDS[name]))}. Give that too.")

@@ -1,12 +1,13 @@
 """Corrected errors for many curves: each by its own residuals, or all by their joint noise."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from slopewise.algebra.factor import lengths, settle
+from slopewise.algebra.factor import settle
 from slopewise.columns import Array
 from slopewise.data.block import Block, pick
 from slopewise.data.groups import Part, side_by_side
@@ -27,14 +28,14 @@ _LONGEST = 4  # times the mean: in a joint fit a longer group is cut into pieces
 _LEAST_PIECE = 256
 
 
-def correct_each(problem: Problem, block: Block, by_curve: GroupEstimates, done: Array) -> None:
+def correct_each(problem: Problem, block: Block, by_curve: GroupEstimates, done: Array, scatter: Array) -> None:
     """Of the curves that are `done`, which lie end to end in `block`. The result is that of each one's own fit."""
     sizes = by_curve.counts
     parts = list(_of_one_size(sizes, done & (sizes - len(by_curve.values) >= FEWEST_DOF)))
     for found in in_parallel(partial(_corrected, problem, block, by_curve.values), parts):
-        for members, stretches, kinds in found:
-            by_curve.errors[:, members] *= stretches
-            by_curve.kinds[members] = kinds
+        for members, unit_factors, kinds, dofs in found:
+            by_curve.set_factors(members, unit_factors * scatter[members, None, None])
+            by_curve.kinds[members], by_curve.error_dofs[members] = kinds, dofs
 
 
 def _of_one_size(sizes: Array, wanted: Array) -> Iterator[Part]:
@@ -49,24 +50,23 @@ def _runs(members: Array, count: int) -> Iterator[Array]:
 
 
 @np.errstate(all="ignore")
-def _corrected(problem: Problem, block: Block, values: Array, part: Part) -> list[tuple[Array, Array, Array]]:
-    """Some members, what their errors are multiplied by, and the kind of their errors."""
+def _corrected(problem: Problem, block: Block, values: Array, part: Part) -> list[tuple[Array, ...]]:
+    """Some members, their covariance factors for unit scatter, and the kind and freedom of their errors."""
     curve, noise, rows, theta = problem.free.curve, problem.noise, part.rows(block), values[:, part.members]
     n = rows.y.shape[1]
     fitted = curve.values(rows.x, theta.T, n)
     batch, order, *_ = fits.gathered(noise, problem.data.layout, rows, fitted, part.sizes)
     doubtful = np.flatnonzero(suspects(batch, len(theta)))
     doubtful = doubtful[fits.is_measured(noise, pick(rows, doubtful), fitted[doubtful])]
-    corrected = []
+    corrected: list[tuple[Array, ...]] = []
     for members in _runs(doubtful, _JUDGED_CELLS // n):
         own = pick(rows, members)
         q, r = np.linalg.qr(own.weigh(curve.gradient(own.x, theta[:, members].T, n)).transpose(1, 2, 0))
         found = sandwich(batch.take(members), reordered(q.mT, None if order is None else order[members]))
         matters, factor = factors(found.excess)
-        textbook = np.linalg.inv(r[matters])
-        stretches = lengths(textbook @ factor[matters]) / lengths(textbook)
+        unit_factors = np.linalg.inv(r[matters]) @ factor[matters]
         kinds = [KINDS.index(fits.kind_of(noise, is_serial)) for is_serial in found.serial[matters]]
-        corrected.append((part.members[members[matters]], stretches.T, np.array(kinds)))
+        corrected.append((part.members[members[matters]], unit_factors, np.array(kinds), found.dof[matters]))
     return corrected
 
 
@@ -104,6 +104,13 @@ class JointNoise:
         excess[:, shared, shared] = excess[:, shared, shared].sum(axis=0)
         matters, factor = factors(excess)
         return factor if matters.any() else None
+
+    @property
+    def dof(self) -> float:
+        """Of the errors."""
+        if self.factors is not None and self._judged:
+            return float(self._judged[1].dof[0])
+        return math.inf if self.problem.noise.dispersion_known else self.joint.scatter[1]
 
     @property
     def kind(self) -> Kind:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from slopewise.algebra.factor import lengths
 from slopewise.columns import Array
 from slopewise.data.block import Block, spread_over
 from slopewise.data.groups import Grouped, without_table
@@ -15,6 +14,7 @@ from slopewise.data.progress import progress
 from slopewise.data.rows import Rows
 from slopewise.errors import FitError, InputError
 from slopewise.groups.estimates import KINDS, GroupEstimates
+from slopewise.groups.qr import row_lengths
 from slopewise.models.model import round_origin
 from slopewise.notes import Note
 from slopewise.problem import Problem
@@ -90,15 +90,19 @@ def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitO
 
     block, sizes, summary = grouped.cleaned()
     origins, moved = _origins(problem, block, sizes, problem.movable)
-    values, unit_errors, residual_norms, done = solve_each(problem, moved, sizes)
-    dof = sizes - len(values)
-    scatter = 1.0 if problem.noise.dispersion_known else residual_norms / np.sqrt(np.where(dof > 0, dof, np.nan))
-    kinds, errors = np.zeros(len(sizes), np.int8), unit_errors * scatter
-    by_curve = GroupEstimates(
-        grouped.keys, values, errors, residual_norms, sizes, origins, kinds, {}, {}, summary, grouped.unlabelled
+    values, factors, residual_norms, done = solve_each(problem, moved, sizes)
+    dofs, known = sizes - len(values), problem.noise.dispersion_known
+    scatter = np.ones(len(dofs)) if known else residual_norms / np.sqrt(np.where(dofs > 0, dofs, np.nan))
+    errors, kinds, error_dofs = (
+        row_lengths(factors) * scatter,
+        np.zeros(len(dofs), np.int8),
+        np.where(known, np.inf, dofs),
     )
+    factors *= scatter
+    numbers = values, errors, residual_norms, sizes, origins, kinds, factors, dofs, error_dofs
+    by_curve = GroupEstimates(grouped.keys, *numbers, {}, {}, summary, grouped.unlabelled)
     if problem.corrects:
-        correct_each(problem, moved, by_curve, done)
+        correct_each(problem, moved, by_curve, done, scatter)
     fits: dict[int, Fit] = {}
     with progress("Fitting", len(done) - done.sum()) as advance:
         for index in np.flatnonzero(~done).tolist():
@@ -162,7 +166,8 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     if problem.corrects and (corrections := joint_noise.factors) is not None:
         factors = factors @ corrections
         by_curve.kinds[usable] = KINDS.index(joint_noise.kind)
-    by_curve.errors[:, usable] = lengths(factors).T * scale
+    by_curve.set_factors(usable, factors * scale)
+    by_curve.dofs[:], by_curve.error_dofs[:] = joint.scatter[1], joint_noise.dof
     stacked = Stacked(replace(problem, data=without_table(problem.data)), joint, shared)
     fit_of = partial(_joint_fit, problem, grouped, by_curve, stacked, joint_noise, np.cumsum(usable) - 1)
     for index in np.flatnonzero(usable)[

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.factor import lengths
 from slopewise.columns import Array, Columns
 from slopewise.data.block import Block
 from slopewise.estimates import Estimates
@@ -35,6 +36,10 @@ class Joint(NamedTuple):
     """How many of a factor's first columns are the group's own."""
     deviance: float | None = None
     basis: Basis | None = None
+
+    @property
+    def loss_norm(self) -> float:
+        return float(lengths(self.residual_norms)) if self.deviance is None else self.deviance**0.5
 
     def from_basis(self, basis: Basis) -> "Joint":
         undetermined = np.broadcast_to(self.undetermined.any(axis=0), self.undetermined.shape)

@@ -11,47 +11,36 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slopewise.columns import Array, free_name, listed
-from slopewise.data.block import name_rows
-from slopewise.formatting import as_cell, general, plus_minus
+from slopewise.data.groups import Grouped
+from slopewise.errors import InputError
 from slopewise.groups import chart as groups_chart
-from slopewise.groups.estimates import KINDS, GroupEstimates
-from slopewise.inference.equation import written
-from slopewise.inference.parameters import Parameter
-from slopewise.notes import WARNING_CODES, Note
+from slopewise.groups import report as groups_report
+from slopewise.groups.estimates import KINDS, GroupEstimates, label_of
+from slopewise.groups.questions import Answers, Contrast, Questions
+from slopewise.notes import Estimate, Note, Test
 from slopewise.problem import Problem
 from slopewise.report.book import Book, with_table
-from slopewise.report.document import Chart, Document, Grid, Text
+from slopewise.report.document import Chart, Document
 from slopewise.report.style import PLAIN, Style
 from slopewise.results.fit import Fit
 from slopewise.results.frames import frame_writers
-from slopewise.results.parameter_table import parameter_grid
-from slopewise.results.result import FORMAT, Result, Writer, paragraph, strict, time_lines
+from slopewise.results.result import FORMAT, Result, Writer, strict
+from slopewise.verbs.options import names_listed
 
 if TYPE_CHECKING:
     import polars as pl
 
-_PRINTED = 100
-_NAMED = 10
-_CORRECTED = {
-    "uneven": ("uneven_scatter", "The scatter is uneven"),
-    "serial": (
-        "serial_correlation",
-        "Neighbouring rows miss the curve alike, from drift or a shape that the model lacks",
-    ),
-    "overdispersed": ("overdispersion", "The counts scatter more than chance alone would make them"),
-}
+_ESTIMATE = ("value", "stderr", "low", "high")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fits(Result):
     """`table` has a row for each curve, and `fits[key]` is that curve's whole `Fit`."""
 
-    problem: Problem
-    by_curve: GroupEstimates
-    fit_of: Callable[[int], Fit]
-    shared: tuple[str, ...]
+    curves: Questions
     y_named: bool
     """Whether the last key is the name of the curve's y column."""
+    answers: Answers = Answers()  # noqa: RUF009
 
     @classmethod
     def of(
@@ -61,6 +50,7 @@ class Fits(Result):
         fit_of: Callable[[int], Fit],
         responses: Sequence[Any] = (),
         shared: Sequence[str] = (),
+        grouped: Grouped | None = None,
     ) -> Fits:
         """With several y, the last key is an index into `responses`."""
         import polars as pl
@@ -69,7 +59,29 @@ class Fits(Result):
         if y_named:
             *keys, last = by_curve.keys
             by_curve = by_curve._replace(keys=pl.DataFrame([*keys, pl.Series(last.name, responses)[last]]))
-        return cls(problem, by_curve, fit_of, tuple(shared), y_named)
+        return cls(Questions(problem, by_curve, fit_of, tuple(shared), grouped), y_named)
+
+    @property
+    def problem(self) -> Problem:
+        return self.curves.problem
+
+    @property
+    def by_curve(self) -> GroupEstimates:
+        return self.curves.by_curve
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return self.curves.shared
+
+    @property
+    def rss(self) -> float:
+        """Of all the curves together."""
+        return self.by_curve.rss
+
+    @property
+    def dof(self) -> int:
+        """Of all the curves together."""
+        return self.by_curve.dof(bool(self.shared))
 
     @property
     def origin(self) -> float:
@@ -90,20 +102,29 @@ class Fits(Result):
             for name, pair in self._estimates.items()
             for end, row in zip(("", "_stderr"), pair, strict=True)
         ]
-        if self._own_origins:
+        for name, rows in self.answers.derived:  # a parameter has its value and error already
+            ends = ("", "_stderr", "_low", "_high")
+            first = 2 if name in self._estimates and np.array_equal(rows[0], self._estimates[name][0], True) else 0
+            numbers += [(name + end, row) for end, row in zip(ends[first:], rows[first:], strict=True)]
+        if np.any(by_curve.origins != self.origin):
             numbers.append(("origin", by_curve.origins))
         own = ["rss", "n", "status"]
         columns: dict[str, Any] = {}
         for name, row in numbers:
-            columns[free_name(name, [*own, *columns])] = pl.Series(row, nan_to_null=True)
+            columns[free_name(name, [*own, *columns])] = _column(row)
         if by_curve.kinds.any():
             columns[free_name("errors", list(columns))] = pl.Series(KINDS)[by_curve.kinds]
         columns |= {
-            "rss": pl.Series(by_curve.residual_norms**2, nan_to_null=True),
+            "rss": _column(by_curve.residual_norms**2),
             "n": by_curve.counts,
             "status": status,
         }
-        return pl.DataFrame({free_name(key.name, list(columns)): key for key in by_curve.keys} | columns)
+        return self._keyed(columns)
+
+    def _keyed(self, columns: dict[str, Any]) -> pl.DataFrame:
+        import polars as pl
+
+        return pl.DataFrame({free_name(key.name, list(columns)): key for key in self.by_curve.keys} | columns)
 
     def __len__(self) -> int:
         return len(self.by_curve.keys)
@@ -123,14 +144,8 @@ class Fits(Result):
 
     def __getitem__(self, key: Any) -> Fit:
         """For a curve that failed, this raises its error."""
-        if key not in self and isinstance(key, tuple) and len(key) == 1:
-            (key,) = key
-        if key not in self:
-            raise KeyError(f"There is no curve {key!r}. The curves are {listed(self)}.")
-        index = self._places[key]
-        if error := self.by_curve.failures.get(index):
-            raise type(error)(f"{_label(key)} has no fit. {error}")
-        fit = self.fit_of(index)
+        key = self._key(key, KeyError)
+        fit = self.curves.fit_of(self._fitted(key))
         if not self.y_named:
             return fit
         solution, old = fit.solution, fit.solution.layout
@@ -140,31 +155,58 @@ class Fits(Result):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        by_curve, notes = self.by_curve, []
-        for code in WARNING_CODES:
-            if found := {i: n for i, each in sorted(by_curve.warnings.items()) for n in each if n.code == code}:
-                notes.append(Note(code, self._about(list(found), next(iter(found.values())).message)))
-        if failed := sorted(by_curve.failures):
-            notes.append(Note("failed", self._about(failed, f"There is no fit. {by_curve.failures[failed[0]]}")))
-        for kind, (code, finding) in _CORRECTED.items():
-            if len(corrected := np.flatnonzero(by_curve.kinds == KINDS.index(kind))):
-                message = f"{finding}, and the errors allow for that."
-                notes.append(Note(code, message if self.shared else self._about(corrected.tolist(), message)))
-        if self._own_origins:
-            message = (
-                f"Curves far from x = {general(self.origin, 12)} are written about an origin of their own, where their "
-                "amplitude is; see the table's origin column."
-            )
-            notes.append(Note("own_origins", message))
-        if skipped := by_curve.summary.skipped:
-            rows = name_rows(list(dict.fromkeys(by_curve.summary.skipped_rows)), self.problem.data.provenance.places)
-            message = f"Skipped {skipped:,} point{'s' * (skipped > 1)} for a missing value, first in {rows}"
-            notes.append(Note("rows_skipped", f"{message}; fill in the value to use a point."))
-        if by_curve.unlabelled:
-            rows = f"{by_curve.unlabelled:,} row{'s' * (by_curve.unlabelled > 1)}"
-            message = f"Skipped {rows} for a missing value in {listed(by_curve.keys.columns)}"
-            notes.append(Note("rows_skipped", f"{message}; give every row its group's label to use it."))
-        return tuple(notes)
+        asked = (note for contrast in self.answers.contrasts for note in contrast.estimate.notes)
+        return (*groups_report.notes_of(self.problem, self.by_curve, self.shared), *dict.fromkeys(asked))
+
+    def differ(self, *parameters: str | Sequence[str]) -> Test:
+        """Do these parameters differ between the curves? With none: would one curve do for all?
+
+        The curves are fitted again with those shared too, and judged at a pooled scatter.
+        """
+        names = [name for each in parameters for name in names_listed("differ", each)]
+        return self.curves.differ([] if names == ["all"] and "all" not in self.problem.model.params else names)
+
+    def contrast(
+        self, parameter: str, group: Any, reference: Any, kind: str = "ratio", level: float = 0.95
+    ) -> Estimate:
+        """The parameter in one curve over that in another or, for the `difference`, less it."""
+        indices = [self._fitted(self._key(key, InputError)) for key in (group, reference)]
+        if indices[0] == indices[1]:
+            raise InputError(f"A contrast needs two curves, and both are {label_of(group)}. Name another.")
+        return self.curves.contrast(parameter, indices, kind, level)
+
+    def derive(self, expression: str, level: float = 0.95) -> pl.DataFrame:
+        """A function of each curve's parameters: `value`, `stderr`, `low` and `high`, or nulls if it has none."""
+        return self._keyed(dict(zip(_ESTIMATE, map(_column, self.curves.derive(expression, level)), strict=True)))
+
+    def asked(
+        self,
+        *,
+        derive: Sequence[str] | str = (),
+        differ: Sequence[str | Sequence[str]] | str = (),
+        contrast: Sequence[str] | str = (),
+        kind: str = "ratio",
+        reference: Any = None,
+    ) -> Fits:
+        """These fits, with answers in their report and exports. Contrasts are with the `reference`, or the first."""
+        tested = [names_listed("differ", each) for each in ([differ] if isinstance(differ, str) else differ)]
+        fitted = [key for key, index in self._places.items() if index not in self.by_curve.failures]
+        reference = next(iter(fitted), None) if reference is None else self._key(reference, InputError)
+        contrasts = [(name, key) for name in names_listed("contrast", contrast) for key in fitted if key != reference]
+        if contrast and not contrasts:
+            raise InputError("A contrast needs two curves that could be fitted.")
+        answers = Answers(
+            [(", ".join(names), self.differ(names)) for names in tested],
+            [
+                Contrast(name, kind, key, reference, self.contrast(name, key, reference, kind))
+                for name, key in contrasts
+            ],
+            [
+                (text.partition("=")[0].strip(), self.curves.derive(text, 0.95))
+                for text in names_listed("derive", derive)
+            ],
+        )
+        return replace(self, answers=answers)
 
     @property
     def inputs(self) -> Sequence[Path]:
@@ -172,9 +214,14 @@ class Fits(Result):
 
     def to_dict(self) -> dict[str, Any]:
         described = {"model": self.problem.model.name, "origin": self.origin, "shared": self.shared}
-        return strict(
-            {"format": FORMAT, "kind": "fits", **described, "table": self.table.to_dicts(), "notes": self.notes}
-        )
+        answers = {
+            "tests": [{"differ": names, **test.to_dict()} for names, test in self.answers.tests],
+            "contrasts": [
+                dict(zip(c._fields[:-1], c, strict=False)) | c.estimate.to_dict() for c in self.answers.contrasts
+            ],
+        }
+        numbers = {"rss": self.rss, "dof": self.dof, "table": self.table.to_dicts()}
+        return strict({"format": FORMAT, "kind": "fits", **described, **numbers, **answers, "notes": self.notes})
 
     def book(self, style: Style = PLAIN) -> Book:
         return with_table(super().book(style), self.table)
@@ -183,52 +230,25 @@ class Fits(Result):
         return super().writers() | frame_writers(lambda: self.table)
 
     def report(self) -> Document:
-        by_curve, estimates = self.by_curve, self._estimates
-        own = [name for name in self.problem.free.params if name not in self.shared]
-        rows = []
-        for i, key in enumerate(by_curve.keys.head(_PRINTED).iter_rows()):
-            cells = [plus_minus(estimates[name][0][i], estimates[name][1][i]) for name in own]
-            cells = (
-                [""] * (len(own) + 1) if i in by_curve.failures else [*cells, general(by_curve.residual_norms[i] ** 2)]
-            )
-            cause = self._causes.get(i, "ok")
-            rows.append(
-                (
-                    *map(as_cell, key),
-                    *cells,
-                    as_cell(by_curve.counts[i]),
-                    cause.partition(":")[0].partition(". ")[0],
-                )
-            )
-        model = written(self.problem, self.problem.model.expr)
-        parts: list[Text | Grid] = [paragraph(note) for note in self.notes if note.is_warning]
-        parts.append(Text(model, "equation"))
-        if self.shared:
-            i = next(i for i in range(len(self)) if i not in by_curve.failures)
-            shared = [Parameter(name, estimates[name][0][i], estimates[name][1][i]) for name in self.shared]
-            parts.append(parameter_grid(shared, "shared parameter"))
-        parts.append(Grid((*by_curve.keys.columns, *own, "rss", "n", "status"), rows))
-        if len(self) > _PRINTED:
-            parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {len(self):,}."))
-        parts += [paragraph(note) for note in self.notes if not note.is_warning]
-        fixed = self.problem.fixed
-        together = "the scatter of all the curves" if by_curve.kinds.any() else "one scatter for all"
-        estimated = together if self.shared else "each curve's own scatter"
-        scatter = self.problem.noise.dispersion_source or estimated
-        details = [
-            self.problem.data.provenance.description,
-            *time_lines(self.problem.data.layout),
-            *(f"{name} is fixed at {general(v, 10)}." for name, v in fixed.items()),
-        ]
-        parts.append(Text(" ".join(filter(None, [*details, f"Each ± is a standard error, from {scatter}."])), "detail"))
-        return Document(f"{len(self):,} curves, {len(self) - len(self._causes):,} ok", parts)
+        return groups_report.document(self.curves, self._causes, self.notes, self.answers)
 
     def chart(self, style: Style = PLAIN) -> Chart:
         return groups_chart.chart(self, style)
 
-    @cached_property
-    def _own_origins(self) -> bool:
-        return bool((self.by_curve.origins != self.origin).any())
+    def _key(self, key: Any, refusal: type[Exception]) -> Any:
+        """The key itself, or the one that is written so."""
+        if key not in self and isinstance(key, tuple) and len(key) == 1:
+            (key,) = key
+        if key in self:
+            return key
+        if refusal is not KeyError and (written := [each for each in self if label_of(each) == str(key)]):
+            return written[0]
+        raise refusal(f"There is no curve {key!r}. The curves are {listed(self)}.")
+
+    def _fitted(self, key: Any) -> int:
+        if error := self.by_curve.failures.get(self._places[key]):
+            raise type(error)(f"{label_of(key)} has no fit. {error}")
+        return self._places[key]
 
     @cached_property
     def _places(self) -> dict[Any, int]:
@@ -251,12 +271,8 @@ class Fits(Result):
         causes = {i: " ".join(f"{note.code}: {note.message}" for note in notes) for i, notes in warnings}
         return dict(sorted((causes | {i: str(error) for i, error in self.by_curve.failures.items()}).items()))
 
-    def _about(self, indices: Sequence[int], message: str) -> str:
-        """A note on the first of these curves, which names the others."""
-        first, *others = (_label(self.by_curve.keys.row(index)) for index in indices[: _NAMED + 1])
-        others += [""] * (len(indices) - 1 - len(others))
-        return f"{first}: {message}" + (f" Likewise {listed(others, _NAMED, quote=False)}." if others else "")
 
+def _column(numbers: Array) -> pl.Series:
+    import polars as pl
 
-def _label(key: Any) -> str:
-    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+    return pl.Series(numbers, nan_to_null=True)

@@ -39,15 +39,15 @@ class BatchEstimates(NamedTuple):
 
     values: Array
     """Of the free parameters. For a group that is not `done`, a start for it, or NaN."""
-    unit_errors: Array
-    """Standard errors for unit scatter."""
+    cov_factors: Array
+    """For unit scatter."""
     residual_norms: Array
     done: Array
 
     @classmethod
     def blank(cls, p: int, count: int) -> "BatchEstimates":
-        values, unit_errors = np.full((2, p, count), np.nan)
-        return cls(values, unit_errors, np.full(count, np.nan), np.zeros(count, bool))
+        values, cov_factors, norms = (np.full((*rows, count), np.nan) for rows in ((p,), (p, p), ()))
+        return cls(values, cov_factors, norms, np.zeros(count, bool))
 
 
 def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
@@ -74,7 +74,7 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     if box := box_of(problem.bounds, free.params):
         batch.done[:] &= ((box[0] < batch.values.T) & (batch.values.T < box[1])).all(axis=1)
         batch.values[:] = np.where(batch.done | (not linear), np.clip(batch.values.T, *box).T, np.nan)
-    batch.unit_errors[:, ~batch.done] = np.nan
+    batch.cov_factors[..., ~batch.done] = np.nan
     return batch._replace(done=batch.done & plain)
 
 
@@ -89,8 +89,8 @@ def _pilot(block: Block, sizes: Array, wanted: Array) -> Block:
 @np.errstate(all="ignore")
 def _linear(curve: Curve, block: Block, counts: Array) -> BatchEstimates:
     """One Gauss-Newton step from zero is the answer."""
-    step, unit_errors, r, sound = _step(curve, block, np.zeros((len(curve.names), len(counts))))
-    return BatchEstimates(np.where(sound, step, np.nan), unit_errors, r[-1, -1], sound)
+    step, cov_factor, r, sound = _step(curve, block, np.zeros((len(curve.names), len(counts))))
+    return BatchEstimates(np.where(sound, step, np.nan), cov_factor, r[-1, -1], sound)
 
 
 @np.errstate(all="ignore")
@@ -110,27 +110,27 @@ def _nonlinear(starts: Starts, block: Block, counts: Array) -> BatchEstimates:
             break
         here = batch.values[:, live]
         rows = block if len(live) == len(counts) else pick(block, live)
-        step, unit_errors, r, sound = _step(model.curve, rows, here)
+        step, cov_factor, r, sound = _step(model.curve, rows, here)
         rounding = 8 * EPS * (np.abs(here) * row_lengths(r[:-1, :-1].swapaxes(0, 1))).sum(axis=0)
         scatter = r[-1, -1] / np.sqrt(np.maximum(counts[live] - len(here), 1))
         step_norm = np.sqrt((r[:-1, -1] ** 2).sum(axis=0))
         rate = np.where(last_step_norm > 0, step_norm / last_step_norm, _FIRST_RATE)
         close = WELL_WITHIN_THE_ERRORS.is_met(step_norm, rounding, step_norm / scatter, np.maximum(rate, _FASTEST_RATE))
-        errors = unit_errors * (scatter + _EXACT_SCATTER * rounding)
+        errors = row_lengths(cov_factor) * (scatter + _EXACT_SCATTER * rounding)
         determined = (errors <= VAST_ERROR * np.abs(here))[may_run_away].all(axis=0)
         batch.values[:, live] = moved(here, step, model.amplitudes, None)
-        batch.unit_errors[:, live] = unit_errors
+        batch.cov_factors[..., live] = cov_factor
         batch.residual_norms[live] = r[-1, -1]
         batch.done[live] = sound & close & determined
         going = sound & ~close & (rate < 1)
         live, last_step_norm = live[going], step_norm[going]
     order = [model.names.index(name) for name in problem.free.params]
     values = np.where(batch.done, batch.values, np.where(sure & starts.searching, theta, np.nan))
-    return batch._replace(values=values[order], unit_errors=batch.unit_errors[order])
+    return batch._replace(values=values[order], cov_factors=batch.cov_factors[order])
 
 
 def _step(curve: Curve, block: Block, theta: Array) -> tuple[Array, Array, Array, Array]:
-    """The Gauss-Newton step, the errors for unit scatter, the R factors, and which groups are well conditioned."""
+    """The Gauss-Newton step, the covariance factors, the R factors, and which groups are well conditioned."""
     r = r_factors(curve, block, theta)
     cov_factor = inverted(r[:-1, :-1])
     unit_errors = row_lengths(cov_factor)
@@ -138,4 +138,4 @@ def _step(curve: Curve, block: Block, theta: Array) -> tuple[Array, Array, Array
     inflation = (unit_errors * column_norms[:-1]) ** 2
     sound = ((r.diagonal().T[:-1] > 0) & (inflation <= _MOST_INFLATION)).all(axis=0)
     sound &= ((_SAFE_NORMS[0] < column_norms) & (column_norms < _SAFE_NORMS[1])).all(axis=0)
-    return np.einsum("ijb,jb->ib", cov_factor, r[:-1, -1]), unit_errors, r, sound
+    return np.einsum("ijb,jb->ib", cov_factor, r[:-1, -1]), cov_factor, r, sound

@@ -55,12 +55,21 @@ _LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small leaves the
 
 
 @np.errstate(all="ignore")
-def solve_shared(problem: Problem, shared: Sequence[str], block: Block, sizes: Array, x: Columns) -> Joint:
+def solve_shared(
+    problem: Problem, shared: Sequence[str], block: Block, sizes: Array, x: Columns, known: Array | None = None
+) -> Joint:
     """`block` holds the groups end to end, each with at least as many rows as it has parameters of its own.
 
-    `x` is what the model reads in place of the block's own inputs.
+    `x` is what the model reads in place of the block's own inputs. Values that are `known` to be the answer spare
+    the search.
     """
     basis = shifted_basis(problem, shared, block)
+    if basis is None and known is not None:
+        outer = _Outer(problem, tuple(shared), block._replace(x=x), sizes)
+        outer.values = known[[problem.free.params.index(name) for name in outer.inner.names]]
+        if problem.noise.reweights:
+            until_settled(partial(outer.reweigh, block), problem.noise)
+        return outer.conclude(block)
     if basis is None:
         return _solve(problem, shared, block, sizes, x)
     rows = dict(zip(basis.design.names, basis.design.rows, strict=True))
@@ -245,6 +254,8 @@ class _Outer:
 
     def descend(self) -> bool:
         """Returns whether the shared values settled."""
+        if not self.shared:
+            return True
         box = box_of(self.problem.bounds, self.shared)
         found = minimise(self, self.block, self.values[self.own :, :1], box, _MOST_STEPS, _OUTER_TOLERANCE)  # type: ignore[arg-type]
         return bool(found.settled[0])

@@ -100,7 +100,7 @@ def _fit_groups(problem: Problem, curves: Curves, shared: Sequence[str]) -> Fits
         found, fit_of = fitting.jointly(problem, grouped, _checked(problem, shared))
     else:
         found, fit_of = fitting.separately(problem, grouped)
-    return Fits.of(problem, found, fit_of, curves.responses, shared)
+    return Fits.of(problem, found, fit_of, curves.responses, shared, grouped)
 
 
 def _fit_piece_by_piece(problem: Problem, keys: Sequence[str]) -> Fits:

@@ -1,7 +1,7 @@
 """The three kinds of test, each as one sentence.
 
 A restricted fit is set against the full one by the extra sum of squares where the scatter is estimated, and by the
-likelihood ratio where it is known. Wald's test needs only the full fit and its covariance, so it serves corrected errors.
+likelihood ratio where it is known. Wald's test needs only the full fit's covariance, so it serves corrected errors.
 """
 
 import math

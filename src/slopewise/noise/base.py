@@ -85,6 +85,10 @@ class Noise(ABC):
         """False if it was saved without something that solving again would need."""
         return True
 
+    def can_share(self, left: Node | None) -> bool:
+        """Whether curves under it can be solved together, with shared parameters."""
+        return not (self.robust or self.moves_x or self.couples_rows or (self.mean_dependent and left is not None))
+
     def tied_to(self, layout: Layout, model: Model) -> Noise:
         """Once the columns are known. It may refuse them."""
         return self
@@ -185,6 +189,10 @@ class Noise(ABC):
     def effective(self, estimates: Estimates, block: Block) -> tuple[Columns, Array, Array | None]:
         """The x, y and w that make each row's residual its own ordinary one."""
         return block.x, block.y, block.w
+
+    def decorrelated(self, block: Block, z: Array) -> Array:
+        """Weighted values of the rows, along the last axis, made independent."""
+        return z
 
     def standardised(self, estimates: Estimates, block: Block) -> Array:
         """Residuals that are about normal, with the variance of the dispersion."""

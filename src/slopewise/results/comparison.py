@@ -5,13 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slopewise.columns import listed
+from slopewise.errors import InputError
 from slopewise.formatting import as_cell, decimals, general, share
+from slopewise.inference import nesting
 from slopewise.inference.findings import data_notes
-from slopewise.notes import Note
+from slopewise.models.catalogue import lookup
+from slopewise.notes import Note, Test
 from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Text
 from slopewise.report.style import PLAIN, Style
@@ -66,6 +71,29 @@ class Comparison(Result):
 
         return pl.DataFrame(self._rows())
 
+    def test(self, first: str, second: str) -> Test:
+        """Does the larger of two of the models, which must contain the other, fit better than chance would make it?"""
+        fits = self.fits
+        names = [name if name in fits else lookup(str(name)) or name for name in (first, second)]
+        if absent := [name for name in names if name not in fits]:
+            raise InputError(f"{absent[0]!r} is not among the models that were ranked: {listed(fits)}.")
+        if (found := self._nested_test(*names)) is None:
+            raise InputError(
+                f"{names[0]} and {names[1]} are not nested: neither has more parameters and can draw every curve of "
+                "the other. Compare them by AICc."
+            )
+        return found
+
+    @cached_property
+    def tests(self) -> dict[tuple[str, str], Test]:
+        """Of each pair of neighbours in the table that are nested."""
+        return {pair: found for pair in pairwise(self.fits) if (found := self._nested_test(*pair))}
+
+    def _nested_test(self, first: str, second: str) -> Test | None:
+        first, second = sorted((first, second), key=lambda name: -self.fits[name].dof)
+        smaller, larger = self.fits[first].solution, self.fits[second].solution
+        return nesting.test(smaller, larger, (first, second)) if nesting.is_nested(smaller, larger) else None
+
     @property
     def notes(self) -> tuple[Note, ...]:
         close = [entry.model for entry in self.entries if entry.aicc < self.entries[0].aicc + _TOO_CLOSE]
@@ -104,7 +132,8 @@ class Comparison(Result):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        described = {"table": self._rows(), "not_applied": self.not_applied, "notes": self.notes}
+        described: dict[str, Any] = {"table": self._rows(), "not_applied": self.not_applied, "notes": self.notes}
+        described["tests"] = [{"models": pair, **test.to_dict()} for pair, test in self.tests.items()]
         return strict({"format": FORMAT, "kind": "comparison", "best": self.best.to_dict(), **described})
 
     def saved(self) -> dict[str, Any]:
@@ -132,7 +161,8 @@ class Comparison(Result):
             for row, entry in zip(self._rows(), self.entries, strict=True)
         ]
         parts: list[Text | Grid] = [Text(f"Best: {self.entries[0].model}"), Text(best.equation, "equation")]
-        parts += [Grid(header, rows), *(paragraph(note) for note in self.notes)]
+        parts += [Grid(header, rows), *(Text(str(test)) for test in self.tests.values())]
+        parts += [*(paragraph(note) for note in self.notes)]
         parts += [Text(f"{name} did not apply. {reason}", "detail") for name, reason in self.not_applied.items()]
         meaning = (
             "Lower AICc is better: it rewards a close fit and charges for each parameter. It ranks only these models."
