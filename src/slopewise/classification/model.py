@@ -13,6 +13,7 @@ from slopewise.classification.likelihood import LinearPredictor
 from slopewise.columns import Array
 from slopewise.data.layout import Layout
 from slopewise.inference.distributions import two_sided_p
+from slopewise.inference.score import Score
 from slopewise.notes import Note
 
 
@@ -50,6 +51,8 @@ class LogisticModel:
     drawn: Drawn
     validate: Callable[[], float | None]
     files: Sequence[Path] = ()
+    scored: Score | None = None
+    """The accuracy on other rows, if that was asked for."""
 
     @property
     def classes(self) -> list[Any]:

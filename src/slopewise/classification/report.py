@@ -53,6 +53,11 @@ def document(model: LogisticModel) -> Document:
     layout, two = model.layout, len(model.labels) == 2
     parts: list[Text | Grid] = [paragraph(note) for note in model.warnings]
     parts += [_coefficients(model), Text(_quality(model)), _confusion(model)]
+    if score := model.scored:
+        right = round(score.value * score.n)
+        parts.append(
+            Text(f"Accuracy on other rows: {_percent(score.value)} ({right:,} of {score.n:,}).", section="answers")
+        )
     parts += [paragraph(note) for note in model.notes if not note.is_warning]
     parts += [Text(line, "detail") for line in model.details]
     inputs = listed(map(layout.label, layout.x), 6, quote=False)

@@ -14,10 +14,12 @@ from slopewise.classification import chart as classifier_chart
 from slopewise.classification import report as classifier_report
 from slopewise.classification.likelihood import likeliest, log_probabilities
 from slopewise.classification.model import Drawn, LogisticModel, shows_x, unchanged
+from slopewise.classification.score import accuracy
 from slopewise.classification.solver import LogisticSolution
 from slopewise.classification.validation import cross_validated
 from slopewise.columns import Array
 from slopewise.data.block import spread_over
+from slopewise.data.opening import as_table
 from slopewise.inference.findings import data_notes
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
@@ -93,6 +95,15 @@ class Classifier(LogisticModel, Result):
         with np.errstate(all="ignore"):
             p = np.exp(log_probabilities(self.predictor.log_odds(columns, n))).T
         return p[0] if one else p
+
+    def score(self, data: Any, **reading: Any) -> float:
+        """The share of other rows whose label is predicted. Rows that lack a value are skipped."""
+        return accuracy(self, as_table(data, self.layout.names, **reading)).value
+
+    def asked(self, *, score: Any) -> Classifier:
+        """This classifier, with its accuracy on other rows in its report and exports."""
+        table = as_table(score, self.layout.names)
+        return replace(self, scored=accuracy(self, table), files=(*self.files, *table.paths))
 
     def to_dict(self) -> dict[str, Any]:
         from slopewise.classification.saved import described

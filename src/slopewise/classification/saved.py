@@ -87,6 +87,7 @@ def described(model: LogisticModel) -> dict[str, Any]:
             "log_likelihood": model.log_likelihood,
             "accuracy": model.accuracy,
             "cross_validated_accuracy": model.cross_validated_accuracy,
+            **({"score": model.scored.value} if model.scored else {}),
             "confusion": model.confusion,
             "parameters": parameters,
             "notes": model.notes,

@@ -1,8 +1,9 @@
-"""Questions put to a fit: a prediction, an unknown read off the curve, a function of the parameters."""
+"""Questions put to a fit: a prediction, and an unknown read off the curve."""
 
 import math
 import numbers
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,61 +70,99 @@ def extrapolation(solution: Solution, x: Columns) -> tuple[Note, ...]:
     return ()
 
 
-@np.errstate(all="ignore")
-def invert(solution: Solution, y: float, level: float, reading: NewReading) -> Estimate:
-    if len(solution.layout.x) != 1 or solution.layout.x[0].kind == "text":
-        raise InputError("invert needs a model of exactly one numeric x column. Fit against one x.")
-    if not isinstance(y, numbers.Real) or not math.isfinite(y):
-        raise InputError(f"invert takes one finite reading, not {y!r}. Call it once for each.")
-    known = solution.data.sample_and_extremes.x[0]
-    name = solution.layout.x[0].bare
-    q = quantile(level, solution.error_dof)
-    first, last = float(known.min()), float(known.max())
-    traits, grid = solution.model.traits, _grid(known)
-    if traits.slow or not traits.row_wise:
-        grid = grid[np.abs(np.clip(grid, first, last) - grid) <= _FARTHEST_CALLED * (last - first)]
-    if not traits.row_wise and np.isnan(_curve(solution, np.linspace(first, last, _INSIDE))).any():
-        raise InputError(
-            "invert needs a curve between the rows, and this function has values only at the x of the data. "
-            "Use a formula, or a function whose value in one row needs no other."
-        )
-    grid = _with_turns(solution, grid, first, last)
-    try:
-        x, notes = _root(solution, y, grid, first, last)
-    except InputError:
-        if not _is_undetermined(solution, np.linspace(first, last, _INSIDE)):
-            raise
-        return _anywhere(name, y, math.nan)  # another curve that fits as well may reach y, and only once
-    beside = x + _SLOPE_STEP * (last - first) * np.array([-1.0, 0.0, 1.0])
-    if _is_undetermined(solution, beside):
-        return _anywhere(name, y, x)
+class NoSolution(InputError):
+    """One reading has no x, though others may. `reason` says why in a few words."""
 
-    def outside_band(at: Array) -> Array:
-        values = _curve(solution, at)
-        errors, scatter = (
-            prediction.errors(solution, [at], values),
-            prediction.scatter_of(solution, reading, [at], values),
-        )
-        if solution.noise.counts and not scatter.any():
-            below, above = prediction.confidence_band(solution, values, errors, level)
+    def __init__(self, message: str, reason: str = "no solution") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Calibration:
+    """A curve of one x, made ready for readings to be turned into x. `purpose` names the question in a refusal."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, solution: Solution, level: float = 0.95, purpose: str = "invert") -> None:
+        if not solution.layout.one_x:
+            raise InputError(f"{purpose} needs a model of exactly one numeric x column. Fit against one x.")
+        known = solution.data.sample_and_extremes.x[0]
+        first, last = float(known.min()), float(known.max())
+        traits, grid = solution.model.traits, _grid(known)
+        if traits.slow or not traits.row_wise:
+            grid = grid[np.abs(np.clip(grid, first, last) - grid) <= _FARTHEST_CALLED * (last - first)]
+        if not traits.row_wise and np.isnan(_curve(solution, np.linspace(first, last, _INSIDE))).any():
+            raise InputError(
+                f"{purpose} needs a curve between the rows, and this function has values only at the x of the data. "
+                "Use a formula, or a function whose value in one row needs no other."
+            )
+        self.solution, self.first, self.last = solution, first, last
+        self.level, self.quantile = level, quantile(level, solution.error_dof)
+        self.grid = _with_turns(solution, grid, first, last)
+
+    @np.errstate(all="ignore")
+    def root(self, y: float) -> tuple[float, tuple[Note, ...]]:
+        return _root(self.solution, y, self.grid, self.first, self.last)
+
+    @np.errstate(all="ignore")
+    def departure(self, blank: float, change: float) -> float:
+        """The first x, from 0 towards the data, at which the curve is `change` away from `blank`."""
+        path = self.grid[self.grid >= 0] if self.last > 0 else self.grid[self.grid <= 0][::-1]
+        path = path[np.isnan(_curve(self.solution, path)).cumsum() == 0]
+        return _band_edge(lambda at: np.abs(_curve(self.solution, at) - blank) - change, path)
+
+    @np.errstate(all="ignore")
+    def invert(self, y: float, reading: NewReading, replicates: int = 1) -> Estimate:
+        """`y` is the mean of so many independent readings."""
+        if not isinstance(y, numbers.Real) or not math.isfinite(y):
+            raise InputError(f"invert takes one finite reading, not {y!r}. For several, use unknowns.")
+        if not isinstance(replicates, numbers.Real) or not 1 <= replicates < math.inf or replicates % 1:
+            raise InputError(
+                f"replicates is {replicates!r}. Give the number of readings that were averaged, 1 or more."
+            )
+        solution, name = self.solution, self.solution.layout.x[0].bare
+        try:
+            x, notes = self.root(y)
+        except NoSolution:
+            if not _is_undetermined(solution, np.linspace(self.first, self.last, _INSIDE)):
+                raise
+            return _anywhere(name, y, math.nan)  # another curve that fits as well may reach y, and only once
+        beside = x + _SLOPE_STEP * (self.last - self.first) * np.array([-1.0, 0.0, 1.0])
+        if _is_undetermined(solution, beside):
+            return _anywhere(name, y, x)
+        prediction.refuse_if_rewritten(solution)
+        _, errors, scatter = self._spread(reading, replicates, beside[1:2])
+        error = float(np.hypot(errors, scatter)[0] / np.abs(_slope(solution, beside)))
+        if not error > 0:
+            return Estimate(x, error, x + error, x + error, notes)
+        low, high = self._interval(partial(self._outside_band, y, reading, replicates), x)
+        if math.isinf(low) or math.isinf(high):
+            side = "either side" if low == -high else "the low side" if math.isinf(low) else "the high side"
+            message = (
+                f"The interval for {name} at {general(y, 6)} is unbounded on {side}, because the curve is too flat "
+                "there for its scatter; measure where the curve is steeper, or add points."
+            )
+            notes += (Note("unbounded", message),)
+        return Estimate(x, error, low, high, notes)
+
+    def _spread(self, reading: NewReading, replicates: int, at: Array) -> tuple[Array, Array, Array]:
+        """The curve, its standard error, and the scatter of the mean reading."""
+        values = _curve(self.solution, at)
+        scatter = prediction.scatter_of(self.solution, reading, [at], values) / math.sqrt(replicates)
+        return values, prediction.errors(self.solution, [at], values), scatter
+
+    def _outside_band(self, y: float, reading: NewReading, replicates: int, at: Array) -> Array:
+        values, errors, scatter = self._spread(reading, replicates, at)
+        if self.solution.noise.counts and not scatter.any():
+            below, above = prediction.confidence_band(self.solution, values, errors, self.level)
             return np.maximum(below - y, y - above)
-        return np.abs(values - y) - q * np.hypot(errors, scatter)
+        return np.abs(values - y) - self.quantile * np.hypot(errors, scatter)
 
-    error = float(prediction.with_errors(solution, [beside[1:2]], 1, reading)[1][0] / np.abs(_slope(solution, beside)))
-    if not error > 0:
-        return Estimate(x, error, x + error, x + error, notes)
-    low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
-    if math.isinf(low) or math.isinf(high):
-        sign_unknown = solution.problem.free.design and (outside_band(grid[[0, -1]]) <= 0).all()
-        if sign_unknown:
-            low, high = -math.inf, math.inf
-        side = "either side" if low == -high else "the low side" if math.isinf(low) else "the high side"
-        message = (
-            f"The interval for {name} at {general(y, 6)} is unbounded on {side}, because the curve is too flat there "
-            "for its scatter; measure where the curve is steeper, or add points."
-        )
-        notes += (Note("unbounded", message),)
-    return Estimate(x, error, low, high, notes)
+    def _interval(self, outside_band: Callable[[Array], Array], x: float) -> tuple[float, float]:
+        grid = self.grid
+        low, high = (_band_edge(outside_band, np.r_[x, side]) for side in (grid[grid < x][::-1], grid[grid > x]))
+        is_open = math.isinf(low) or math.isinf(high)
+        sign_unknown = is_open and self.solution.problem.free.design and (outside_band(grid[[0, -1]]) <= 0).all()
+        return (-math.inf, math.inf) if sign_unknown else (low, high)
 
 
 def _curve(solution: Solution, at: Array) -> Array:
@@ -203,22 +242,26 @@ def _root(solution: Solution, y: float, grid: Array, low: float, high: float) ->
     roots = [root for root in roots if not any(root < pole < low or high < pole < root for pole in poles)]
     name, slack = solution.layout.x[0].bare, _ROUNDING * (high - low)
     if jumps and low <= jumps[0] <= high and not any(low <= root <= high for root in roots):
-        raise InputError(
+        raise NoSolution(
             f"There is no solution: the curve jumps over {general(y, 6)} at {name} = {general(jumps[0], 6)}. "
-            "For the position of a step, use that parameter's interval."
+            "For the position of a step, use that parameter's interval.",
+            f"no solution: the curve jumps over {general(y, 6)}",
         )
     if not roots:
         within = residuals[(grid >= low) & (grid <= high)] + y
-        raise InputError(
+        raise NoSolution(
             f"There is no solution: the curve never reaches {general(y, 6)}. Over the data it runs from "
-            f"{general(np.nanmin(within))} to {general(np.nanmax(within))}; check the reading and its unit."
+            f"{general(np.nanmin(within))} to {general(np.nanmax(within))}; check the reading and its unit.",
+            f"no solution: the curve never reaches {general(y, 6)}",
         )
     roots.sort(key=lambda root: max(low - root, root - high, 0))
     inside = sorted(root for root in roots if low - slack <= root <= high + slack)
     if len(inside) > 1:
-        raise InputError(
-            f"There are several solutions: the curve gives {general(y, 6)} at {name} = "
-            f"{listed((general(root, 6) for root in inside), quote=False)}. Fit one branch, with x_range."
+        places = listed((general(root, 6) for root in inside), quote=False)
+        raise NoSolution(
+            f"There are several solutions: the curve gives {general(y, 6)} at {name} = {places}. "
+            "Fit one branch, with x_range.",
+            f"several solutions: {places}",
         )
     notes = extrapolation(solution, [np.array(roots[:1])])
     if not inside and len(roots) > 1:

@@ -1,15 +1,21 @@
 """What is read from a fit's rows, and what was asked of it. A saved fit keeps the first, as its rows may be gone."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slopewise.columns import listed
 from slopewise.data.block import name_rows
 from slopewise.data.rows import Rows
-from slopewise.inference import alternatives, equation, prediction, warnings
+from slopewise.inference import alternatives, equation, lack_of_fit, prediction, warnings
+from slopewise.inference.detection import DetectionLimits
 from slopewise.inference.diagnostics import Diagnostics, diagnose
-from slopewise.notes import Estimate, Note
+from slopewise.inference.score import Score
+from slopewise.notes import Estimate, Note, Test
 from slopewise.solution import Limits, Solution
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Findings(NamedTuple):
@@ -17,13 +23,14 @@ class Findings(NamedTuple):
     notes: tuple[Note, ...]
     alternatives: dict[str, dict[str, float]]
     diagnostics: Diagnostics
+    lack_of_fit: Test | None = None
 
     @classmethod
     def of(cls, solution: Solution) -> "Findings":
         prediction.refuse_if_rewritten(solution)
         diagnostics = diagnose(solution)
         notes = (*warnings.of(solution), *data_notes(solution.data), *diagnostics.notes)
-        return cls(equation.as_text(solution), notes, alternatives.of(solution), diagnostics)
+        return cls(equation.as_text(solution), notes, alternatives.of(solution), diagnostics, lack_of_fit.of(solution))
 
 
 class Answers(NamedTuple):
@@ -34,6 +41,14 @@ class Answers(NamedTuple):
     derived: Sequence[tuple[str, Estimate]] = ()
     limits: Limits | None = None
     """If profile intervals were insisted on."""
+    replicates: int = 1
+    """How many readings each of the `inversions` is the mean of."""
+    test: Test | None = None
+    unknowns: "pl.DataFrame | None" = None
+    detection_limits: DetectionLimits | None = None
+    score: Score | None = None
+    files: Sequence[Path] = ()
+    """That the unknowns and the scored rows were read from."""
 
     @property
     def notes(self) -> tuple[Note, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from slopewise.columns import Array
 from slopewise.inference.kept_rows import FALSE_ALARMS, KeptRows
-from slopewise.inference.residual_tests import pure_error
+from slopewise.inference.lack_of_fit import against_pure_error
 from slopewise.inference.scatter_notes import consequence
 from slopewise.noise.scatter.sandwich import FEWEST_DOF
 from slopewise.notes import Note
@@ -16,7 +16,6 @@ _OF_PURE_ERROR = 0.003  # the level of the test for lack of fit, which few fits 
 _ALTERNATING = 3.3  # standard errors of the correlation
 _LEAST_CORRELATION = 0.2  # on very many rows any is significant
 _LEAST_EXCESS = 1.5  # of lack of fit over pure error: likewise
-_REPEATED = 1e-12  # of the residual sum: replicates with less pure error are copies
 _MOSTLY_SHAPE = 0.15  # of the residual sum: a drift seldom leaves so little after two smooth terms
 _TESTABLE = 0.2  # the variance of a count, below which its residual is too skewed for a test of shape
 _REMEDY = "Try compare, or add a term."
@@ -95,13 +94,8 @@ def _bends(solution: Solution, kept: KeptRows, weights: Array, far: Sequence[int
 
 def _replicates_differ(solution: Solution, kept: KeptRows, weights: Array, far: Sequence[int]) -> bool:
     """Whether the lack of fit is too large for the pure error."""
-    from scipy.special import fdtrc
-
     if solution.noise.counts or solution.noise.couples_rows:
         return False
     rows = kept.levelled.without(far)
-    pure, dof = pure_error([np.delete(column, far) for column in kept.x], rows.r, np.delete(weights, far))
-    if not (0 < dof < rows.dof and pure > _REPEATED * rows.squares):
-        return False
-    ratio = (rows.squares - pure) / (rows.dof - dof) / (pure / dof)
-    return bool(ratio > _LEAST_EXCESS and fdtrc(rows.dof - dof, dof, ratio) < _OF_PURE_ERROR)
+    test = against_pure_error([np.delete(column, far) for column in kept.x], rows.r, np.delete(weights, far), rows.dof)
+    return test is not None and test.statistic > _LEAST_EXCESS and test.p_value < _OF_PURE_ERROR

@@ -75,13 +75,13 @@ def refuse_if_changed(estimates: Estimates, data: Rows) -> None:
     """A fit of many rows reads the caller's own arrays again, and they may have been written to since."""
     if not data.is_borrowed:
         return
-    norm = data.reduce(partial(_residual_norm, estimates), math.hypot)
+    norm = data.reduce(partial(residual_norm, estimates), math.hypot)
     rounding = 1e-9 * (estimates.totals[1] if estimates.totals else 0.0)
     if not abs(norm - estimates.residual_norm) <= 1e-8 * estimates.residual_norm + rounding or data.changed():
         raise InputError("The data has changed since it was fitted. Fit it again.")
 
 
-def _residual_norm(estimates: Estimates, block: Block) -> float:
+def residual_norm(estimates: Estimates, block: Block) -> float:
     if block.adjust is not None:
         return float(lengths(weighted_rows(estimates, block)[-1]))
     return float(lengths(block.weigh(estimates.residuals(block))))

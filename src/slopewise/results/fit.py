@@ -6,25 +6,46 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slopewise.columns import Array
 from slopewise.data.layout import Layout
+from slopewise.data.opening import as_table
 from slopewise.data.pairing import check_pairing
+from slopewise.data.tables import Table
 from slopewise.errors import InputError
-from slopewise.inference import calibration, derived, equation, parameters, prediction, warnings
+from slopewise.inference import (
+    calibration,
+    derived,
+    detection,
+    equation,
+    lack_of_fit,
+    parameters,
+    prediction,
+    readings,
+    stated_values,
+    unknowns,
+    warnings,
+)
+from slopewise.inference.calibration import Calibration
+from slopewise.inference.detection import DetectionLimits
 from slopewise.inference.findings import Answers, Findings
+from slopewise.inference.score import r_squared
 from slopewise.noise.reading import NewReading
 from slopewise.noise.residuals import refuse_if_changed
-from slopewise.notes import Estimate, Note
-from slopewise.report.book import Book
+from slopewise.notes import Estimate, Note, Test
+from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document
 from slopewise.report.style import PLAIN, Style
 from slopewise.results import fit_book, fit_chart, fit_report
-from slopewise.results.result import Result, frozen
+from slopewise.results.frames import frame_writers
+from slopewise.results.result import Result, Writer, frozen
 from slopewise.solution import Limits, Solution
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -164,6 +185,11 @@ class Fit(Result):
         """What other customary methods give."""
         return {name: dict(values) for name, values in self.findings.alternatives.items()}
 
+    @cached_property
+    def lack_of_fit(self) -> Test | None:
+        """The F test against pure error. None without replicates, or if the curve can pass through all their means."""
+        return (self.recorded and self.recorded.lack_of_fit) or lack_of_fit.of(self.solution)
+
     @property
     def warnings(self) -> tuple[Note, ...]:
         """The notes that make part of the answer meaningless. Unlike the others, they need no look at the rows."""
@@ -215,9 +241,47 @@ class Fit(Result):
         shown = method == "auto" and isinstance(level, float) and level == 0.95 and not self.answers.limits
         return dict((self.limits if shown else parameters.limits(self.solution, level, method)).ends)
 
-    def invert(self, y: float, level: float = 0.95, *, sigma: Any = None, weight: Any = None) -> Estimate:
-        """The x at which the curve gives `y`. The interval is where the prediction band crosses y."""
-        return calibration.invert(self.solution, y, level, NewReading(sigma, weight))
+    def invert(
+        self, y: float, level: float = 0.95, *, replicates: int = 1, sigma: Any = None, weight: Any = None
+    ) -> Estimate:
+        """The x at which the curve gives `y`, the mean of so many `replicates`.
+
+        The interval is where the prediction band for that mean crosses y. `sigma` or `weight` is that of one reading.
+        """
+        return Calibration(self.solution, level).invert(y, NewReading(sigma, weight), replicates)
+
+    def unknowns(
+        self, data: Any, by: Any = None, level: float = 0.95, *, sigma: Any = None, weight: Any = None, **reading: Any
+    ) -> pl.DataFrame:
+        """A table of unknowns: the label, `n`, `value`, `stderr`, `low`, `high` and `status`.
+
+        Args:
+            data: A file, a table or an array. The readings are the column named like y, or else the only numeric one.
+                They are as measured: a left side is applied to them.
+            by: The column whose labels mark replicates. Without it, each row is an unknown.
+            sigma, weight: Of each reading, if the fit's own do not say: a number, a column or an array.
+            **reading: For a file, as in `fit`.
+        """
+        curve = Calibration(self.solution, level, "unknowns")
+        table = readings.opened(self.solution, data, **reading)
+        return unknowns.table(curve, readings.readings_in(self.solution, table, by, NewReading(sigma, weight)))
+
+    def detection_limits(self, *, sigma: Any = None, weight: Any = None) -> DetectionLimits:
+        """Where the curve departs from its value at x = 0 by 3.3 and by 10 standard deviations of one reading there."""
+        return detection.limits(Calibration(self.solution, purpose="detection_limits"), NewReading(sigma, weight))
+
+    def test(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Test:
+        """Whether the data reject these values of some parameters, all at once. A mapping takes names like `sex[m]`."""
+        if not isinstance(values, Mapping | None):
+            raise InputError(f"Give the values to test by name, such as {self.solution.model.params[0]}=0.")
+        return stated_values.test(self.solution, {**(values or {}), **named})
+
+    def score(self, data: Any, **reading: Any) -> float:
+        """R² on other rows: unweighted, and about their own mean. Below zero, that mean predicts them better."""
+        return r_squared(self.solution, self._opened(data, **reading)).value
+
+    def _opened(self, data: Any, **reading: Any) -> Table:
+        return as_table(data, [column.name for column in (*self.layout.x, self.layout.y)], **reading)
 
     def derive(self, expression: str, level: float = 0.95, method: str = "auto") -> Estimate:
         """A function of the parameters, such as `log(2)/k`. Its interval is found as theirs are."""
@@ -232,17 +296,40 @@ class Fit(Result):
         profile: bool | None = False,
         sigma: Any = None,
         weight: Any = None,
+        test: Mapping[str, Any] | None = None,
+        replicates: int | None = None,
+        unknowns: Any = None,
+        by: Any = None,
+        limits: bool | None = False,
+        score: Any = None,
     ) -> Fit:
-        """This fit, with answers in its report and exports. `profile` insists on profile intervals."""
+        """This fit, with answers in its report and exports. `profile` insists on profile intervals.
+
+        `replicates` goes with `invert`, and `by` with `unknowns`. `limits` asks for the detection limits.
+        """
+        inverted = _several(invert)
+        if replicates is not None and not inverted:
+            raise InputError("replicates goes with invert. In a table of unknowns, by names the replicates' labels.")
+        if by is not None and unknowns is None:
+            raise InputError("by names the labels of the unknowns. Give it with unknowns.")
+        replicates = 1 if replicates is None else replicates
+        to_read = None if unknowns is None else readings.opened(self.solution, unknowns)
+        to_score = None if score is None else self._opened(score)
         points, inputs = _several(predict), len(self.solution.layout.x)
         if inputs > 1 and len(points) == inputs and all(map(_is_one, points)):
             points = points if isinstance(points[0], Mapping) else [predict]  # one value for each input
         method = "profile" if profile else "auto"
         answers = Answers(
             [(x, calibration.predicted(self.solution, x, NewReading(sigma, weight))) for x in points],
-            [(y, self.invert(y, sigma=sigma, weight=weight)) for y in _several(invert)],
+            [(y, self.invert(y, replicates=replicates, sigma=sigma, weight=weight)) for y in inverted],
             [(text, self.derive(text, method=method)) for text in _several(derive)],
             parameters.limits(self.solution, method=method) if profile else None,
+            replicates,
+            self.test(test) if test else None,
+            to_read and self.unknowns(to_read, by, sigma=sigma, weight=weight),
+            self.detection_limits(sigma=sigma, weight=weight) if limits else None,
+            to_score and r_squared(self.solution, to_score),
+            [path for table in (to_read, to_score) if table for path in table.paths],
         )
         return replace(self, answers=answers)
 
@@ -257,7 +344,12 @@ class Fit(Result):
         return self.to_dict() | rows_state(self.solution)
 
     def book(self, style: Style = PLAIN) -> Book:
-        return fit_book.book(self.solution, self.answers, self.limits, self.chart(style))
+        book = fit_book.book(self.solution, self.answers, self.limits, self.chart(style))
+        return book if self.answers.unknowns is None else with_table(book, self.answers.unknowns)
+
+    def writers(self) -> dict[str, Writer]:
+        table = self.answers.unknowns
+        return super().writers() | ({} if table is None else frame_writers(lambda: table))
 
     def report(self) -> Document:
         return fit_report.document(self.solution, self.findings, self.answers, self.limits)
@@ -267,7 +359,7 @@ class Fit(Result):
 
     @property
     def inputs(self) -> Sequence[Path]:
-        return (*self.solution.data.provenance.paths, *self.solution.noise.files)
+        return (*self.solution.data.provenance.paths, *self.solution.noise.files, *self.answers.files)
 
 
 def _is_one(asked: Any) -> bool:

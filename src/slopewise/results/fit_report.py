@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from itertools import starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slopewise.columns import listed
 from slopewise.data.block import name_rows
@@ -21,6 +21,9 @@ from slopewise.results.parameter_table import parameter_grid
 from slopewise.results.result import data_lines, paragraph
 from slopewise.solution import Limits, Solution
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _INTERVALS = {"": "95% interval", "profile": "95% profile interval", "wald": "95% symmetric interval"}
 
 
@@ -30,7 +33,9 @@ def document(solution: Solution, findings: Findings, answers: Answers, limits: L
     leading = [paragraph(note) for note in findings.notes if _leads(solution, note)]
     parts: list[Text | Grid] = [*(note for note in notes if note.role == "warning"), *leading]
     parts += [Text(findings.equation, "equation"), _parameters(solution, findings, limits)]
-    parts += [Text(_quality(solution, findings)), *answered]
+    parts += [Text(_quality(solution, findings))]
+    parts += [Text(findings.lack_of_fit.sentence)] if findings.lack_of_fit else []
+    parts += answered
     if "spreadsheet" in findings.alternatives:
         parts.append(Text(_trendline(solution, findings), section="more" if answered else "summary"))
     elif "mean_ratio" in findings.alternatives:
@@ -115,16 +120,33 @@ def _ratios(solution: Solution, findings: Findings) -> Grid:
     return Grid(("estimate", "value", "weights", "best when the scatter"), rows, caption, "more")
 
 
-def _answers(solution: Solution, answers: Answers) -> list[Grid]:
+def _answers(solution: Solution, answers: Answers) -> list[Text | Grid]:
     x_names = ", ".join(solution.layout.label(c) for c in solution.layout.x)
     y_name = response_label(solution)
     new_reading = "" if solution.noise.mean_range[1] < math.inf else " for a new reading"
+    measured = y_name if answers.replicates == 1 else f"{y_name}, mean of {answers.replicates:g}"
     tables = (
         ((x_names, f"predicted {y_name}", f"95% interval{new_reading}"), answers.predictions),
-        ((y_name, f"{x_names} read off the curve", "95% interval"), answers.inversions),
+        ((measured, f"{x_names} read off the curve", "95% interval"), answers.inversions),
         (("derived", "value ± standard error", "95% interval"), answers.derived),
     )
-    return [Grid(header, list(starmap(_answer, rows)), section="answers") for header, rows in tables if rows]
+    grids = [Grid(header, list(starmap(_answer, rows)), section="answers") for header, rows in tables if rows]
+    grids += [] if answers.unknowns is None else [_unknowns(answers.unknowns, x_names)]
+    sentences = [str(answer) for answer in (answers.test, answers.detection_limits) if answer]
+    if score := answers.score:
+        sentences.append(f"On {score.n:,} other rows, R² = {share(score.value)} about their own mean.")
+    return [*grids, *(Text(sentence, section="answers") for sentence in sentences)]
+
+
+def _unknowns(table: "pl.DataFrame", x_name: str) -> Grid:
+    """Unknowns without labels are counted."""
+    rows = []
+    for count, (*labels, n, value, stderr, low, high, status) in enumerate(table.rows(), 1):
+        found = ("", "") if value is None else (plus_minus(value, stderr), interval(low, high, stderr))
+        names = ["" if label is None else as_cell(label) for label in labels or [count]]
+        rows.append((*names, as_cell(n), *found, status))
+    header = table.columns[: table.columns.index("n")] or ["unknown"]
+    return Grid((*header, "n", x_name, "95% interval", "status"), rows, section="answers")
 
 
 def _answer(asked: Any, answer: Estimate) -> tuple[str, ...]:

@@ -171,4 +171,5 @@ def _findings(saved: SavedFit) -> Findings:
         tuple(note.restored() for note in saved.notes[: saved.state.own_notes]),
         {name: with_nans(values) for name, values in saved.alternatives.items()},
         Diagnostics((), with_nans(diagnostics.hc3), diagnostics.discounted, diagnostics.ratio_advice),
+        saved.state.lack_of_fit.restored() if saved.state.lack_of_fit else None,
     )

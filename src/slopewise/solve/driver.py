@@ -27,6 +27,15 @@ def solve(problem: Problem) -> Solution:
     return Solution.of(problem, estimates)
 
 
+def solve_at_weights(problem: Problem) -> Estimates:
+    """The minimum at the weights that the rows have, which no longer follow the fit."""
+    if not problem.model.function:
+        return _least_squares(problem)
+    from slopewise.solve.functions.solver import solve_function
+
+    return solve_function(problem, lambda same, least_squares: (same, least_squares(same, True)), _least_squares)[1]
+
+
 def _with_final_noise(problem: Problem) -> Problem:
     noise, rows = problem.noise.recognised(problem.data, problem.model.left)
     if noise.couples_rows and rows.is_sampled:

@@ -17,7 +17,7 @@ from slopewise.data.layout import Layout
 from slopewise.data.values import Coding
 from slopewise.data.written import Style
 from slopewise.errors import InputError
-from slopewise.notes import Note
+from slopewise.notes import Note, Test
 
 T = TypeVar("T")
 
@@ -91,6 +91,16 @@ class SavedNote(Struct):
 
     def restored(self) -> Note:
         return Note(self.code, self.message)
+
+
+class SavedTest(Struct):
+    statistic: float
+    dof: tuple[int, int]
+    p_value: float
+    sentence: str
+
+    def restored(self) -> Test:
+        return Test(*astuple(self))
 
 
 class SavedParameter(Struct):
@@ -217,6 +227,7 @@ class FitState(Struct):
     deviance: Annotated[float, Meta(ge=0)] | None = None
     log_likelihood: Number = None
     joint_dof: int | None = None
+    lack_of_fit: SavedTest | None = None
 
 
 class SavedFit(Struct):

@@ -71,7 +71,20 @@ def _summary(solution: Solution, findings: Findings, answers: Answers, limits: L
         "predictions": [{"x": x, **estimate.to_dict()} for x, estimate in answers.predictions],
         "inversions": [{"y": y, **estimate.to_dict()} for y, estimate in answers.inversions],
         "derived": [{"expression": text, **estimate.to_dict()} for text, estimate in answers.derived],
+        "lack_of_fit": findings.lack_of_fit and findings.lack_of_fit.to_dict(),
+        **_if_asked(answers),
     }
+
+
+def _if_asked(answers: Answers) -> dict[str, Any]:
+    found = {
+        "replicates": answers.replicates if answers.replicates != 1 else None,
+        "test": answers.test and answers.test.to_dict(),
+        "unknowns": None if answers.unknowns is None else answers.unknowns.to_dicts(),
+        "detection_limits": answers.detection_limits,
+        "score": answers.score and answers.score.value,
+    }
+    return {key: answer for key, answer in found.items() if answer is not None}
 
 
 def rows_state(solution: Solution) -> dict[str, Any]:
@@ -134,6 +147,7 @@ def _state(solution: Solution, findings: Findings, limits: Limits) -> dict[str, 
         "norm": estimates.residual_norm,
         "totals": solution.totals,
         "scatter": estimates.error_scatter and list(map(float, estimates.error_scatter)),
+        **({"lack_of_fit": findings.lack_of_fit.to_dict()} if findings.lack_of_fit else {}),
         "own_notes": len(findings.notes),
         "verdict": {
             "hc3": diagnostics.hc3,
