@@ -115,6 +115,10 @@ def _extreme_rows(block: Block, by_height: Array) -> Block:
     return block.take(np.array(sorted({*ends, *by_height[:_EXTREMES], *by_height[-_EXTREMES:]})))
 
 
+class InfiniteValue(InputError):
+    """A row that is to be used holds infinity."""
+
+
 class Rules(NamedTuple):
     """How raw rows become the rows of a fit."""
 
@@ -150,7 +154,7 @@ class Rules(NamedTuple):
     def _refuse_infinity(self, block: Block) -> None:
         for name, column in zip(self.names, block.columns, strict=True):
             if (infinite := np.isinf(column)).any():
-                raise InputError(
+                raise InfiniteValue(
                     f"Column {name!r} is infinite in {block.row_name(int(infinite.argmax()))}. "
                     "Correct the value, blank it, or exclude the row."
                 )

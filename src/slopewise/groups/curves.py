@@ -1,17 +1,20 @@
 """Settle what makes one curve in `fit_each`: a group of rows, a column, or both."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from slopewise.columns import Array, Column, find, free_name, listed, matches
-from slopewise.data.block import row_numbers
-from slopewise.data.frames import columns_of, has_named_columns
+from slopewise.data.block import EVERY_ROW, row_numbers
+from slopewise.data.cells import tolerating
+from slopewise.data.frames import columns_of, has_named_columns, is_dask
+from slopewise.data.labels import labels_of
 from slopewise.data.opening import require_local, with_arrays
 from slopewise.data.pairing import check_pairing
 from slopewise.data.tables import Piece, Table
-from slopewise.data.values import as_matrix, as_values, to_numbers
+from slopewise.data.values import as_matrix, as_values, is_text, to_numbers
 from slopewise.data.written import with_labels
 from slopewise.errors import InputError
 from slopewise.noise.kinds import PER_ROW
@@ -32,6 +35,10 @@ class Curves(NamedTuple):
     """With several y: their names, or their positions in an array. The last key counts through them."""
     stacked: bool = True
     """False if several y were too large to stack, and are still columns of their own."""
+    wide: Table | None = None
+    """The table in which the responses are columns, if there is one."""
+    passed_over: tuple[str, ...] = ()
+    """Columns of text that were not taken as curves."""
 
 
 def curves_in(spec: Spec, by: Any, named: Sequence[str]) -> Curves:
@@ -46,25 +53,44 @@ def curves_in(spec: Spec, by: Any, named: Sequence[str]) -> Curves:
     keys = list(dict.fromkeys(find(table.columns, key).name for key in keys))
     table = with_labels(table, keys)
     responses: Sequence[Any] = ()
+    labels: tuple[str, ...] = ()
     if has_named_columns(y):
         columns = columns_of(y)
         table = with_arrays(table, columns)
         responses = list(map(str, columns))
     elif names_in(y) is None and np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:
         return _of_matrix(table, keys, spec, named)
-    elif table.columns and (names_in(y) or (y is None and not keys)):
-        responses = _responses(table.columns, spec, named)
+    elif table.columns and (names := names_in(y)):
+        responses = _named(table.columns, names)
+    elif y is None and not keys:
+        responses, labels = _all_but_x(table, spec, named)
+    elif keys and not (y is None or names_in(y) or is_dask(y)) and is_text(as_values(y, "y")):
+        responses = [free_name("y", [column.name for column in table.columns])]
+        table = with_arrays(table, {responses[0]: y})
     if keys and len(responses) < 2:
+        table = tolerating(table, _of_one_group(table.columns, keys, spec, responses))
         return Curves(spec._replace(data=table, y=responses[0] if responses else y), keys)
     if not responses:
         raise InputError("There is one curve here. Give by= to name the groups, or several y; or use fit.")
-    return _of_columns(table, keys, spec, responses, named)
+    readings = [c.name for c in table.columns if c.name in responses and c.kind in ("number", "text")]
+    table = tolerating(table, readings)
+    return _of_columns(table, keys, spec, responses, named)._replace(wide=table, passed_over=labels)
 
 
-def _responses(columns: Sequence[Column], spec: Spec, named: Sequence[str]) -> list[str]:
-    """The y columns. `A1..H12` is a run of them. Given none, they are all that follow x."""
-    if (names := names_in(spec.y)) is None:
-        return _all_but_x(columns, spec, named)
+def _of_one_group(columns: Sequence[Column], keys: Sequence[str], spec: Spec, y: Sequence[str]) -> list[str]:
+    """The columns of a long table in which a bad cell spoils its own group.
+
+    Under `x_range` these do not include x, whose bad cell would pass for a row out of range.
+    """
+    own = [c.name for c in columns if c.name not in keys and (c.kind == "number" or (c.kind == "text" and c.name in y))]
+    if spec.x_range is None:
+        return own
+    x = [find(columns, name).name for name in names_in(spec.x) or ()]
+    return [name for name in own if name in y or (x and name not in x)]
+
+
+def _named(columns: Sequence[Column], names: Sequence[str]) -> list[str]:
+    """The y columns. `A1..H12` is a run of them."""
     chosen = []
     for name in names:
         if ".." not in name or matches(columns, name):
@@ -75,8 +101,12 @@ def _responses(columns: Sequence[Column], spec: Spec, named: Sequence[str]) -> l
     return list(dict.fromkeys(column.name for column in chosen))
 
 
-def _all_but_x(columns: Sequence[Column], spec: Spec, named: Sequence[str]) -> list[str]:
-    """Unless it is chosen, named x or named in the formula, x is the first column. The weights cannot choose it."""
+def _all_but_x(table: Table, spec: Spec, named: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
+    """The columns that are curves, and those that are labels.
+
+    Unless it is chosen, named x or named in the formula, x is the first column. The weights cannot choose it.
+    """
+    columns = table.columns
     x_names = ["x"] if spec.x is None else names_in(spec.x) or []
     inputs = {column.name for name in (*x_names, *spec.mentioned) for column in matches(columns, name)}
     uncertainties, in_doubt = mentioned_by(spec.per_row, columns)
@@ -88,7 +118,38 @@ def _all_but_x(columns: Sequence[Column], spec: Spec, named: Sequence[str]) -> l
                 f"The uncertainties or weights use {listed(unclear)}, which may be x, a curve or neither. Name x and y."
             )
     taken = inputs | {column.name for name in named for column in matches(columns, name)}
-    return [name for name in numeric if name not in taken]
+    curves = [name for name in numeric if name not in taken]
+    texts = [c.name for c in columns if c.kind == "text" and c.name not in taken and c.name not in uncertainties]
+    if not (curves and texts):
+        return curves, ()
+    spoilt, labels = _spoilt_or_labels(table, texts, curves)
+    return [column.name for column in columns if column.name in {*curves, *spoilt}], tuple(labels)
+
+
+def _spoilt_or_labels(table: Table, texts: Sequence[str], curves: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A column of text is a spoilt curve if it lies among the curves, is named like one, or follows them with a number.
+
+    An empty one is neither.
+    """
+    places = {column.name: place for place, column in enumerate(table.columns)}
+    patterns = set(map(_pattern, curves))
+    spoilt, labels = [], []
+    for name in texts:
+        rows = (piece := table.head([name])).rows
+        if not len(labels_of(values := piece.values[name]).levels):
+            continue
+        after_first, before_last = places[name] > places[curves[0]], places[name] < places[curves[-1]]
+        has_number = is_text(values) and np.isfinite(to_numbers(values, name, None, rows, EVERY_ROW)).any()
+        if _pattern(name) in patterns or (after_first and (before_last or has_number)):
+            spoilt.append(name)
+        else:
+            labels.append(name)
+    return spoilt, labels
+
+
+def _pattern(name: str) -> str:
+    """The same for A1 and H12, and for `well 3` and `well 10`."""
+    return re.sub(r"(?:\b[A-Za-z])?\d+", "0", name)
 
 
 def _of_columns(table: Table, keys: list[str], spec: Spec, responses: Sequence[str], named: Sequence[str]) -> Curves:
@@ -104,7 +165,9 @@ def _of_columns(table: Table, keys: list[str], spec: Spec, responses: Sequence[s
     if piece is None:
         if keys:
             raise table.refusal("by cannot be combined with several y", "Give one y.")
-        return Curves(spec._replace(data=table), [CURVE], responses, stacked=False)
+        inputs = [column.name for column in others if column.kind != "text"]
+        only_x = inputs[0] if spec.x is None and len(inputs) == 1 else spec.x
+        return Curves(spec._replace(data=table, x=only_x), [CURVE], responses, stacked=False)
     ignore = spec.exclude
     y = np.concatenate([to_numbers(piece.values[name], name, None, piece.rows, ignore) for name in responses])
     units = {find(table.columns, name).unit for name in responses}
@@ -134,7 +197,8 @@ def _of_matrix(table: Table, keys: list[str], spec: Spec, named: Sequence[str]) 
         piece = table.head([column.name for column in others])
     if len(piece.rows) != len(y) or not y.size:
         raise InputError(f"y has shape {y.shape}, and the data has {len(piece.rows):,} rows. Give one column a curve.")
-    return _stacked(table, piece, others, keys, spec, y.ravel("F"), range(y.shape[1]), "")
+    curves = _stacked(table, piece, others, keys, spec, y.ravel("F"), range(y.shape[1]), "")
+    return curves._replace(spec=curves.spec._replace(data=tolerating(curves.spec.data, [curves.spec.y])))
 
 
 def _stacked(

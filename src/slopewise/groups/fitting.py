@@ -157,7 +157,7 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
         except InputError as error:
             by_curve.fail(index, error)
     if not usable.any():
-        raise InputError(f"No group can be fitted. In the first: {by_curve.failures[0]}")
+        raise type(by_curve.failures[0])(f"No group can be fitted. In the first: {by_curve.failures[0]}")
     kept = usable.repeat(sizes)
     joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
     scale = 1.0 if problem.noise.dispersion_known else joint.scatter[0]

@@ -41,6 +41,8 @@ class Fits(Result):
     y_named: bool
     """Whether the last key is the name of the curve's y column."""
     answers: Answers = Answers()  # noqa: RUF009
+    passed_over: tuple[str, ...] = ()
+    """Columns of text that were not taken as curves."""
 
     @classmethod
     def of(
@@ -156,7 +158,11 @@ class Fits(Result):
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         asked = (note for contrast in self.answers.contrasts for note in contrast.estimate.notes)
-        return (*groups_report.notes_of(self.problem, self.by_curve, self.shared), *dict.fromkeys(asked))
+        notes = [*groups_report.notes_of(self.problem, self.by_curve, self.shared), *dict.fromkeys(asked)]
+        if self.passed_over:
+            message = f"Left out {listed(self.passed_over)} as text; name the y columns to choose the curves."
+            notes.append(Note("columns_left_out", message))
+        return tuple(notes)
 
     def differ(self, *parameters: str | Sequence[str]) -> Test:
         """Do these parameters differ between the curves? With none: would one curve do for all?

@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 from slopewise.columns import listed
+from slopewise.data.cells import bad_cells
 from slopewise.data.groups import Grouped, ends_of_x, map_groups, one_group, refuse_unloaded, without_table
 from slopewise.data.opening import from_columns
+from slopewise.data.summary import InfiniteValue
 from slopewise.data.text import Conventions
 from slopewise.errors import FitError, InputError
 from slopewise.groups import fitting
@@ -50,7 +52,8 @@ def fit_each(
 ) -> Fits:
     """Fit the model to each group of rows, or to each of several y. The other arguments are those of `fit`.
 
-    A curve that cannot be fitted gets its cause in the table's `status`, and spoils no other.
+    A curve that cannot be fitted gets its cause in the table's `status`, and spoils no other. So does one with
+    text among its numbers.
 
     Args:
         by: The column or columns that name each row's group, or an array of labels.
@@ -70,13 +73,39 @@ def fit_each(
     curves = curves_in(spec, by, named)
     joined = options.names_listed("shared", shared)
     if curves.stacked:
-        result = _fit_groups(about_origin(build_problem(curves.spec, keys=curves.keys), ends_of_x), curves, joined)
+        problem = about_origin(build_problem(curves.spec, keys=curves.keys), ends_of_x)
+        try:
+            result = _fit_groups(problem, curves, joined)
+        except InfiniteValue as error:
+            raise InputError(next(iter(_bad_cells(curves, problem).values()), str(error))) from None
     elif joined:
         refuse_unloaded(curves.spec.data, "shared")
     else:
         result = _fit_columns([build_problem(curves.spec._replace(y=y)) for y in curves.responses])
+    _name_bad_cells(result, curves)
+    result = replace(result, passed_over=curves.passed_over)
     warn_of(note for note in result.notes if note.is_warning)
     return result
+
+
+def _name_bad_cells(result: Fits, curves: Curves) -> None:
+    """A curve that was refused for an infinite value may owe that to a bad cell."""
+    by_curve = result.by_curve
+    refused = {i: str(error) for i, error in by_curve.failures.items() if isinstance(error, InfiniteValue)}
+    causes = _bad_cells(curves, result.problem) if refused else {}
+    for index, cause in refused.items():
+        by_curve.failures[index] = InputError(causes.get(by_curve.keys.row(index), cause))
+
+
+def _bad_cells(curves: Curves, problem: Problem) -> dict[tuple[Any, ...], str]:
+    """By each curve's key, what to say about its first bad cell."""
+    if curves.wide:
+        found = bad_cells(curves.wide, curves.responses, curves.keys[:-1])
+        causes = [((*cell.group, cell.column), cause) for cell, cause in found]
+    else:
+        found = bad_cells(curves.spec.data, problem.data.layout.names, curves.keys)
+        causes = [(cell.group, cause) for cell, cause in found]
+    return dict(reversed(causes))
 
 
 def _names_in_expression(text: str) -> list[str]:
@@ -133,6 +162,9 @@ def _fit_columns(problems: Sequence[Problem]) -> Fits:
             by_curve.enter(index, fits[index])
         except (InputError, FitError) as error:
             by_curve.failures[index] = error
+    causes = {str(error) for error in by_curve.failures.values()}
+    if len(problems) > 1 and not fits and len(causes) == 1:  # a fault in what they have in common, such as x
+        raise by_curve.failures[0]
     return Fits.of(first, by_curve, fits.__getitem__, [problem.data.layout.y.name for problem in problems])
 
 

@@ -59,6 +59,8 @@ class Field(NamedTuple):
     percent: bool = False
     """Whether the numbers carry % or ‰, so that one without may be a fraction."""
     order_from: Literal["caller", "cells", "custom"] = "custom"
+    tolerant: bool = False
+    """Whether a bad cell is delivered as infinity, so that only the curve that uses it is refused."""
 
     @property
     def needs_order(self) -> bool:
@@ -82,8 +84,11 @@ class Field(NamedTuple):
         """With two-part times read as under another header, unless this one has a unit."""
         return self if self.unit else self._replace(minutes_first=self.minutes_first or _minutes_first(header))
 
+    def tolerating(self) -> Field:
+        return self._replace(kind="number", tolerant=True)
+
     def as_text(self) -> Field:
-        return self._replace(kind="text")
+        return self._replace(kind="text", tolerant=False)
 
     def as_label(self) -> Field:
         """As text, but what was missing among values stays so."""

@@ -58,8 +58,8 @@ def read_column(values: Any, field: Field, rows: Sequence[int] | Array, exclude:
     import polars as pl
 
     values = pl.Series(field.name, values)
-    if values.dtype == pl.String and field.kind != "text":
-        values = _read_text(values, field, rows, exclude)
+    if values.dtype in (pl.String, pl.Categorical, pl.Enum) and field.kind != "text":
+        values = _read_text(values.cast(pl.String), field, rows, exclude)
     if values.dtype in (pl.String, pl.Categorical, pl.Enum) and field.missing:
         text = values.cast(pl.String)
         absent = [label for label in text.drop_nulls().unique() if label.strip().lower() in field.missing]
@@ -95,10 +95,15 @@ def _one_by_one(
         try:
             known[cell] = field.read(cell.strip())
         except BadCell as problem:
-            if rows[position] not in exclude:
+            if field.tolerant:
+                known[cell] = np.inf
+            elif rows[position] not in exclude:
                 cause = f"{problem}. Or" if field.example else f"which is not a {field.kind}. Correct it,"
                 raise InputError(
                     f"Row {rows[position]} of column {field.name!r} holds the text {cell[:200]!r}, {cause} "
                     "exclude that row, or choose another column."
                 ) from None
-    return series_of(field, [known.get(cell) for cell in cells])
+    values = [known.get(cell) for cell in cells]
+    if field.tolerant and exclude:
+        values = [None if v == np.inf and rows[i] in exclude else v for i, v in zip(positions, values, strict=True)]
+    return series_of(field, values)

@@ -112,6 +112,8 @@ class FoundTable:
         except BadCell as problem:
             if row.number in self.exclude:
                 return None
+            if field.tolerant:
+                return np.inf
             more = ""
             if row.at(field.place) not in c.VALUES:
                 more = f", or leave it out with {option('exclude', row.number)}"
