@@ -36,7 +36,7 @@ def test_replicates_are_a_count(line, count):
 
 def test_rows_of_one_label_are_replicates_and_a_bad_cell_spoils_no_other(line, tmp_path):
     path = tmp_path / "unknowns.csv"
-    path.write_text("id;area\n1.10;11,5\n1.1;50,0\n1.10;12,5\nx;\n1.10;\nlow;0,5\nmix;7,0\nmix;<LOD\nnone;<LOD\n")
+    path.write_text("id;area\n1.10;11,5\n1.1;50,0\n1.10;12,5\n2;\n1.10;\n3;0,5\n4;7,0\n4;<LOD\n5;<LOD\n")
     table = line.unknowns(path, by="id")
     assert table.columns == ["id", "n", "value", "stderr", "low", "high", "status"]
     assert table.row(0)[:2] == ("1.10", 2)

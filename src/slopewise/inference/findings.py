@@ -49,6 +49,8 @@ class Answers(NamedTuple):
     score: Score | None = None
     files: Sequence[Path] = ()
     """That the unknowns and the scored rows were read from."""
+    read: Sequence[str] = ()
+    """What was read of each, and what was left out."""
 
     @property
     def notes(self) -> tuple[Note, ...]:

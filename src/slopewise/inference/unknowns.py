@@ -16,6 +16,8 @@ from slopewise.noise.reading import NewReading
 if TYPE_CHECKING:
     import polars as pl
 
+_MOST_NAMED = 3  # faulty cells in one status
+
 
 class Unknown(NamedTuple):
     n: int
@@ -41,11 +43,11 @@ def table(calibration: Calibration, readings: Readings) -> pl.DataFrame:
 
 def _unknown(calibration: Calibration, readings: Readings, rows: Sequence[int]) -> Unknown:
     used = [row for row in rows if np.isfinite(readings.values[row])]
-    faults = listed(dict.fromkeys(readings.faults[row] for row in rows if row in readings.faults), 3, quote=False)
-    is_faulty = any(row in readings.faults for row in rows)
+    faults = dict.fromkeys(readings.faults[row] for row in rows if row in readings.faults)
+    named = listed(faults, _MOST_NAMED, quote=False)
     if not used:
-        return Unknown(0, f"no reading: {faults}" if is_faulty else "no reading")
-    left_out = f"; left out {faults}" if is_faulty else ""
+        return Unknown(0, f"no reading: {named}" if faults else "no reading")
+    left_out = f"; left out {named}" if faults else ""
     try:
         mean, reading = _mean(calibration, readings, used)
         estimate = calibration.invert(mean, reading, len(used))

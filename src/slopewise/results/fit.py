@@ -315,6 +315,7 @@ class Fit(Result):
         replicates = 1 if replicates is None else replicates
         to_read = None if unknowns is None else readings.opened(self.solution, unknowns)
         to_score = None if score is None else self._opened(score)
+        tables = [table for table in (to_read, to_score) if table]
         points, inputs = _several(predict), len(self.solution.layout.x)
         if inputs > 1 and len(points) == inputs and all(map(_is_one, points)):
             points = points if isinstance(points[0], Mapping) else [predict]  # one value for each input
@@ -329,7 +330,8 @@ class Fit(Result):
             to_read and self.unknowns(to_read, by, sigma=sigma, weight=weight),
             self.detection_limits(sigma=sigma, weight=weight) if limits else None,
             to_score and r_squared(self.solution, to_score),
-            [path for table in (to_read, to_score) if table for path in table.paths],
+            [path for table in tables for path in table.paths],
+            [table.description for table in tables],
         )
         return replace(self, answers=answers)
 

@@ -42,7 +42,7 @@ def document(solution: Solution, findings: Findings, answers: Answers, limits: L
         parts.append(_ratios(solution, findings))
         parts += [Text(advice, section="more") for advice in findings.diagnostics.ratio_advice]
     parts += [note for note in notes if note.role != "warning" and note not in leading]
-    details = _sampled(solution), _names(solution), _assumptions(solution)
+    details = *answers.read, _sampled(solution), _names(solution), _assumptions(solution)
     parts += [*data_lines(solution.data), *(Text(line, "detail") for line in details if line)]
     return Document(_title(solution), parts)
 
