@@ -47,6 +47,14 @@ def test_a_curve_is_fitted_again(model):
     assert fit.test(a=5, tau=3).statistic == pytest.approx((NOISE @ NOISE / fit.rss - 1) * 16 / 2)
 
 
+def test_an_amplitude_of_zero_takes_its_shape_with_it():
+    y = decay(X, 5, 3) + NOISE
+    fit = sw.fit(x=X, y=y, model="a*exp(-x/tau) + c", errors="textbook")
+    found = fit.test(a=0)
+    assert found.dof == (2, 15)
+    assert found.statistic == pytest.approx((len(y) * y.var() / fit.rss - 1) * 15 / 2)
+
+
 def test_weights_that_follow_the_fit_stay_as_they_were():
     y = decay(X, 5, 3) * (1 + NOISE)
     fit = sw.fit(x=X, y=y, model="a*exp(-x/tau)", weights="1/y^2", errors="textbook")

@@ -10,6 +10,7 @@ from slopewise.errors import InputError
 from slopewise.formatting import general
 from slopewise.inference import prediction
 from slopewise.inference.calibration import Calibration
+from slopewise.noise.binomial import Binomial
 from slopewise.noise.reading import NewReading
 
 DETECTION, QUANTITATION = 3.3, 10.0  # standard deviations, as in ICH Q2
@@ -51,6 +52,10 @@ def limits(calibration: Calibration, reading: NewReading) -> DetectionLimits:
     if errors[0] == math.inf:
         raise InputError(f"Detection limits need the curve at {name} = 0, where it is unknown. Measure some blanks.")
     needed = f"Detection limits need the scatter of a reading at {name} = 0"
+    if isinstance(solution.noise, Binomial):
+        if solution.noise.trials.op != "number":
+            raise InputError(f"{needed}, which is unknown: each row had its own trials. Give trials as one number.")
+        reading = reading._replace(trials=solution.noise.trials.value)
     try:
         scatter = float(prediction.scatter_of(solution, reading, zero, blank)[0])
     except InputError as error:

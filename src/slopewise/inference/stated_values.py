@@ -23,6 +23,9 @@ from slopewise.formatting import general
 from slopewise.inference import prediction
 from slopewise.inference.hypotheses import Claim, extra_sum, wald_test
 from slopewise.inference.profile import is_quadratic
+from slopewise.models import expression as e
+from slopewise.models.calculus import derivative
+from slopewise.models.expression import Node
 from slopewise.noise.base import Noise
 from slopewise.noise.counts import Poisson
 from slopewise.noise.residuals import refuse_if_changed, residual_norm
@@ -121,7 +124,7 @@ def _refitted(solution: Solution, values: Mapping[str, float]) -> tuple[float, i
         values = {names[name]: value for name, value in values.items()}
     refuse_if_changed(estimates, problem.data)
     rest, best = problem.free.holding(values), estimates.with_bounded
-    lost = {name: best[name] for name in rest.params if name not in rest.expr.params and rest.has_formula}
+    lost = {name: best[name] for name in rest.params if rest.has_formula and _is_idle(rest.expr, name)}
     fixed = {**problem.fixed, **lost, **values}
     restricted = replace(
         problem,
@@ -132,6 +135,10 @@ def _refitted(solution: Solution, values: Mapping[str, float]) -> tuple[float, i
     )
     least, full = _least_norm(restricted), estimates.loss_norm
     return math.sqrt(max(least - full, 0.0)) * math.sqrt(least + full), len(values) + len(lost)
+
+
+def _is_idle(expr: Node, name: str) -> bool:
+    return derivative(expr, e.param(name)) == e.ZERO
 
 
 def _for_solving(noise: Noise, block: Block) -> Block:
