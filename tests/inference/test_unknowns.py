@@ -144,3 +144,11 @@ def test_answers_reach_every_export_and_never_overwrite_their_files(line, tmp_pa
     for path in unknowns, other:
         with pytest.raises(sw.InputError, match="overwritten"):
             asked.save(path)
+
+
+@pytest.mark.parametrize("names", [("S8", "S9", "S10"), ("a", "b", "c"), ("A12", "B1", "C1"), ("tap", "river", "tap")])
+@pytest.mark.parametrize("cell", ["", "failed"])
+def test_a_last_sample_without_a_reading_is_no_footer(line, names, cell, tmp_path):
+    path = tmp_path / "unknowns.csv"
+    path.write_text("id,area\n{},3.5\n{},5.5\n{},{}\nExported by the reader,\n".format(*names, cell))
+    assert line.unknowns(path)["n"].to_list() == [1, 1, 0]

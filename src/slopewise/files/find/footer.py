@@ -19,6 +19,7 @@ _ROUNDING = 2e-3  # a mean shown to three or four digits
 _CLOSE = 0.05  # of the scatter: without a label, a row must match better than a middling measurement would
 _LEAST_SUMMED = 3
 _MOST_STATISTICS = 6
+_SERIAL = re.compile(r"\d+|\b[^\W\d_](?![^\W\d_])")  # a number or a lone letter
 _DECIMALS = re.compile(r"[.,](\d+)$")
 
 
@@ -112,6 +113,8 @@ def _may_be_measured(row: Row, label: str, body: Sequence[Row], pattern: Pattern
         named = SUMMARY.fullmatch(label) or FIT_RESULT.fullmatch(label) or label.endswith((":", "="))
         statistics = next(each for words, each in _BY_LABEL.items() if re.fullmatch(words, label, re.DOTALL))
         return not named and not _agrees(row, body, pattern, statistics)
+    if not label and _named_like(row, body, pattern):
+        return True
     if pattern.has_word(row):
         sound = pattern.has_value(row) and not label and not pattern.is_aside(row)
         return sound and not (_numbers_in(row, pattern) > 1 and _agrees(row, body, pattern, strict=True))
@@ -119,6 +122,16 @@ def _may_be_measured(row: Row, label: str, body: Sequence[Row], pattern: Pattern
         return row.at(pattern.lead) not in c.VALUES  # a name and a value of another kind: "Exported, 2024-03-21"
     # "4 6" is a measurement with the wrong separator, and "2 samples lost" a remark.
     return pattern.filled(row) > 1 or not any(map(str.isalpha, row.text(pattern.lead) or "a"))
+
+
+def _named_like(row: Row, body: Sequence[Row], pattern: Pattern) -> bool:
+    """Whether it starts with a name like those above, as S9 after S8: a sample whose reading failed."""
+
+    def stem(named: Row) -> str:
+        return _SERIAL.sub("0", named.text(pattern.span.start))
+
+    first = pattern.span.start
+    return first < pattern.lead and row.at(first) == c.WORD and stem(row) in map(stem, body)
 
 
 def _numbers_in(row: Row, pattern: Pattern) -> int:
