@@ -327,9 +327,9 @@ class Fit(Result):
             parameters.limits(self.solution, method=method) if profile else None,
             replicates,
             self.test(test) if test else None,
-            to_read and self.unknowns(to_read, by, sigma=sigma, weight=weight),
+            self.unknowns(to_read, by, sigma=sigma, weight=weight) if to_read else None,
             self.detection_limits(sigma=sigma, weight=weight) if limits else None,
-            to_score and r_squared(self.solution, to_score),
+            r_squared(self.solution, to_score) if to_score else None,
             [path for table in tables for path in table.paths],
             [table.description for table in tables],
         )
