@@ -29,6 +29,7 @@ _STEPS = 40
 _TOLERANCE = 1e-6  # of the cost, where minima are to be told apart
 _ROUGH = 1e-3  # where Gauss-Newton steps follow
 _FOR_MANY_MINIMA = 3  # further descents that must agree
+_CONSENSUS = 2 / 3  # of the descents that settle: with fewer at the best, there are many minima
 _EXACT = 1e6  # times the rounding: costs below this are all the same
 _WEAK = 0.25  # a fit that leaves this share of the variance may have missed the feature altogether
 
@@ -114,7 +115,11 @@ class Starts(NamedTuple):
         weak, poor = self._doubts(block, best)
         suspect = weak | poor | self._on_bound(best) | worse_than_line(block, best.cost)
         needed = np.where(suspect, 2, 1) + (_FOR_MANY_MINIMA if _many_minima(model) else 0)
-        sure = (same & every.settled).sum(axis=1) >= needed
+        agreeing = (same & every.settled).sum(axis=1)
+        sure = agreeing >= needed
+
+        # A pattern is the model's own only if the descents agree. Where they scatter, a better minimum may be unfound.
+        sure &= ~poor | (agreeing > _CONSENSUS * every.settled.sum(axis=1))
 
         # Another minimum that the data cannot reject must be named, which only a fit of its own does.
         variance = least / np.maximum(counts - len(model.names), 1)[:, None]
