@@ -59,24 +59,25 @@ def general(value: float, digits: int = 4) -> str:
     return Numeric(text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-"))
 
 
-def to_error(value: float, error: float) -> str:
-    """`value`, down to the last digit shown of `error`."""
+def to_error(value: float, error: float, beside: float = 0.0) -> str:
+    """`value`, down to the last digit shown of `error`. It has an exponent when the number `beside` it has one."""
     if not math.isfinite(value) or not 0 < error < math.inf:
         return general(value, 10 if error == 0 else 6)
     if error < _ROUNDING * abs(value):
         return general(value, _FLOAT_DIGITS)
     last = math.floor(math.log10(float(f"{error:.{_ERROR_DIGITS}g}"))) - _ERROR_DIGITS + 1
-    first = math.floor(math.log10(max(abs(value), error)))
+    partner = abs(beside) if error >= _ROUNDING * abs(beside) else 0.0
+    first = math.floor(math.log10(max(abs(value), error, partner)))
     if first in _PLAIN or (first > 0 and last <= 0):
         return decimals(round(value, -last) + 0.0, max(-last, 0))  # adding 0.0 drops the sign of -0.0
-    mantissa = round(value / 10.0**first, first - last) + 0.0
-    return Numeric(f"{mantissa:.{first - last}f}e{first}")
+    rounded = Decimal(float(value)).quantize(Decimal(1).scaleb(last))
+    return Numeric(f"{rounded:e}".replace("e+", "e") if rounded else "0")
 
 
 def plus_minus(value: float, error: float) -> str:
     if math.isnan(error):
         return to_error(value, error)
-    return _pair(to_error(value, error), " ± ", to_error(error, error))
+    return _pair(to_error(value, error), " ± ", to_error(error, error, value))
 
 
 def interval(low: float, high: float, error: float) -> str:
@@ -87,7 +88,7 @@ def interval(low: float, high: float, error: float) -> str:
     if math.isinf(high):
         return f"above {general(low)}"
     error = min(error, high - low) if math.isfinite(error) else high - low
-    return _pair(to_error(low, error), " to ", to_error(high, error))
+    return _pair(to_error(low, error, high), " to ", to_error(high, error, low))
 
 
 def p_value(p: float) -> str:

@@ -7,8 +7,8 @@ import numpy as np
 from slopewise.classification.likelihood import log_probabilities, with_reference
 from slopewise.classification.model import LogisticModel, shows_x
 from slopewise.columns import Array
-from slopewise.report.document import Chart, Marks, Panel
-from slopewise.results.fit_chart import GREY, grid_over
+from slopewise.report.document import GREY, Chart, Marks, Panel
+from slopewise.results.curve_marks import grid_over
 
 _NAMED_CLASSES = 12  # more would crowd the legend
 _RUG = 0.05  # the distance between the rows of points of different classes, in probability
@@ -48,6 +48,7 @@ def _points(model: LogisticModel, heights: Array) -> list[Marks]:
             heights[classes == i],
             label=str(label) if len(model.labels) <= _NAMED_CLASSES else "",
             colour=i % GREY,
+            symbol=i % GREY,
         )
         for i, label in enumerate(model.labels)
     ]

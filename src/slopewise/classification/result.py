@@ -23,7 +23,7 @@ from slopewise.data.opening import as_table
 from slopewise.inference.findings import data_notes
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
-from slopewise.report.style import PLAIN, Style
+from slopewise.report.style import PLAIN, Style, styled
 from slopewise.results.result import Result, data_lines, frozen
 
 _DRAWN_ROWS = 500
@@ -114,12 +114,12 @@ class Classifier(LogisticModel, Result):
         return classifier_report.document(self)
 
     def chart(self, style: Style = PLAIN) -> Chart:
-        return classifier_chart.chart(self)
+        return styled(classifier_chart.chart(self), style)
 
     def book(self, style: Style = PLAIN) -> Book:
         from slopewise.classification.book import classifier_book
 
-        return classifier_book(self, self.chart())
+        return classifier_book(self, self.chart(style))
 
     @property
     def inputs(self) -> Sequence[Path]:

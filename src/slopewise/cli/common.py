@@ -5,6 +5,7 @@ An option has the name of the verb's own keyword, and reaches the verb only if i
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,11 +15,12 @@ from typing import Any, TextIO
 
 import click
 
-from slopewise.columns import typed_end
+from slopewise.columns import listed, typed_end
 from slopewise.errors import InputError
 from slopewise.report import json_text
 from slopewise.report.output import check_target
-from slopewise.results.result import Result
+from slopewise.report.style import Style
+from slopewise.results.result import DRAWN, Result
 from slopewise.verbs.spec import OPTIONS, READING, Option, Spec, flag_of
 
 Decorator = Callable[[Any], Any]
@@ -95,10 +97,43 @@ def delivery(json_help: str, output_help: str) -> Decorator:
     )
 
 
+def _inches(text: str) -> Any:
+    try:
+        sides = tuple(map(float, re.split("[x×,]", text.lower())))
+    except ValueError:
+        raise InputError("Write --size as a width and a height in inches, such as 3.3x2.8.") from None
+    return sides[0] if len(sides) == 1 else sides
+
+
+def _figure_option(name: str, metavar: str, text: str, convert: Callable[[str], Any] = str) -> Decorator:
+    """It goes to `deliver` by way of the context, and not to the command."""
+
+    def keep(context: click.Context, _: click.Parameter, typed: str | None) -> None:
+        if typed is not None:
+            context.meta.setdefault(_FIGURE, {})[name] = convert(typed)
+
+    return click.option(flag_of(name), metavar=metavar, help=text, expose_value=False, callback=keep)
+
+
+_FIGURE = "slopewise.figure"
+_figure = together(
+    _figure_option("x_scale", "SCALE", "Of the figure: auto, linear or log."),
+    _figure_option("y_scale", "SCALE", "The same for y."),
+    _figure_option("x_label", "TEXT", "The label of the x axis."),
+    _figure_option("y_label", "TEXT", "The label of the y axis."),
+    _figure_option("title", "TEXT", "The figure's title, in place of the equation."),
+    _figure_option("size", "WxH", "The figure's size in inches, such as 3.3x2.8.", _inches),
+    _figure_option("points", "HOW", "Draw all, or the mean of replicates with its standard error."),
+    _figure_option("layout", "HOW", "Of several curves: auto, overlay or grid."),
+    _figure_option("color", "COLOR", "The colour of a single curve and its points."),
+    _figure_option("label", "TEXT", "Its name in the legend."),
+)
+
 in_and_out = together(
     reading,
     option("--scheduler", "ADDRESS", "Run on this Dask scheduler, or on a new one with local."),
     delivery("Print the result as JSON instead of a report.", "Save the result. The extension picks the format."),
+    _figure,
 )
 
 
@@ -122,12 +157,29 @@ def say_saved(path: Path) -> None:
         print(f"Saved {path}", file=sys.stderr)
 
 
+def _figure_options(result: Result, outputs: Sequence[Path]) -> dict[str, Any]:
+    """Those that were typed, once they are known to suit the result."""
+    options: dict[str, Any] = click.get_current_context().meta.get(_FIGURE, {})
+    if not options:
+        return options
+    try:
+        style = Style.of(**options)
+        if not any(path.suffix.lower() in DRAWN for path in outputs):
+            raise InputError(f"{next(iter(options))} needs a figure. Add -o with one of {listed(DRAWN, quote=False)}.")
+        result.chart(style)
+    except InputError as error:
+        name, _, rest = str(error).partition(" ")
+        raise InputError(f"{flag_of(name) if name in options else name} {rest}") from None
+    return options
+
+
 def deliver(result: Result, as_json: bool, outputs: Sequence[Path]) -> None:
     """Print the result and save it. Nothing is printed or written unless every path can be used."""
     for path in outputs:
         check_target(path, result.writers(), result.inputs)
+    figure = _figure_options(result, outputs)
     with reader_may_leave(sys.stdout):
         print(json_text.as_json(result.to_dict()) if as_json else result)
     for path in outputs:
-        result.save(path)
+        result.save(path, **(figure if path.suffix.lower() in DRAWN else {}))
         say_saved(path)

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from slopewise.descent.chart import Panels
 from slopewise.descent.trajectory import Trajectory
 from slopewise.inference import equation
 from slopewise.report.book import Book, book_of, with_table
+from slopewise.report.document import Chart
 from slopewise.results.fit_book import LIVE, faithful, rows_sheet, sample_remark
 
 
-def descent_book(descent: Trajectory, path: Any) -> Book:
+def descent_book(descent: Trajectory, path: Any, chart: Chart) -> Book:
     """The path and, if plain parameters can carry them, the predictions of its last step."""
-    book = with_table(book_of(Panels(descent).chart()), path)
+    book = with_table(book_of(chart), path)
     problem, layout = descent.problem, descent.end.layout
     model, block = problem.model, problem.data.sample_and_extremes
     if not faithful(model.curve, descent.path[-1], block, descent.drawn(-1, block.x, block.n)):

@@ -12,8 +12,9 @@ from slopewise.descent.trajectory import Trajectory
 from slopewise.formatting import general
 from slopewise.inference import prediction
 from slopewise.inference.equation import notation_for
-from slopewise.report.document import Chart, Marks, Panel
-from slopewise.results.fit_chart import DRAWN_POINTS, GREY, crowded, grid_over
+from slopewise.report.document import GREY, Chart, Marks, Panel
+from slopewise.results.curve_marks import crowded, grid_over
+from slopewise.results.fit_chart import DRAWN_POINTS
 
 _MOVING, _EXACT = 1, 2  # colours
 _FRAMES = 48  # of an animation

@@ -18,7 +18,7 @@ from slopewise.inference import prediction
 from slopewise.notes import Note
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
-from slopewise.report.style import PLAIN, Style
+from slopewise.report.style import PLAIN, Style, styled
 from slopewise.results.frames import frame_writers
 from slopewise.results.result import FORMAT, Result, Writer, strict
 
@@ -113,12 +113,12 @@ class Descent(Trajectory, Result):
         return descent_report.document(self)
 
     def chart(self, style: Style = PLAIN) -> Chart:
-        return Panels(self).chart()
+        return styled(Panels(self).chart(), style)
 
     def book(self, style: Style = PLAIN) -> Book:
         from slopewise.descent.book import descent_book
 
-        return descent_book(self, self.table)
+        return descent_book(self, self.table, self.chart(style))
 
     def writers(self) -> dict[str, Writer]:
         return super().writers() | frame_writers(lambda: self.table) | {".gif": self._write_gif}

@@ -239,7 +239,7 @@ class Fits(Result):
         return groups_report.document(self.curves, self._causes, self.notes, self.answers)
 
     def chart(self, style: Style = PLAIN) -> Chart:
-        return groups_chart.chart(self, style)
+        return groups_chart.chart(self.keys(), self.__getitem__, self.by_curve, style)
 
     def _key(self, key: Any, refusal: type[Exception]) -> Any:
         """The key itself, or the one that is written so."""

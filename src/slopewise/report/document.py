@@ -53,16 +53,18 @@ class Document(NamedTuple):
 
 
 class Marks(NamedTuple):
-    kind: Literal["points", "hollow", "line", "dashed", "band", "bars"]
+    kind: Literal["points", "hollow", "line", "dashed", "band", "bars", "x_bars"]
     x: Array
     y: Array
     high: Array | None = None
-    """A band or error bars run from `y` up to here."""
+    """A band or error bars run from `y` up to here, and `x_bars` from `x`."""
     label: str = ""
-    colour: int = 0
-    """An index into the palette."""
+    colour: int | str = 0
+    """An index into the palette, or a code such as #0072b2."""
     rows: Array | None = None
     """For points: the number by which the user knows each one."""
+    symbol: int = 0
+    """Which shape of point, or pattern of dashes."""
 
 
 class Panel(NamedTuple):
@@ -72,12 +74,39 @@ class Panel(NamedTuple):
     title: str = ""
     log_x: bool = False
     log_y: bool = False
+    equation: str = ""
+    """In the formula language. It is typeset above a panel that has no title."""
+    y_range: tuple[float, float] | None = None
+    """If not all of the marks are worth showing."""
+    note: str = ""
+    """What is wrong with the fit in one panel of a grid."""
 
 
 class Chart(NamedTuple):
     panels: Sequence[Panel]
-    arrangement: Literal["residuals", "grid"] = "grid"
-    """`residuals`: a main panel above a short one on the same x axis."""
+    arrangement: Literal["residuals", "row", "grid"] = "row"
+    """`residuals`: a main panel above a short one on the same x axis. `row`: a main panel, and any others beside it.
+
+    `grid`: panels of one kind, which share their labels.
+    """
+    one_curve: bool = False
+    """Whether one colour and one name can stand for all that it shows."""
+    title: str = ""
+    """Of a grid."""
+    cells: Sequence[tuple[int, int]] = ()
+    """The row and column of each panel of a grid, unless they just follow each other."""
+    one_scale: bool = False
+    """Whether the panels of a grid have the same limits."""
+    size: tuple[float, float] | None = None
+    """In inches."""
 
 
-PALETTE = ("#1f5fa8", "#d1571c", "#23866a", "#8a4fb0", "#b08a00", "#b8375f", "#59636e")
+# Okabe and Ito's colours, which stay apart in colour blindness, with a grey and a wine red in place of their yellow.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#59636e", "#000000", "#882255")
+GREY = 6
+SERIES = (0, 1, 2, 7, 3, 4, 5, 8)
+"""The colours of curves that share a panel, in order."""
+
+
+def colour_of(colour: int | str) -> str:
+    return colour if isinstance(colour, str) else PALETTE[colour % len(PALETTE)]

@@ -95,28 +95,11 @@ def _scientific(numeral: str) -> str:
 
 
 def _equation(text: str) -> str:
-    """A saved fit keeps its equation in the formula language, so this reads that. What is no formula is set as text."""
-
-    def as_one_name(match: re.Match[str]) -> str:
-        level = match[1] or match[2]
-        return quote(match[0].removesuffix(level).strip("`").replace("``", "`") + level) if level else match[0]
-
+    """What is no formula is set as text."""
     try:
-        left, right = parse(_INDICATOR.sub(as_one_name, text))
+        lines = equation_lines(text, MathNotation(()), _LINE)
     except InputError:
         return f"\\begin{{quote}}\\raggedright {escape(text)}\\end{{quote}}"
-    math = _MathNotation(())
-    lines = [f"{math.write(_named(left))} = " if left else ""]
-    used = len(text.partition(" = ")[0])
-    right = _named(right)
-    for i, (negative, term) in enumerate(map(split_sign, right.args if right.op == "add" else [right])):
-        width = len(Notation(()).write(term)) + len(" + ")
-        if i and used + width > _LINE:
-            lines.append(r"\quad {}")
-            used = 0
-        plus = " + " if i else ""
-        lines[-1] += (" - " if negative else plus) + math.write(term, PRODUCT)
-        used += width
     if len(lines) == 1:
         return f"\\[ {lines[0]} \\]"
     return "\n".join(
@@ -124,18 +107,43 @@ def _equation(text: str) -> str:
     )
 
 
+def equation_lines(text: str, math: MathNotation, letters: int) -> list[str]:
+    """An equation in the formula language, as a saved fit keeps it, in lines of about so many letters."""
+
+    def as_one_name(match: re.Match[str]) -> str:
+        level = match[1] or match[2]
+        return quote(match[0].removesuffix(level).strip("`").replace("``", "`") + level) if level else match[0]
+
+    left, right = parse(_INDICATOR.sub(as_one_name, text))
+    lines = [f"{math.write(_named(left))} = " if left else ""]
+    used = len(text.partition(" = ")[0])
+    right = _named(right)
+    for i, (negative, term) in enumerate(map(split_sign, right.args if right.op == "add" else [right])):
+        width = len(Notation(()).write(term)) + len(" + ")
+        if i and used + width > letters:
+            lines.append(r"\quad {}")
+            used = 0
+        plus = " + " if i else ""
+        lines[-1] += (" - " if negative else plus) + math.write(term, PRODUCT)
+        used += width
+    return lines
+
+
 def _named(side: Node) -> Node:
     return e.rewrite(side, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
 
 
-class _MathNotation(Notation):
+class MathNotation(Notation):
     def number(self, value: float) -> str:
         return r"\pi" if value == PI.value else _scientific(super().number(value))
 
     def param(self, name: str) -> str:
         if re.fullmatch(r"[A-Za-z]\d*", name):
             return f"{name[0]}_{{{name[1:]}}}" if name[1:] else name
-        return f"\\{name}" if name in _GREEK else f"\\textrm{{{escape(name)}}}"
+        return f"\\{name}" if name in _GREEK else self.word(name)
+
+    def word(self, name: str) -> str:
+        return f"\\textrm{{{escape(name)}}}"
 
     def function(self, name: str, argument: str) -> str:
         return FUNCTIONS[name].latex % argument
@@ -145,7 +153,7 @@ class _MathNotation(Notation):
 
     def product(self, a: Node, b: Node) -> str:
         second = self.write(b, PRODUCT)
-        words = second.startswith(r"\textrm") and a.op != "number"
+        words = second.startswith(r"\text") and a.op != "number"
         sign = r" \cdot " if words or second[0].isdigit() or second.startswith(r"\frac") else r"\,"
         return self.write(a, PRODUCT) + sign + second
 

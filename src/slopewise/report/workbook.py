@@ -18,7 +18,7 @@ from slopewise.models import expression as e
 from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn
 from slopewise.report.cell_formula import LONGEST, ROW, CellNotation
-from slopewise.report.document import PALETTE, Document, Grid
+from slopewise.report.document import GREY, PALETTE, Document, Grid, colour_of
 from slopewise.report.text import PREFIX
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -30,12 +30,16 @@ _STYLES: dict[str, dict[str, Any]] = {
     "date": {"num_format": "yyyy-mm-dd hh:mm:ss"},
     "equation": {"bold": True, "text_wrap": True, "valign": "top"},
     "warning": {"font_color": "#a3340f", "text_wrap": True, "valign": "top"},
-    "detail": {"font_color": PALETTE[-1], "text_wrap": True, "valign": "top"},
+    "detail": {"font_color": PALETTE[GREY], "text_wrap": True, "valign": "top"},
     "body": {"text_wrap": True, "valign": "top"},
 }
 _PAGE_COLUMNS, _COLUMN_WIDTH = 6, 19  # in characters
 _LINE_HEIGHT, _TALLEST_ROW = 15, 400  # in points; Excel takes 409
 _CHART_ROWS = 19
+_INCH, _ROW_PIXELS = 96, 20  # in pixels
+_CHART_SIZE = (820, _ROW_PIXELS * _CHART_ROWS - 12)
+_MARKERS = ("circle", "square", "triangle", "diamond")
+_DASHES = ("solid", "dash", "round_dot", "dash_dot", "square_dot", "long_dash", "long_dash_dot_dot", "long_dash_dot")
 _TERMS_A_CELL = 100
 _MANY_POINTS = 500
 _MOST_ROWS = 1 << 20
@@ -66,9 +70,10 @@ class _Writer:
         if self.book.parameters:
             self._report(self._page("Report", document.title), document)
         beside = row > _CHART_ROWS * 2
-        for i, plot in enumerate(plot for plot in self.book.plots if plot.series):
-            at = (2 if beside else row + 1) + i * _CHART_ROWS
+        at = 2 if beside else row + 1
+        for plot in (plot for plot in self.book.plots if plot.series):
             front.insert_chart(at, _PAGE_COLUMNS + 1 if beside else 0, self._chart(plot))
+            at += _pixels(plot)[1] // _ROW_PIXELS + 1
         labels = [
             SheetColumn("chart labels", self.chart_texts),
             *(SheetColumn("categories", each) for each in self.categories),
@@ -179,33 +184,54 @@ class _Writer:
         chart, panel = self.workbook.add_chart({"type": "scatter"}), plot.panel
         for series in plot.series:
             chart.add_series(self._series(series))
-        axes = ((chart.set_x_axis, panel.x_label, panel.log_x), (chart.set_y_axis, panel.y_label, panel.log_y))
-        for set_axis, label, log in axes:
-            look = {"label_position": "low", "major_gridlines": {"visible": True, "line": {"color": "#e6e9ee"}}}
+        y_limits = dict(zip(("min", "max"), panel.y_range or (), strict=False))
+        for set_axis, label, log, limits in (
+            (chart.set_x_axis, panel.x_label, panel.log_x, {}),
+            (chart.set_y_axis, panel.y_label, panel.log_y, y_limits),
+        ):
+            look: dict[str, Any] = {
+                "label_position": "low",
+                "major_gridlines": {"visible": True, "line": {"color": "#e6e9ee"}},
+            }
+            look |= limits | ({"crossing": "min"} if panel.log_x or panel.log_y else {})
             set_axis(look | (self._title(label) if label else {}) | ({"log_base": 10} if log else {}))
         chart.set_title(self._title(panel.title, 12) if panel.title else {"none": True})
         unlabelled = [i for i, series in enumerate(plot.series) if not series.label]
         labelled = len(unlabelled) < len(plot.series)
         chart.set_legend({"position": "bottom", "delete_series": unlabelled} if labelled else {"none": True})
-        chart.set_size({"width": 820, "height": 20 * _CHART_ROWS - 12})
+        width, height = _pixels(plot)
+        chart.set_size({"width": width, "height": height})
         return chart
 
     def _series(self, series: Series) -> dict[str, Any]:
-        colour, last = PALETTE[series.colour % len(PALETTE)], self.lengths[series.sheet, series.y]
+        colour, last = colour_of(series.colour), self.lengths[series.sheet, series.y]
         look: dict[str, Any]
         if series.kind in ("points", "hollow"):
             # A cross, because LibreOffice fills every circle.
-            shape, fill = ("x", {"none": True}) if series.kind == "hollow" else ("circle", {"color": colour})
+            solid = _MARKERS[series.symbol % len(_MARKERS)]
+            shape, fill = ("x", {"none": True}) if series.kind == "hollow" else (solid, {"color": colour})
             size = 2 if last > _MANY_POINTS else 6
             look = {"marker": {"type": shape, "size": size, "fill": fill, "border": {"color": colour}}}
         else:
-            line = {"width": 1.75} if series.kind == "line" else {"width": 0.75, "dash_type": "dash"}
+            line = (
+                {"width": 1.75, "dash_type": _DASHES[series.symbol % len(_DASHES)]}
+                if series.kind == "line"
+                else {"width": 0.75, "dash_type": "dash"}
+            )
             look = {"marker": {"type": "none"}, "line": line | {"color": colour}}
+        if series.errors is not None:
+            column = xl_col_to_name(series.errors)
+            cells = f"='{series.sheet}'!${column}$2:${column}${last + 1}"
+            look["y_error_bars"] = {"type": "custom", "plus_values": cells, "minus_values": cells}
         return look | {
             "name": self._name(series.label) if series.label else [series.sheet, 0, series.y],
             "categories": [series.sheet, 1, series.x, last, series.x],
             "values": [series.sheet, 1, series.y, last, series.y],
         }
+
+
+def _pixels(plot: Plot) -> tuple[int, int]:
+    return (round(plot.size[0] * _INCH), round(plot.size[1] * _INCH)) if plot.size else _CHART_SIZE
 
 
 def _label(level: Any) -> str | None:

@@ -174,4 +174,7 @@ class Comparison(Result):
         )
 
     def chart(self, style: Style = PLAIN) -> Chart:
-        return comparison_chart.chart(self, style)
+        ranked = [
+            (row["model"], entry.fit, row["weight"]) for row, entry in zip(self._rows(), self.entries, strict=True)
+        ]
+        return comparison_chart.chart(ranked, style)

@@ -14,9 +14,12 @@ from slopewise.models import expression as e
 from slopewise.models.curve import Shape, stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
-from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn, book_of
-from slopewise.report.document import Chart
-from slopewise.results.fit_chart import is_transformed, response_label
+from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn, book_of, zero_remark
+from slopewise.report.document import Chart, Panel
+from slopewise.report.scales import zero_break
+from slopewise.results.curve_marks import traces_of
+from slopewise.results.fit_chart import drawn as drawn_rows
+from slopewise.results.fit_chart import is_transformed, is_weighted, response_label
 from slopewise.solution import Limits, Solution
 
 _SPREADSHEET_DIGITS = 16  # as many as the file keeps
@@ -33,27 +36,65 @@ def book(solution: Solution, answers: Answers, limits: Limits, chart: Chart) -> 
         return _book_of_values(solution, table, chart)
     right, parameters, remarks = _model(solution, table)
     layout, block, left_out = solution.layout, solution.data.sample_and_extremes, solution.data.summary.left_out
-    top, below = chart.panels[0], chart.panels[-1]
-    response, one_x = response_label(solution), layout.one_x
-    sheets, main, residuals = [], [], []
-    for name, rows, kind, label in (
-        ("Data", block, "points", "measured"),
-        ("Left out", left_out, "hollow", "left out"),
-    ):
+    response, sheets = response_label(solution), []
+    for name, rows in (("Data", block), ("Left out", left_out)):
         if rows is not None and solution.data.has_values:
-            sheet, fitted = rows_sheet(name, layout, rows, right, response, is_transformed(solution))
-            sheets.append(sheet)
-            main.append(Series(kind, name, 0 if one_x else fitted, len(layout.x), label=label))
-            residuals.append(Series(kind, name, 0 if one_x else fitted, fitted + 1))
+            sheets.append(rows_sheet(name, layout, rows, right, response, is_transformed(solution))[0])
     asked = input_fields(layout, _to_predict(solution, answers))
-    sheets.append(Sheet("Predict", [*asked, SheetColumn(f"predicted {response}", formula=right)]))
-    if one_x:
-        grid = next(marks.x for marks in top.marks if marks.kind == "line")
-        sheets.append(Sheet("Curve", [*input_fields(layout, [grid]), SheetColumn("fit", formula=right)]))
-        main.append(Series("line", "Curve", 0, 1, 1, "fit"))
+    predict = Sheet("Predict", [*asked, SheetColumn(f"predicted {response}", formula=right)])
     remarks += sample_remark(block.n, solution.n) if solution.data.has_values else []
-    plots = [Plot(main, top._replace(title="")), Plot(residuals, below)]
-    return Book(sheets, plots, parameters, _HEADER, remarks)
+    if _shows_rows_as_they_are(solution, chart):
+        drawn = _live_charts(solution, chart, right, sheets)
+    else:
+        fixed = book_of(chart)
+        drawn = fixed._replace(sheets=[*sheets, *fixed.sheets])
+        remarks.append("The charts show the fit as it was made, and do not follow the cells.")
+    ordered = [*drawn.sheets[: len(sheets)], predict, *drawn.sheets[len(sheets) :]]
+    return Book(ordered, drawn.plots, parameters, _HEADER, remarks)
+
+
+def _shows_rows_as_they_are(solution: Solution, chart: Chart) -> bool:
+    """As against their means, or a curve for each level of a second x."""
+    means = any(marks.kind == "points" and marks.rows is None for marks in chart.panels[0].marks)
+    return not means and (solution.layout.one_x or not traces_of(solution, drawn_rows(solution)))
+
+
+def _live_charts(solution: Solution, chart: Chart, right: Node, of_rows: Sequence[Sheet]) -> Book:
+    """Charts of cells that follow the parameters, and the sheets with the further columns that they read."""
+    layout, top, below = solution.layout, chart.panels[0], chart.panels[-1]
+    zero, y = zero_break(chart.panels), len(layout.x)
+    looks: dict[str, tuple[int | str, str]] = {marks.kind: (marks.colour, marks.label) for marks in top.marks}
+    sheets, main, residuals = [], [], []
+    for sheet, kind in zip(of_rows, ("points", "hollow"), strict=False):
+        fields = list(sheet.fields)
+        fitted = next(i for i, field in enumerate(fields) if field.formula is right)
+        x, residual = 0 if layout.one_x else fitted, fitted + 1
+        has_weights = fields[residual + 1].header == "weight"
+        if zero:
+            values = np.asarray(fields[x].values)
+            fields.append(SheetColumn(fields[x].header + zero_remark(zero.place), np.where(values, values, zero.place)))
+            x = len(fields) - 1
+        if is_weighted(solution) and has_weights:
+            weighted = e.mul(e.data(residual), Node("sqrt", e.data(residual + 1)))
+            fields.append(SheetColumn("weighted residual", formula=weighted))
+            residual = len(fields) - 1
+        sheets.append(sheet._replace(fields=fields))
+        main.append(Series(kind, sheet.name, x, y, *looks[kind]))
+        if has_weights or not is_weighted(solution):
+            residuals.append(Series(kind, sheet.name, x, residual, looks[kind][0]))
+    for i, grid in enumerate(_branches(top) if layout.one_x else []):
+        name, (colour, label) = f"Curve {i + 1}" if i else "Curve", looks["line"]
+        sheets.append(Sheet(name, [*input_fields(layout, [grid]), SheetColumn("fit", formula=right)]))
+        main.append(Series("line", name, 0, 1, colour, "" if i else label))
+    return Book(sheets, [Plot(main, top, chart.size), Plot(residuals, below, chart.size)])
+
+
+def _branches(panel: Panel) -> list[Array]:
+    """The x of each unbroken stretch of the curve."""
+    curve = next(marks for marks in panel.marks if marks.kind == "line")
+    shown = np.flatnonzero(np.isfinite(curve.y) & ((curve.x > 0) | (not panel.log_x)))
+    stretches = np.split(shown, np.flatnonzero(np.diff(shown) > 1) + 1)
+    return [curve.x[each] for each in stretches if len(each)]
 
 
 def _book_of_values(solution: Solution, parameters: Sequence[Sequence[object]], chart: Chart) -> Book:

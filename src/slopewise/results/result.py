@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.columns import Array
+from slopewise.columns import Array, listed
 from slopewise.data.block import name_rows
 from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
@@ -67,24 +67,69 @@ class Result(ABC):
 
     def book(self, style: Style = PLAIN) -> Book:
         """What a workbook holds besides the report."""
-        return book_of(self.chart())
+        return book_of(self.chart(style))
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the result and return the Matplotlib figure. Given `ax`, draw the main panel there."""
-        from slopewise.report.figure import as_figure, draw
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        x_scale: str = "auto",
+        y_scale: str = "auto",
+        x_label: str | None = None,
+        y_label: str | None = None,
+        title: str | None = None,
+        size: float | tuple[float, float] | None = None,
+        points: str = "all",
+        color: Any = None,
+        label: str | None = None,
+        layout: str = "auto",
+    ) -> Any:
+        """Draw the result and return the Matplotlib figure. Given `ax`, draw the main panel there.
+
+        A scale is `auto`, `linear` or `log`, and `size` is in inches. `points="mean"` draws replicates as their mean
+        and its standard error. The `layout` of several groups is `auto`, `overlay` or `grid`.
+        """
+        style = _style_among(locals())
+        from slopewise.report.axes import draw_on
+        from slopewise.report.figure import as_figure, note_hidden
 
         if ax is None:
-            return as_figure(self.chart(), shown=True)
-        if not hasattr(ax, "set_xlabel"):
-            raise InputError(f"ax is a {type(ax).__name__}. Give one Matplotlib Axes, as plt.subplots() returns.")
-        draw(ax, self.chart().panels[0])
+            return as_figure(self.chart(style), shown=True)
+        chart = self.chart(_suited_to(ax, style))
+        if chart.arrangement == "grid" and len(chart.panels) > 1:
+            raise InputError(
+                "These curves take a grid, which one ax cannot hold. Leave ax out, or give layout='overlay'."
+            )
+        draw_on(ax, chart, style)
+        note_hidden(ax, chart)
         return ax.figure
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the result in the format that the extension names."""
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        x_scale: str = "auto",
+        y_scale: str = "auto",
+        x_label: str | None = None,
+        y_label: str | None = None,
+        title: str | None = None,
+        size: float | tuple[float, float] | None = None,
+        points: str = "all",
+        color: Any = None,
+        label: str | None = None,
+        layout: str = "auto",
+    ) -> None:
+        """Write the result in the format that the extension names. The options are those of `plot`."""
+        style = _style_among(locals())
         writers = self.writers()
         target = check_target(path, writers, self.inputs)
-        write_atomically(target, writers[target.suffix.lower()])
+        extension = target.suffix.lower()
+        if not style.given:
+            write_atomically(target, writers[extension])
+        elif extension in DRAWN:
+            write_atomically(target, lambda path: path.write_bytes(DRAWN[extension](self, style)))
+        else:
+            raise InputError(f"{style.given[0]} applies only to {listed(DRAWN, quote=False)} files. Leave it out.")
 
     def writers(self) -> dict[str, Writer]:
         """By extension, a function that writes this result to a path."""
@@ -99,16 +144,33 @@ class Result(ABC):
         return as_text(self.report())
 
 
-def _figure(kind: str, result: Result) -> bytes:
+def _style_among(arguments: Mapping[str, Any]) -> Style:
+    return Style.of(**{name: arguments[name] for name in Style._fields})
+
+
+def _suited_to(ax: Any, style: Style) -> Style:
+    """Axes that are in use keep their scales, unless others are asked for."""
+    if not hasattr(ax, "set_xlabel"):
+        raise InputError(f"ax is a {type(ax).__name__}. Give one Matplotlib Axes, as plt.subplots() returns.")
+    if style.size:
+        raise InputError("size cannot be given with ax, whose figure has a size already. Leave one out.")
+    scales = {"x_scale": ax.get_xscale(), "y_scale": ax.get_yscale()}
+    kept = {
+        name: scale for name, scale in scales.items() if name not in style.given and (ax.has_data() or scale == "log")
+    }
+    return style._replace(**kept)
+
+
+def _figure(kind: str, result: Result, style: Style = PLAIN) -> bytes:
     from slopewise.report.figure import as_image
 
-    return as_image(result.chart(), kind)
+    return as_image(result.chart(style), kind)
 
 
-def _html(result: Result) -> bytes:
+def _html(result: Result, style: Style = PLAIN) -> bytes:
     from slopewise.report.html import as_page
 
-    return as_page(result.report(), result.chart()).encode()
+    return as_page(result.report(), result.chart(style)).encode()
 
 
 def _latex(result: Result) -> bytes:
@@ -117,10 +179,10 @@ def _latex(result: Result) -> bytes:
     return as_latex(result.report()).encode()
 
 
-def _workbook(result: Result) -> bytes:
+def _workbook(result: Result, style: Style = PLAIN) -> bytes:
     from slopewise.report.workbook import as_workbook
 
-    return as_workbook(result.report(), result.book())
+    return as_workbook(result.report(), result.book(style))
 
 
 def _json(result: Result) -> bytes:
@@ -133,11 +195,15 @@ def _json(result: Result) -> bytes:
     return text.encode()
 
 
-EXPORTS: dict[str, Callable[[Result], bytes]] = {
+DRAWN: dict[str, Callable[..., bytes]] = {
     **{f".{kind}": partial(_figure, kind) for kind in ("png", "svg", "pdf")},
     ".html": _html,
-    ".tex": _latex,
     ".xlsx": _workbook,
+}
+"""The formats that hold a figure, and so take a style."""
+EXPORTS: dict[str, Callable[[Result], bytes]] = {
+    **DRAWN,
+    ".tex": _latex,
     ".json": _json,
     ".txt": lambda result: f"{result}\n".encode(),
 }

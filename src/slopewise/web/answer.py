@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from slopewise.columns import listed
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
-from slopewise.report.document import Chart, Document
+from slopewise.report.document import Chart, Document, Panel
+from slopewise.report.scales import ZeroBreak, placed, zero_break
 from slopewise.results.result import strict
 from slopewise.web import views
 from slopewise.web.choices import Choices
@@ -55,8 +56,15 @@ def exported(view: str, upload: Upload, choices: Choices, extension: str) -> byt
         return path.read_bytes()
 
 
+def _panel(panel: Panel, zero: ZeroBreak | None) -> Page:
+    marks = [marks._asdict() for marks in placed(panel, zero).marks]
+    at_break = zero and {"place": zero.place, "cut": zero.cut, "least": zero.least, "most": zero.most}
+    return panel._asdict() | {"marks": marks, "zero": at_break}
+
+
 def _report(document: Document, chart: Chart) -> Page:
-    panels = [panel._asdict() | {"marks": [marks._asdict() for marks in panel.marks]} for panel in chart.panels]
+    zero = zero_break(chart.panels)
+    panels = [_panel(panel, zero if panel.log_x else None) for panel in chart.panels]
     return {
         "title": document.title,
         "sections": {key: [part._asdict() for part in parts] for key, parts in document.sections.items()},

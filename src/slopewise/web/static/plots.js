@@ -5,6 +5,7 @@ import { element } from "./dom.js";
 
 const MANY_POINTS = 300;
 const SOFT = "#59636e";
+const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x", "star"];
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
 
 export const colourOf = (index) => start.palette[index % start.palette.length];
@@ -12,17 +13,23 @@ export const colourOf = (index) => start.palette[index % start.palette.length];
 /** Plotly reads tags and entities in its text. */
 const plain = (text) => text.replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
 
-export function traceOf({ kind, x, y, high, colour = 0, rows }) {
+export function traceOf({ kind, x, y, high, colour = 0, rows, symbol = 0 }, zero) {
   const color = colourOf(colour);
   const base = { type: "scatter", x, y, hoverinfo: "skip", mode: "lines" };
   if (kind === "band") {
-    const kept = x.map((_, i) => i).filter((i) => y[i] !== null && high[i] !== null);
-    const back = kept.toReversed();
-    const outline = { x: [...kept, ...back].map((i) => x[i]), y: [...kept.map((i) => y[i]), ...back.map((i) => high[i])] };
+    const stretches = [[]];
+    x.forEach((_, i) => (y[i] === null || high[i] === null ? stretches.push([]) : stretches.at(-1).push(i)));
+    const around = (out, back) =>
+      stretches.flatMap((kept) => [...kept.map((i) => out[i]), ...kept.toReversed().map((i) => back[i]), null]);
+    const outline = { x: around(x, x), y: around(y, high) };
     return { ...base, ...outline, fill: "toself", fillcolor: `${color}29`, line: { width: 0 } };
   }
   if (kind === "bars") {
     const ends = { x: x.flatMap((at) => [at, at, null]), y: y.flatMap((low, i) => [low, high[i], null]) };
+    return { ...base, ...ends, line: { color, width: 1 } };
+  }
+  if (kind === "x_bars") {
+    const ends = { x: x.flatMap((low, i) => [low, high[i], null]), y: y.flatMap((at) => [at, at, null]) };
     return { ...base, ...ends, line: { color, width: 1 } };
   }
   if (kind === "line") return { ...base, line: { color, width: 2.2 } };
@@ -31,8 +38,10 @@ export function traceOf({ kind, x, y, high, colour = 0, rows }) {
   const marker =
     kind === "hollow"
       ? { color, size: many ? 6 : 10, symbol: "circle-open", line: { width: 1.6 } }
-      : { color: many ? `${color}99` : color, size: many ? 4.5 : 8 };
-  const hover = rows && { customdata: rows, hoverinfo: undefined, hovertemplate: "row %{customdata}<br>%{x}, %{y}<extra></extra>" };
+      : { color: many ? `${color}99` : color, size: many ? 4.5 : 8, symbol: SYMBOLS[symbol % SYMBOLS.length] };
+  const text = zero ? x.map((at) => String(at === zero.place ? 0 : at)) : undefined;
+  const hovertemplate = `row %{customdata}<br>%{${zero ? "text" : "x"}}, %{y}<extra></extra>`;
+  const hover = rows && { customdata: rows, text, hoverinfo: undefined, hovertemplate };
   return { ...base, mode: "markers", marker, ...hover };
 }
 
@@ -50,6 +59,15 @@ export function axisOf(label, log) {
     minorloglabels: "none",
     tickfont: { color: SOFT, size: 12 },
   };
+}
+
+/** The ticks of a logarithmic axis that shows zero to the left of a break. */
+function brokenTicks({ place, cut, least, most }) {
+  const [first, last] = [Math.ceil(Math.log10(least) - 0.1), Math.floor(Math.log10(most) + 0.1)];
+  const decades = Array.from({ length: last - first + 1 }, (_, i) => Number(`1e${first + i}`));
+  const values = decades.length > 1 ? decades : [least, most];
+  const written = (value) => (value < 1e-4 || value >= 1e5 ? value.toExponential() : String(value));
+  return { tickvals: [place, cut, ...values], ticktext: ["0", "//", ...values.map(written)] };
 }
 
 export function draw(target, traces, layout) {
@@ -93,7 +111,9 @@ export function drawChart(target, { arrangement, panels }, subject) {
     const label = joined ? panel.y_label : panel.title || panel.y_label;
     layout[`yaxis${suffix}`] = { ...axisOf(label, panel.log_y), anchor: x, domain: joined ? [[0.27, 1], [0, 0.21]][i] : even };
     layout[`xaxis${x.slice(1)}`] = { ...axisOf(panel.x_label, panel.log_x), anchor: y };
-    return panel.marks.map((marks) => ({ ...traceOf(marks), xaxis: x, yaxis: y }));
+    if (panel.y_range) layout[`yaxis${suffix}`].range = panel.y_range.map((end) => (panel.log_y ? Math.log10(end) : end));
+    if (panel.zero) Object.assign(layout[`xaxis${x.slice(1)}`], brokenTicks(panel.zero));
+    return panel.marks.map((marks) => ({ ...traceOf(marks, panel.zero), xaxis: x, yaxis: y }));
   });
   showLegend(target, panels[0].marks);
   return draw(target, traces, layout);
