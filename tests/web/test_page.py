@@ -189,3 +189,13 @@ def test_exports_download_and_the_command_copies(example, tmp_path):
     page.get_by_role("button", name="Copy the command").click()
     expect(page.get_by_role("button", name="Copy the command")).to_have_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()").endswith("-y 'heat (J)' --exclude 5")
+
+
+def test_a_zero_dose_is_drawn_at_a_break(page, tmp_path):
+    rows = zip((0, 0.01, 0.1, 1, 10, 100, 1000), (1, 2, 9, 48, 92, 98, 101), strict=True)
+    (path := tmp_path / "doses.csv").write_text("dose,effect\n" + "".join(f"{x},{y}\n" for x, y in rows))
+    page.set_input_files("#file", path)
+    equation_is(page, sw.fit(path))
+    page.select_option("#model", "dose_response")
+    equation_is(page, sw.fit(path, "dose_response"))
+    assert page.locator("#plot .xtick").all_text_contents()[:3] == ["0", "//", "0.01"]

@@ -14,6 +14,7 @@ from slopewise.report.text import printable
 
 LETTER = 0.57  # the width of an average letter, in font sizes
 LINE = 1.35  # the height of a line
+_LONGEST_WORD = 10  # letters: a word of this length overhangs a small panel rather than being split
 _MOST_LINES = 4
 _SMALLEST = 5.5  # points, below which an equation cannot be read in print
 _SHRUNK = 0.85  # of its size: an equation is made this small before it takes another line
@@ -24,7 +25,7 @@ _UNSAFE = re.compile(r"[$\\{}]")  # in Mathtext's \text
 def plain(text: str, size: float, room: float, lines: int = _MOST_LINES) -> dict[str, Any]:
     """The properties of a label that shows `text` as it is, wrapped to `room` points."""
     text = printable(text)
-    letters = max(int(room / (LETTER * size)), 4)
+    letters = max(int(room / (LETTER * size)), _LONGEST_WORD)
     if len(text) > letters:
         text = textwrap.fill(text, letters, max_lines=lines, placeholder="…")
     return {"text": text, "fontsize": size, "parse_math": False, "usetex": False, "fontfamily": families_for(text)}

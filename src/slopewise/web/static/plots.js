@@ -13,7 +13,7 @@ export const colourOf = (index) => start.palette[index % start.palette.length];
 /** Plotly reads tags and entities in its text. */
 const plain = (text) => text.replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
 
-export function traceOf({ kind, x, y, high, colour = 0, rows, symbol = 0 }, zero) {
+export function traceOf({ kind, x, y, high, colour = 0, rows, symbol = 0, zero }) {
   const color = colourOf(colour);
   const base = { type: "scatter", x, y, hoverinfo: "skip", mode: "lines" };
   if (kind === "band") {
@@ -113,7 +113,7 @@ export function drawChart(target, { arrangement, panels }, subject) {
     layout[`xaxis${x.slice(1)}`] = { ...axisOf(panel.x_label, panel.log_x), anchor: y };
     if (panel.y_range) layout[`yaxis${suffix}`].range = panel.y_range.map((end) => (panel.log_y ? Math.log10(end) : end));
     if (panel.zero) Object.assign(layout[`xaxis${x.slice(1)}`], brokenTicks(panel.zero));
-    return panel.marks.map((marks) => ({ ...traceOf(marks, panel.zero), xaxis: x, yaxis: y }));
+    return panel.marks.map((marks) => ({ ...traceOf({ ...marks, zero: panel.zero }), xaxis: x, yaxis: y }));
   });
   showLegend(target, panels[0].marks);
   return draw(target, traces, layout);
