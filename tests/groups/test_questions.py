@@ -180,3 +180,17 @@ def test_a_question_with_no_answer_says_why(lines):
     ]:
         with pytest.raises(sw.InputError, match=cause):
             ask()
+
+
+@pytest.mark.filterwarnings("ignore::slopewise.FitWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_an_inactive_drug_differs_and_is_the_weaker(drugs, seed):
+    drugs["effect"][24:] = 5 + np.random.default_rng(seed).normal(0, 4, 24)
+    fits = sw.fit_each(drugs, "dose_response", by="drug", shared=["top", "bottom", "hill"])
+    assert fits.differ("ec50").p_value < 1e-6
+    assert fits.contrast("ec50", "B", "A").low > 30
+
+
+def test_a_reference_is_found_as_it_is_typed(lines):
+    fits = sw.fit_each(lines.assign(g=lines["g"].map({"a": 0, "b": 2.5, "c": 10})), by="g")
+    assert fits.asked(contrast="slope", reference="10").answers.contrasts[0].reference == 10

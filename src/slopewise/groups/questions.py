@@ -100,6 +100,8 @@ class Questions:
             with suppress(FitError):
                 full, restricted = together.joint, together.sharing(tested)
                 extra = restricted.scatter[1] - full.scatter[1]
+                if not self.problem.free.design:  # a parameter that runs off to a limit has still been fitted
+                    extra = len(rows) * (fitted - 1)
                 return hypotheses.extra_sum(claim, restricted.loss_norm, full.loss_norm, extra, together.noise.dof)
         known = np.flatnonzero(
             np.isfinite(self.by_curve.errors[rows]).all(axis=0) if not together else self._determined(rows)
@@ -130,11 +132,14 @@ class Questions:
         rows = self._rows_of([name])
         (a, b), errors = self.by_curve.values[rows[0], curves].tolist(), self.by_curve.errors[rows[0], curves]
         value = a - b if kind == "difference" else a / b if b else math.nan
+        significant = (quantile(level, math.inf) * errors < np.abs([a, b])).all()
+        if kind == "ratio" and value > 0 and not significant and not self.problem.free.design:
+            return self._ratio_of_profiles(name, curves, level)
         if not np.isfinite(errors).all():
             error = math.inf if np.isinf(errors).any() else math.nan
             return Estimate(value, error, -error, error)
         spread = self._spread(rows, pooled=bool(self.shared)).take(curves)
-        if kind == "ratio" and not value > 0:
+        if kind == "ratio" and not (value > 0 and significant):
             return _fieller(spread, level)
         error, dof = spread.error_of(
             np.array([[1.0], [-1.0]]) if kind == "difference" else np.array([[1 / a], [-1 / b]])
@@ -147,8 +152,21 @@ class Questions:
         return Estimate(value, value * error, low, high)
 
     @np.errstate(all="ignore")
+    def _ratio_of_profiles(self, name: str, curves: list[int], level: float) -> Estimate:
+        """Where an error rivals its value, as for a drug that does little, it says nothing of the limits.
+
+        They then come from each curve's own interval, whose distances in logarithms add in squares (Zou and Donner).
+        """
+        estimates = np.array([tuple(self.fit_of(i).derive(name, level)) for i in curves])
+        values, errors = estimates[:, 0], estimates[:, 1]
+        logs = np.log(np.maximum(np.sort(estimates[:, 2:] / values[:, None]), 0))
+        value = float(values[0] / values[1])
+        low, high = (value * np.exp(np.array([-1, 1]) * np.hypot(logs[0], logs[1, ::-1]))).tolist()
+        return Estimate(value, value * float(lengths(errors / values)), low, high)
+
+    @np.errstate(all="ignore")
     def derive(self, text: str, level: float) -> Array:
-        """Four rows, as in `Answers`. NaN for a curve that failed, or where the expression has no value."""
+        """Four rows, as in `Answers`. There is no value for a curve that failed, or that does not determine it."""
         problem, by_curve = self.problem, self.by_curve
         expr, names = expression_of(text, problem.model.params), problem.free.params
         curve = curve_of(e.substitute(expr, problem.fixed), names)
@@ -170,6 +188,7 @@ class Questions:
                 ):
                     found[:, i] = tuple(self.fit_of(i).derive(text, level))
                     advance(1)
+        found[0, np.isinf(found[1])] = np.nan
         return found
 
 

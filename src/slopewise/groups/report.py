@@ -10,7 +10,7 @@ from slopewise.data.block import name_rows
 from slopewise.formatting import as_cell, general, interval, plus_minus
 from slopewise.groups.estimates import KINDS, GroupEstimates, label_of
 from slopewise.groups.questions import Answers, Contrast, Questions
-from slopewise.inference.equation import written
+from slopewise.inference.equation import units_of, written
 from slopewise.inference.parameters import Parameter
 from slopewise.noise.base import degrees_of_freedom
 from slopewise.notes import WARNING_CODES, Note
@@ -76,8 +76,9 @@ def document(curves: Questions, causes: Mapping[int, str], notes: Sequence[Note]
     if count > _PRINTED:
         parts.append(Text(f"These are the first {_PRINTED}. Save a .csv or .parquet file for all {count:,}."))
     rss, dof = general(by_curve.rss), degrees_of_freedom(by_curve.dof(bool(curves.shared)))
-    parts.append(Text(f"All the curves together leave a residual sum of squares of {rss} on {dof}."))
-    parts += [_derived(by_curve, name, numbers) for name, numbers in answers.derived]
+    loss = "chi-square" if problem.noise.dispersion_known else "residual sum of squares"
+    parts.append(Text(f"All the curves together leave a {loss} of {rss} on {dof}."))
+    parts += [_derived(by_curve, name, numbers, causes) for name, numbers in answers.derived]
     parts += [Text(str(test), section="answers") for _, test in answers.tests]
     parts += _contrasts(answers.contrasts)
     parts += [paragraph(note) for note in notes if not note.is_warning]
@@ -105,18 +106,25 @@ def _each(curves: Questions, causes: Mapping[int, str]) -> Grid:
     for i, key in enumerate(_keys(by_curve)):
         cells = [plus_minus(by_curve.values[j, i], by_curve.errors[j, i]) for j in own.values()]
         cells = [""] * (len(own) + 1) if i in by_curve.failures else [*cells, general(by_curve.residual_norms[i] ** 2)]
-        cause = causes.get(i, "ok").partition(":")[0].partition(". ")[0]
+        cause = _in_brief(causes.get(i, "ok"))
         rows.append((*key, *cells, as_cell(by_curve.counts[i]), cause))
-    return Grid((*by_curve.keys.columns, *own, "rss", "n", "status"), rows)
+    units = units_of(curves.problem)
+    headers = [f"{name} ({units[name]})" if units.get(name) else name for name in own]
+    return Grid((*by_curve.keys.columns, *headers, "rss", "n", "status"), rows)
+
+
+def _in_brief(cause: str) -> str:
+    return cause.partition(":")[0].partition(". ")[0]
 
 
 def _cells(value: float, error: float, low: float, high: float) -> tuple[str, str]:
     return "" if np.isnan(value) else plus_minus(value, error), interval(low, high, error)
 
 
-def _derived(by_curve: GroupEstimates, name: str, numbers: Any) -> Grid:
+def _derived(by_curve: GroupEstimates, name: str, numbers: Any, causes: Mapping[int, str]) -> Grid:
     rows = [(*key, *_cells(*each)) for key, each in zip(_keys(by_curve), numbers.T[:_PRINTED].tolist(), strict=True)]
-    return Grid((*by_curve.keys.columns, name, "95% interval"), rows, section="answers")
+    rows = [(*row, _in_brief(causes.get(i, ""))) for i, row in enumerate(rows)]
+    return Grid((*by_curve.keys.columns, name, "95% interval", "status"), rows, section="answers")
 
 
 def _contrasts(contrasts: Sequence[Contrast]) -> list[Text | Grid]:

@@ -247,7 +247,7 @@ class Fits(Result):
             (key,) = key
         if key in self:
             return key
-        if refusal is not KeyError and (written := [each for each in self if label_of(each) == str(key)]):
+        if refusal is not KeyError and (written := [each for each in self if str(key) in _spellings(each)]):
             return written[0]
         raise refusal(f"There is no curve {key!r}. The curves are {listed(self)}.")
 
@@ -276,6 +276,10 @@ class Fits(Result):
         warnings = self.by_curve.warnings.items()
         causes = {i: " ".join(f"{note.code}: {note.message}" for note in notes) for i, notes in warnings}
         return dict(sorted((causes | {i: str(error) for i, error in self.by_curve.failures.items()}).items()))
+
+
+def _spellings(key: Any) -> tuple[str, str]:
+    return label_of(key), label_of(key).removesuffix(".0")
 
 
 def _column(numbers: Array) -> pl.Series:

@@ -67,7 +67,7 @@ def _fitted_rows(smaller: Solution, larger: Solution) -> Block | None:
 def test(smaller: Solution, larger: Solution, names: tuple[str, str]) -> Test:
     """They must be nested."""
     claim = hypotheses.Claim(
-        f"{names[1]} fits better than {names[0]}", f"{names[1]} fits no better than {names[0]} but for chance"
+        f"{names[1]} fits better than {names[0]}", f"{names[1]} does not fit significantly better than {names[0]}"
     )
     extra, noise = smaller.dof - larger.dof, larger.noise
     if noise.reweights:  # each has weights of its own

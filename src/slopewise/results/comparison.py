@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TOO_CLOSE = 2.0  # in AICc: Burnham and Anderson's limit for models with substantial support
+_PLAIN = 0.01  # a p-value at which a nested test does choose
 _TIE_DECIMALS = 7  # of AICc: beyond these it is rounding
 
 
@@ -97,6 +98,8 @@ class Comparison(Result):
     @property
     def notes(self) -> tuple[Note, ...]:
         close = [entry.model for entry in self.entries if entry.aicc < self.entries[0].aicc + _TOO_CLOSE]
+        if len(close) == 2 and any({*pair} == {*close} and test.p_value < _PLAIN for pair, test in self.tests.items()):
+            close = []
         message = (
             f"The data cannot choose between {listed(close, quote=False)}; prefer the one that theory supports, "
             "or measure where their curves differ."
