@@ -36,7 +36,7 @@ def test_replicates_are_a_count(line, count):
 
 def test_rows_of_one_label_are_replicates_and_a_bad_cell_spoils_no_other(line, tmp_path):
     path = tmp_path / "unknowns.csv"
-    path.write_text("id;area\n1.10;11,5\n1.1;50,0\n1.10;12,5\n2;\n1.10;\n3;0,5\n4;7,0\n4;<LOD\n5;<LOD\n")
+    path.write_text("id;area\n1.10;11,9\n1.1;50,0\n1.10;12,1\n2;\n1.10;\n3;0,5\n4;7,0\n4;<LOD\n5;<LOD\n")
     table = line.unknowns(path, by="id")
     assert table.columns == ["id", "n", "value", "stderr", "low", "high", "status"]
     assert table.row(0)[:2] == ("1.10", 2)
@@ -152,3 +152,54 @@ def test_a_last_sample_without_a_reading_is_no_footer(line, names, cell, tmp_pat
     path = tmp_path / "unknowns.csv"
     path.write_text("id,area\n{},3.5\n{},5.5\n{},{}\nExported by the reader,\n".format(*names, cell))
     assert line.unknowns(path)["n"].to_list() == [1, 1, 0]
+
+
+def test_a_blanks_sigma_serves_the_limits_alone(line):
+    asked = line.asked(unknowns=[12.0], limits=True, blank_sigma=0.01)
+    assert asked.answers.detection_limits.detection == pytest.approx(0.033 / line.params["slope"])
+    assert asked.answers.unknowns.equals(line.unknowns([12.0]))
+    assert "a blank has a sigma of 0.01" in str(asked)
+    assert "Each new reading has a sigma of 0.5" in str(line.asked(invert=12, sigma=0.5))
+
+
+def test_the_command_advises_the_blanks_own_option(command, tmp_path):
+    pl.DataFrame({"x": X + 1, "y": X + np.sin(np.arange(len(X)))}).write_csv(path := tmp_path / "standards.csv")
+    words = "fit", path, "--weights", "1/x^2", "--limits"
+    assert "--blank-sigma" in command(*words)[2]
+    assert "The detection limit is" in command(*words, "--blank-sigma", 0.1)[1]
+
+
+@pytest.mark.parametrize(
+    "text", ["vial,Peak\n1,BLQ\n2,BLQ\n", "vial,Peak\n17,low\n12,low\n", "Peak,vial\n<LOD,7\n<LOD,4\n", "vial\n1\n2\n"]
+)
+def test_vial_numbers_are_not_taken_for_readings(line, text, tmp_path):
+    (path := tmp_path / "vials.csv").write_text(text)
+    with pytest.raises(sw.InputError, match=r"vials\.csv.*Name it 'area'"):
+        line.unknowns(path)
+
+
+def test_the_report_names_the_column_of_readings(line):
+    assert "the column 'Peak'" in str(line.asked(unknowns={"id": ["a", "b"], "Peak": [5.0, 9.0]}))
+
+
+def test_an_unknown_below_a_limit_says_so_and_keeps_its_value(line):
+    x = np.array([2, 6, 12]) * line.scatter / line.params["slope"]
+    table = line.asked(unknowns=line.predict(x), limits=True).answers.unknowns
+    assert table["status"].to_list() == ["below the detection limit", "below the quantitation limit", "ok"]
+    assert table["value"].to_list() == pytest.approx(x)
+
+
+@pytest.mark.parametrize(("share", "disagree"), [(0.98, False), (1.02, True)])
+def test_replicates_disagree_beyond_students_limit_for_their_difference(line, share, disagree):
+    from scipy.stats import t
+
+    gap = share * t.isf(0.0005, line.dof) * line.scatter * np.sqrt(2)
+    status = line.unknowns([12, 12 + gap], by=["a", "a"])["status"][0]
+    assert status.startswith("replicates disagree: 12") == disagree
+
+
+@pytest.mark.parametrize("question", ["score", "unknowns"])
+def test_an_error_names_the_other_file(line, question, tmp_path):
+    (path := tmp_path / "other.csv").write_text("a,b\n3,4\n5,7\n")
+    with pytest.raises(sw.InputError, match=r"^other\.csv: "):
+        line.asked(**{question: path})

@@ -24,11 +24,13 @@ _OF_ONE = (
     "score",
     "new_sigma",
     "new_weight",
+    "blank_sigma",
 )
 _OF_MANY = ("differ", "contrast", "contrast_kind", "reference")
 _NEEDS = {
     "new_sigma": ("predict", "invert", "unknowns", "limits"),
     "new_weight": ("predict", "invert", "unknowns", "limits"),
+    "blank_sigma": ("limits",),
     "replicates": ("invert",),
     "contrast_kind": ("contrast",),
     "reference": ("contrast",),
@@ -51,7 +53,8 @@ def _names(flag: str, texts: Sequence[str]) -> list[str]:
 @c.option("--replicates", "N", "That reading is the mean of so many.", type=int)
 @c.option("--unknowns", "FILE", "Read the x of each reading in this table.")
 @click.option("--limits", is_flag=True, default=None, help="Give the limits of detection and quantitation.")
-@c.option("--new-sigma", "S", "The sigma of a new reading.", type=float)
+@c.option("--blank-sigma", "S", "The standard deviation of a blank, for those limits.", type=float)
+@c.option("--new-sigma", "S", "The sigma of every new reading.", type=float)
 @c.option("--new-weight", "W", "Its weight.", type=float)
 @c.option("--derive", "EXPR", "A function of the parameters, such as log(2)/k.", multiple=True)
 @click.option("--profile", is_flag=True, default=None, help="Give profile intervals even on many rows.")

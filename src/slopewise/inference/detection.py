@@ -14,6 +14,7 @@ from slopewise.noise.binomial import Binomial
 from slopewise.noise.reading import NewReading
 
 DETECTION, QUANTITATION = 3.3, 10.0  # standard deviations, as in ICH Q2
+_REMEDY = "a blank's sigma= to detection_limits (blank_sigma= in asked; on the command line, --blank-sigma)"
 _ROUNDING = 1e-12  # of the curve's largest value over the data: less scatter is none
 
 
@@ -59,17 +60,17 @@ def limits(calibration: Calibration, reading: NewReading) -> DetectionLimits:
     try:
         scatter = float(prediction.scatter_of(solution, reading, zero, blank)[0])
     except InputError as error:
+        if reading.sigma is None and reading.weight is None:
+            raise InputError(f"{needed}, which is unknown: each row had its own. Give {_REMEDY}.") from None
         raise InputError(f"{needed}, which is unknown. {error}") from None
     if not math.isfinite(scatter):
         cause = "the weights give none there" if solution.error_dof > 0 else "no degree of freedom is left for it"
-        raise InputError(
-            f"{needed}, which is unknown: {cause}. Give a blank's sigma= (on the command line, --new-sigma)."
-        )
+        raise InputError(f"{needed}, which is unknown: {cause}. Give {_REMEDY}.")
     ends = prediction.values(solution, [np.array([calibration.first, calibration.last])], 2)
     if scatter <= _ROUNDING * np.abs(ends).max():
         raise InputError(
-            f"{needed}, and this fit makes it zero. Use weights with a floor, such as 1/(0.01 + x^2), or give a "
-            "blank's sigma= (on the command line, --new-sigma)."
+            f"{needed}, and this fit makes it zero. Use weights with a floor, such as 1/(0.01 + x^2), or give "
+            f"{_REMEDY}."
         )
     detection, quantitation = (calibration.departure(blank[0], k * scatter) for k in (DETECTION, QUANTITATION))
     if math.isinf(detection):

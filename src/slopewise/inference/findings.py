@@ -51,6 +51,8 @@ class Answers(NamedTuple):
     """That the unknowns and the scored rows were read from."""
     read: Sequence[str] = ()
     """What was read of each, and what was left out."""
+    basis: Sequence[str] = ()
+    """Sentences on what the answers rest on: the column of readings, and any sigma or weight that was given."""
 
     @property
     def notes(self) -> tuple[Note, ...]:

@@ -1,7 +1,11 @@
 """Another table's rows, read as a fit read its own."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +17,17 @@ from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
 from slopewise.solution import Solution
+
+
+@contextmanager
+def naming_file(data: Any) -> Iterator[None]:
+    """If `data` is a file, an error names it, lest it be taken for the fitted one."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(data, str | PathLike) and (name := Path(data).name) not in str(error):
+            error.args = (f"{name}: {error}",)
+        raise
 
 
 def name_of(column: Column) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
@@ -30,6 +31,8 @@ from slopewise.solution import Solution
 if TYPE_CHECKING:
     import polars as pl
 
+_NO_READING = re.compile(r"[<>≤≥]|(?:b[lq][qdl]|bdl|[lu]?lo[dq]|n\.?d\.?|ovrflw|overflow)$", re.IGNORECASE)
+
 
 class Precision(NamedTuple):
     option: str
@@ -50,6 +53,8 @@ class Readings(NamedTuple):
     """None where the fit itself knows the scatter at any x."""
     columns: Array
     """Those that `precision` may read, with NaN for x."""
+    name: str
+    """Of the column that holds the readings."""
 
     def stated(self, rows: Sequence[int], x: Callable[[], float]) -> Array:
         """The sigma, weight or trials of these readings. `x` gives a first estimate, should that matter."""
@@ -95,7 +100,7 @@ def readings_in(solution: Solution, table: Table, by: Any, given: NewReading) ->
     shown = keys or [c.name for c in table.columns if c.kind == "text" and c.name not in names.values()]
     labels = _labels(table, shown)
     replicates = _replicates(labels.values()) if keys else [[i] for i in range(len(raw))]
-    return Readings(np.where(possible, values, math.nan), faults, labels, replicates, precision, columns)
+    return Readings(np.where(possible, values, math.nan), faults, labels, replicates, precision, columns, measured)
 
 
 def _evaluated(expr: Node, columns: Array) -> Array:
@@ -146,19 +151,37 @@ def _precision(solution: Solution, table: Table, given: NewReading) -> tuple[Tab
 
 
 def _column_of_readings(solution: Solution, table: Table, taken: Collection[str]) -> str:
-    """The one named like the fit's y, or else the only one that holds numbers."""
+    """The one named like the fit's y, or else the only one that could hold them."""
     x, y = solution.layout.x[0], solution.layout.y
     if new_rows.has(table, y):
         return new_rows.counterpart(table, y)
     rest = [column for column in table.columns if column.name not in taken and not matches([column], x.bare)]
     numeric: list[Column] = [column for column in rest if column.kind == "number"] or rest
-    if len(numeric) != 1:
+    if len(numeric) != 1 or _is_in_doubt(table, numeric[0], rest):
         raise InputError(
             f"The unknowns have the columns {listed(c.name for c in table.columns)}, and it is not clear which holds "
             f"the readings. Name it {y.name!r}, as in the fit."
         )
     new_rows.check_unit(y, numeric[0])
     return numeric[0].name
+
+
+def _is_in_doubt(table: Table, chosen: Column, candidates: Sequence[Column]) -> bool:
+    """Whether the column counts the rows, or a column of text could be readings that all or mostly failed.
+
+    Text passes for labels only if it stands before the chosen column, with no number and no mark such as `<LOD`.
+    """
+    values, _ = _numbers_and_texts(table, chosen.name)
+    if len(values) > 1 and values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return True
+    for column in candidates:
+        if column.kind != "text" or column == chosen:
+            continue
+        values, texts = _numbers_and_texts(table, column.name)
+        follows = bool(texts) and candidates.index(column) > candidates.index(chosen)
+        if follows or np.isfinite(values).any() or any(map(_NO_READING.match, texts.values())):
+            return True
+    return False
 
 
 def _numbers_and_texts(table: Table, name: str) -> tuple[Array, dict[int, str]]:

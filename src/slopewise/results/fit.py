@@ -26,13 +26,14 @@ from slopewise.inference import (
     prediction,
     readings,
     stated_values,
-    unknowns,
     warnings,
 )
 from slopewise.inference.calibration import Calibration
 from slopewise.inference.detection import DetectionLimits
 from slopewise.inference.findings import Answers, Findings
+from slopewise.inference.new_rows import naming_file
 from slopewise.inference.score import r_squared
+from slopewise.inference.unknowns import table as table_of_unknowns
 from slopewise.noise.reading import NewReading
 from slopewise.noise.residuals import refuse_if_changed
 from slopewise.notes import Estimate, Note, Test
@@ -263,8 +264,10 @@ class Fit(Result):
             **reading: For a file, as in `fit`.
         """
         curve = Calibration(self.solution, level, "unknowns")
-        table = readings.opened(self.solution, data, **reading)
-        return unknowns.table(curve, readings.readings_in(self.solution, table, by, NewReading(sigma, weight)))
+        with naming_file(data):
+            table = readings.opened(self.solution, data, **reading)
+            found = readings.readings_in(self.solution, table, by, NewReading(sigma, weight))
+        return table_of_unknowns(curve, found)
 
     def detection_limits(self, *, sigma: Any = None, weight: Any = None) -> DetectionLimits:
         """Where the curve departs from its value at x = 0 by 3.3 and by 10 standard deviations of one reading there."""
@@ -278,7 +281,8 @@ class Fit(Result):
 
     def score(self, data: Any, **reading: Any) -> float:
         """R² on other rows: unweighted, and about their own mean. Below zero, that mean predicts them better."""
-        return r_squared(self.solution, self._opened(data, **reading)).value
+        with naming_file(data):
+            return r_squared(self.solution, self._opened(data, **reading)).value
 
     def _opened(self, data: Any, **reading: Any) -> Table:
         return as_table(data, [column.name for column in (*self.layout.x, self.layout.y)], **reading)
@@ -301,37 +305,53 @@ class Fit(Result):
         unknowns: Any = None,
         by: Any = None,
         limits: bool | None = False,
+        blank_sigma: float | None = None,
         score: Any = None,
     ) -> Fit:
         """This fit, with answers in its report and exports. `profile` insists on profile intervals.
 
         `replicates` goes with `invert`, and `by` with `unknowns`. `limits` asks for the detection limits.
+        `sigma` or `weight` is that of every new reading; `blank_sigma` serves the limits alone.
         """
         inverted = _several(invert)
         if replicates is not None and not inverted:
             raise InputError("replicates goes with invert. In a table of unknowns, by names the replicates' labels.")
         if by is not None and unknowns is None:
             raise InputError("by names the labels of the unknowns. Give it with unknowns.")
+        if blank_sigma is not None and not limits:
+            raise InputError("blank_sigma is the scatter behind the detection limits. Give it with limits=True.")
         replicates = 1 if replicates is None else replicates
-        to_read = None if unknowns is None else readings.opened(self.solution, unknowns)
-        to_score = None if score is None else self._opened(score)
-        tables = [table for table in (to_read, to_score) if table]
+        reading = NewReading(sigma, weight)
+        blank = reading if blank_sigma is None else NewReading(blank_sigma)
+        least = self.detection_limits(sigma=blank.sigma, weight=blank.weight) if limits else None
+        tables, column, read_off, scored = [], None, None, None
+        if unknowns is not None:
+            curve = Calibration(self.solution, purpose="unknowns")
+            with naming_file(unknowns):
+                tables.append(readings.opened(self.solution, unknowns))
+                found = readings.readings_in(self.solution, tables[-1], by, reading)
+            column, read_off = found.name, table_of_unknowns(curve, found, least)
+        if score is not None:
+            with naming_file(score):
+                tables.append(self._opened(score))
+                scored = r_squared(self.solution, tables[-1])
         points, inputs = _several(predict), len(self.solution.layout.x)
         if inputs > 1 and len(points) == inputs and all(map(_is_one, points)):
             points = points if isinstance(points[0], Mapping) else [predict]  # one value for each input
         method = "profile" if profile else "auto"
         answers = Answers(
-            [(x, calibration.predicted(self.solution, x, NewReading(sigma, weight))) for x in points],
+            [(x, calibration.predicted(self.solution, x, reading)) for x in points],
             [(y, self.invert(y, replicates=replicates, sigma=sigma, weight=weight)) for y in inverted],
             [(text, self.derive(text, method=method)) for text in _several(derive)],
             parameters.limits(self.solution, method=method) if profile else None,
             replicates,
             self.test(test) if test else None,
-            self.unknowns(to_read, by, sigma=sigma, weight=weight) if to_read else None,
-            self.detection_limits(sigma=sigma, weight=weight) if limits else None,
-            r_squared(self.solution, to_score) if to_score else None,
+            read_off,
+            least,
+            scored,
             [path for table in tables for path in table.paths],
             [table.description for table in tables],
+            fit_report.basis(column, reading, blank_sigma),
         )
         return replace(self, answers=answers)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from itertools import starmap
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from slopewise.columns import listed
@@ -14,6 +15,7 @@ from slopewise.inference.equation import left_side, written
 from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
+from slopewise.noise.reading import NewReading
 from slopewise.notes import Estimate, Note
 from slopewise.report.document import Document, Grid, Text
 from slopewise.results.fit_chart import is_transformed, response_label
@@ -133,9 +135,22 @@ def _answers(solution: Solution, answers: Answers) -> list[Text | Grid]:
     grids = [Grid(header, list(starmap(_answer, rows)), section="answers") for header, rows in tables if rows]
     grids += [] if answers.unknowns is None else [_unknowns(answers.unknowns, x_names)]
     sentences = [str(answer) for answer in (answers.test, answers.detection_limits) if answer]
+    sentences += answers.basis
     if score := answers.score:
         sentences.append(f"On {score.n:,} other rows, R² = {share(score.value)} about their own mean.")
     return [*grids, *(Text(sentence, section="answers") for sentence in sentences)]
+
+
+def basis(column: str | None, reading: NewReading, blank_sigma: float | None) -> list[str]:
+    """What the answers took from the caller: the unknowns' column, and the precision of new readings."""
+    sentences = [] if column is None else [f"The unknowns' readings are the column {column!r}."]
+    for option, value in reading._asdict().items():
+        if value is not None:
+            stated = f"a {option} of {general(float(value), 6)}" if isinstance(value, Real) else f"its own {option}"
+            sentences.append(f"Each new reading has {stated}, as given.")
+    if blank_sigma is not None:
+        sentences.append(f"For the limits, a blank has a sigma of {_shown(blank_sigma)}, as given.")
+    return sentences
 
 
 def _unknowns(table: "pl.DataFrame", x_name: str) -> Grid:
