@@ -21,6 +21,7 @@ from slopewise.columns import Array
 from slopewise.data.block import spread_over
 from slopewise.data.opening import as_table
 from slopewise.inference.findings import data_notes
+from slopewise.inference.new_rows import naming_file
 from slopewise.report.book import Book
 from slopewise.report.document import Chart, Document
 from slopewise.report.style import PLAIN, Style, styled
@@ -98,12 +99,14 @@ class Classifier(LogisticModel, Result):
 
     def score(self, data: Any, **reading: Any) -> float:
         """The share of other rows whose label is predicted. Rows that lack a value are skipped."""
-        return accuracy(self, as_table(data, self.layout.names, **reading)).value
+        with naming_file(data):
+            return accuracy(self, as_table(data, self.layout.names, **reading)).value
 
     def asked(self, *, score: Any) -> Classifier:
         """This classifier, with its accuracy on other rows in its report and exports."""
-        table = as_table(score, self.layout.names)
-        return replace(self, scored=accuracy(self, table), files=(*self.files, *table.paths))
+        with naming_file(score):
+            table = as_table(score, self.layout.names)
+            return replace(self, scored=accuracy(self, table), files=(*self.files, *table.paths))
 
     def to_dict(self) -> dict[str, Any]:
         from slopewise.classification.saved import described
