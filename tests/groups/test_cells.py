@@ -136,3 +136,8 @@ def test_a_bad_x_does_not_pass_for_one_out_of_range(plate):
     plate["t"][4] = "OVRFLW"
     with pytest.raises(sw.InputError, match="OVRFLW"):
         sw.fit_each(long_form(plate), x="t", y="od", by="well", x_range=(0, 8))
+
+
+def test_a_bad_cell_in_a_curve_that_was_not_asked_for_stops_nothing(tmp_path):
+    (path := tmp_path / "plate.csv").write_text("t,A1,A2,A3\n0,1,1,1\n1,2.1,2,2\n2,2.9,3.1,OVRFLW\n3,4,4,4\n")
+    assert str(sw.fit_each(path, y="A1..A2")) == str(sw.fit_each(path, x="t", y="A1..A2"))

@@ -161,6 +161,8 @@ def _of_columns(table: Table, keys: list[str], spec: Spec, responses: Sequence[s
     ]:
         raise InputError(f"{own[0]!r} is one of several y. Write y for each curve's own values, or leave it out of y.")
     others = [column for column in _needed(table, keys, spec.x, named) if column.name not in responses]
+    if spec.x is None and spec.model != "linear":  # which takes every other column as an x
+        others = _without_other_curves(others, responses, [*keys, *named])
     piece = table.load([*responses, *(column.name for column in others)])
     if piece is None:
         if keys:
@@ -173,6 +175,19 @@ def _of_columns(table: Table, keys: list[str], spec: Spec, responses: Sequence[s
     units = {find(table.columns, name).unit for name in responses}
     unit = units.pop() if len(units) == 1 else ""
     return _stacked(table, piece, others, keys, spec, y, responses, f" ({unit})" if unit else "")
+
+
+def _without_other_curves(others: list[Column], responses: Sequence[str], named: Sequence[str]) -> list[Column]:
+    """Columns that are numbered like the chosen curves are curves too, provided that another column can be x."""
+    series = set(map(_series, responses))
+    used = {column for name in named for column in matches(others, name)}
+    kept = [column for column in others if column in used or _series(column.name) not in series]
+    return kept if any(column.kind != "text" for column in kept) else others
+
+
+def _series(name: str) -> str:
+    """Like `_pattern`, but only a plate's row letters are alike, so that x1 and t1 differ from y1."""
+    return re.sub(r"(?:\b[A-P])?\d+", "0", name)
 
 
 def _needed(table: Table, keys: Sequence[str], x: Any, named: Sequence[str]) -> Sequence[Column]:
