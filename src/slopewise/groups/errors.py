@@ -13,7 +13,6 @@ from slopewise.data.block import Block, pick
 from slopewise.data.groups import Part, side_by_side
 from slopewise.data.threads import in_parallel
 from slopewise.groups.estimates import KINDS, GroupEstimates
-from slopewise.groups.joint import Joint
 from slopewise.models.curve import Curve, curve_of
 from slopewise.noise.residuals import plain_rows
 from slopewise.noise.scatter import fits
@@ -21,6 +20,7 @@ from slopewise.noise.scatter.assessment import Assessment, Kind
 from slopewise.noise.scatter.batch import reordered
 from slopewise.noise.scatter.sandwich import FEWEST_DOF, Sandwich, factors, sandwich, suspects
 from slopewise.problem import Problem
+from slopewise.solve.shared.joint import Joint
 
 _SCREENED_CELLS = 1 << 16
 _JUDGED_CELLS = 1 << 12  # rows at a time: a hundred candidate variances of each must fit a cache

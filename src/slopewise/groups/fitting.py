@@ -14,13 +14,13 @@ from slopewise.data.progress import progress
 from slopewise.data.rows import Rows
 from slopewise.errors import FitError, InputError
 from slopewise.groups.estimates import KINDS, GroupEstimates
-from slopewise.groups.qr import row_lengths
 from slopewise.models.model import round_origin
 from slopewise.notes import Note
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
 from slopewise.solution import Solution, witnessed
 from slopewise.solve.driver import solve, too_few
+from slopewise.solve.shared.qr import row_lengths
 
 if TYPE_CHECKING:
     from slopewise.groups.errors import JointNoise
@@ -86,7 +86,7 @@ def _origins(problem: Problem, block: Block, sizes: Array, may_move: bool) -> tu
 
 def separately(problem: Problem, grouped: Grouped) -> tuple[GroupEstimates, FitOf]:
     from slopewise.groups.errors import correct_each
-    from slopewise.groups.separate import solve_each
+    from slopewise.solve.shared.separate import solve_each
 
     block, sizes, summary = grouped.cleaned()
     origins, moved = _origins(problem, block, sizes, problem.movable)
@@ -133,9 +133,9 @@ def _separate_fit(
 
 def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[GroupEstimates, FitOf]:
     from slopewise.groups.errors import JointNoise
-    from slopewise.groups.shared import solve_shared
     from slopewise.groups.stacked import Stacked
     from slopewise.solve.domain import check_rows, faulty_rows
+    from slopewise.solve.shared.solver import solve_shared
 
     free, (block, sizes, summary) = problem.free, grouped.cleaned()
     own = len(free.params) - len(shared)

@@ -12,12 +12,12 @@ import numpy as np
 from slopewise.algebra.factor import lengths
 from slopewise.data.rows import Rows
 from slopewise.estimates import Estimates
-from slopewise.groups.joint import Joint
 from slopewise.inference.parameters import MOST_PROFILED_ROWS
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
 from slopewise.problem import Problem
+from slopewise.solve.shared.joint import Joint
 
 MOST_PARAMETERS = 40
 

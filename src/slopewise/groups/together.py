@@ -16,10 +16,10 @@ from slopewise.data.groups import Grouped
 from slopewise.data.rows import Rows
 from slopewise.groups.errors import JointNoise
 from slopewise.groups.estimates import GroupEstimates
-from slopewise.groups.joint import Joint
-from slopewise.groups.shared import solve_shared
 from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.problem import Problem
+from slopewise.solve.shared.joint import Joint
+from slopewise.solve.shared.solver import solve_shared
 
 
 class Spread(NamedTuple):

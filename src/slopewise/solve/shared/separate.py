@@ -12,8 +12,6 @@ from slopewise.data.block import Block, pick, spread_over
 from slopewise.data.groups import side_by_side
 from slopewise.data.progress import progress
 from slopewise.data.threads import in_parallel
-from slopewise.groups.qr import inverted, r_factors, row_lengths
-from slopewise.groups.starts import Starts
 from slopewise.models.curve import Curve
 from slopewise.problem import Problem
 from slopewise.solve.local.equivalents import tidy
@@ -22,6 +20,8 @@ from slopewise.solve.local.separable import moved, separable_of
 from slopewise.solve.local.stopping import WELL_WITHIN_THE_ERRORS
 from slopewise.solve.nonlinear.conclude import canonical_columns
 from slopewise.solve.search.multistart import JUDGED_ROWS
+from slopewise.solve.shared.qr import inverted, r_factors, row_lengths
+from slopewise.solve.shared.starts import Starts
 
 _MOST_PARAMETERS = 30  # with more, or with more rows, a group is as quick alone
 _MOST_ROWS = 1 << 16

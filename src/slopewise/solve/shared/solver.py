@@ -21,9 +21,6 @@ from slopewise.data.groups import Part, side_by_side
 from slopewise.data.rows import Rows
 from slopewise.data.threads import in_parallel
 from slopewise.errors import FitError, InputError
-from slopewise.groups.joint import Joint, shifted_basis
-from slopewise.groups.qr import r_factors, row_lengths, schur_factor, solve_block_arrow
-from slopewise.groups.separate import solve_each
 from slopewise.models.model import Model
 from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.noise.residuals import plain_rows
@@ -39,6 +36,9 @@ from slopewise.solve.nonlinear.conclude import canonical_columns
 from slopewise.solve.nonlinear.twins import same_curves
 from slopewise.solve.search.multistart import JUDGED_ROWS, SAME
 from slopewise.solve.search.poles import may_have_pole
+from slopewise.solve.shared.joint import Joint, shifted_basis
+from slopewise.solve.shared.qr import r_factors, row_lengths, schur_factor, solve_block_arrow
+from slopewise.solve.shared.separate import solve_each
 
 _CANDIDATES = 4
 _AGREED = 3  # descents in a row that end at the lowest minimum, after which no more are tried
