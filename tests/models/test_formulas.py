@@ -9,7 +9,7 @@ from pytest import approx
 import slopewise as sw
 from slopewise.models import expression as e
 from slopewise.models.curve import curve_of
-from slopewise.models.operators import FUNCTIONS
+from slopewise.models.operators import FUNCTIONS, RESERVED
 from slopewise.models.parser import parse
 from slopewise.models.printing import Notation
 
@@ -32,7 +32,7 @@ def by_sympy(text):
     return [complex(each.subs({a: 0.6, x: 0.7})) for each in (expr, expr.diff(a))]
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", sorted(RESERVED & set(FUNCTIONS)))
 def test_each_function_and_its_derivative(name):
     text = f"{name}(a*x + {int(name == 'acosh')})"
     assert value_and_slope(bound(text)) == approx(by_sympy(text), rel=1e-13)

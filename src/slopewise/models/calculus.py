@@ -1,7 +1,7 @@
 """Exact derivatives of expressions."""
 
-from slopewise.models.expression import ONE, ZERO, Node, add, div, mul, neg, number, power, sub, walk
-from slopewise.models.operators import FUNCTIONS
+from slopewise.models.expression import ONE, ZERO, Node, add, choice, div, mul, neg, number, power, sub, walk
+from slopewise.models.operators import OPERATORS, branches
 
 
 def derivative(node: Node, leaf: Node) -> Node:
@@ -11,6 +11,9 @@ def derivative(node: Node, leaf: Node) -> Node:
     depends = leaf.value in node.params if leaf.op == "param" else leaf in walk(node)
     if node.op == "is" or not depends:
         return ZERO
+    if picked := branches(node):  # not by the chain rule, under which an untaken branch with no value would spoil it
+        condition, then, otherwise = picked
+        return choice(condition, derivative(then, leaf), derivative(otherwise, leaf))
     inner = [derivative(arg, leaf) for arg in node.args]
     u, du = node.args[0], inner[0]
     match node.op:
@@ -29,4 +32,7 @@ def derivative(node: Node, leaf: Node) -> Node:
         case "call":
             partials = (Node("call", *node.args, value=node.value.partial(i)) for i in range(len(inner)))
             return add(*map(mul, inner, partials))
-    return mul(du, FUNCTIONS[node.op].derivative(u, node))
+    rule = OPERATORS[node.op].derivative
+    assert rule is not None
+    outer = rule(*node.args, node)
+    return mul(du, outer) if isinstance(outer, Node) else add(*map(mul, inner, outer))

@@ -52,7 +52,7 @@ class Curve:
     @property
     def is_smooth(self) -> bool:
         """False if it has a corner, or might."""
-        return self.has_formula and "abs" not in self.operations
+        return self.has_formula and self.operations.isdisjoint(("abs", "min", "max", "if", "sign"))
 
     @cached_property
     def tape(self) -> Tape:

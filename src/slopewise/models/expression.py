@@ -95,6 +95,10 @@ def power(a: Node, b: Node) -> Node:
     return a if b == ONE else Node("pow", a, b)
 
 
+def choice(condition: Node, then: Node, otherwise: Node) -> Node:
+    return ZERO if then == otherwise == ZERO else Node("if", condition, then, otherwise)
+
+
 def walk(node: Node) -> Iterator[Node]:
     """Every node, parents first and left to right."""
     stack = [node]
@@ -139,6 +143,8 @@ def split_linear(node: Node, names: frozenset[str]) -> dict[str | None, Node] | 
         return {None: node}
     if node.op == "param":
         return {node.value: ONE}
+    if node.op == "if":
+        return _split_branches(node, names)
     parts = [split_linear(arg, names) for arg in node.args] if node.op in ("add", "neg", "mul", "div") else [None]
     linear = [part for part in parts if part is not None]
     if len(linear) < len(parts):
@@ -157,3 +163,11 @@ def split_linear(node: Node, names: frozenset[str]) -> dict[str | None, Node] | 
     if node.op == "mul" and left.params.isdisjoint(names):
         return {name: mul(left, term) for name, term in linear[1].items()}
     return None
+
+
+def _split_branches(node: Node, names: frozenset[str]) -> dict[str | None, Node] | None:
+    condition = node.args[0]
+    then, otherwise = (split_linear(arg, names) for arg in node.args[1:])
+    if then is None or otherwise is None or not condition.params.isdisjoint(names):
+        return None
+    return {name: choice(condition, then.get(name, ZERO), otherwise.get(name, ZERO)) for name in then | otherwise}

@@ -27,7 +27,11 @@ _TRACED: dict[str, Callable[..., Node]] = {
     "positive": lambda u: u,
     "square": lambda u: e.power(u, e.TWO),
 }
-_UNARY = {function.evaluate.__name__.strip("_"): name for name, function in FUNCTIONS.items()}
+_UNARY = {
+    function.evaluate.__name__.strip("_"): name
+    for name, function in FUNCTIONS.items()
+    if name not in ("min", "max", "sign")
+}
 _MAX_OPERATIONS = 2000
 
 

@@ -3,12 +3,12 @@
 import difflib
 import math
 import re
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import NamedTuple, NoReturn
 
 from slopewise.errors import InputError
 from slopewise.models.expression import PI, Node, number, walk
-from slopewise.models.operators import ALIASES, FUNCTIONS
+from slopewise.models.operators import ALIASES, COMPARISONS, FUNCTIONS, RESERVED
 from slopewise.models.tape import Tape
 
 MAX_LENGTH = 4000
@@ -19,16 +19,18 @@ _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 NAME = re.compile(r"[^\W\d⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*")
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-      | (?P<raised>⁻?[⁰¹²³⁴-⁹]+) | (?P<name>{NAME.pattern}) | (?P<quoted>`(?:[^`]|``)+`) | (?P<sign>\*\*|\S)""",
+      | (?P<raised>⁻?[⁰¹²³⁴-⁹]+) | (?P<name>{NAME.pattern}) | (?P<quoted>`(?:[^`]|``)+`) | (?P<sign>\*\*|[<>=!]=|\S)""",
     re.VERBOSE,
 )
 TILDE_NAME = re.compile(r"`[^`]+`|(?<![\w.])[^\W\d][\w.]*(?![\w.]|\s*\()")
 """A variable in R's notation, where a name may hold dots."""
 _QUOTED = re.compile(r"`[^`]*`")
 _DEFINITION = re.compile(r"\s*\w+\s*\([\w\s,]*\)\s*=")
-_SPELLINGS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/"}
+_SPELLINGS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 _ADVICE = {
-    ",": "A comma has no meaning here. Write decimals with a point; functions take one argument",
+    ",": "A comma has no meaning here. Write decimals with a point",
+    **dict.fromkeys(COMPARISONS, "A comparison can only be the first argument of if, as in if(x < edge, a, b)"),
+    "==": "Write one = between the two sides. == compares, as in if(x == 0, a, b)",
     ".": "A dot has no meaning here. Write exp(x) for np.exp(x), and put a column's name in `backticks`",
     **dict.fromkeys("[]{}", "Use round brackets, or put a column's name in `backticks`"),
     "|": "Write abs(x) for |x|",
@@ -99,7 +101,7 @@ class _Parser:
     def unexpected(self) -> NoReturn:
         token, before = self.next, self.tokens[self.index - 1]
         if token.kind in ("name", "number", "quoted") or token.text == "(":
-            if before.kind == "name" and ALIASES.get(before.text, before.text) in FUNCTIONS:
+            if before.kind == "name" and before.text in RESERVED:
                 self.fail(f"A function needs brackets. Write {before.text}(...) round all that it applies to", token.at)
             if before.kind == token.kind == "number":
                 self.fail("Two numbers stand side by side. Write one with no gap, or put an operator between", token.at)
@@ -178,10 +180,36 @@ class _Parser:
             return Node("quoted", value=token.text[1:-1].replace("``", "`"))
         return self.named(token)
 
+    def comparison(self) -> Node:
+        left = self.sum()
+        if not (sign := self.accept(*COMPARISONS)):
+            self.fail("if needs a comparison (< <= > >= == !=) here, as in if(x < edge, a, b)", self.next.at)
+        node = self.build(sign, left, self.sum())
+        if self.next.text in COMPARISONS:
+            self.fail("if takes one comparison. For a < x < b write if(x < a, out, if(x < b, in, out))", self.next.at)
+        return node
+
+    def call(self, function: str, token: _Token) -> Node:
+        opening = self.next
+        self.index += 1
+        args = [self.comparison() if function == "if" else self.sum()]
+        while self.accept(","):
+            args.append(self.sum())
+        if self.next.kind == "end":
+            self.fail("This bracket is never closed. Add a )", opening.at)
+        if not self.accept(")"):
+            self.unexpected()
+        if function in ("min", "max") and len(args) > 1:
+            return reduce(partial(self.build, function), args)
+        if len(args) != (arity := FUNCTIONS[function].arity):
+            wanted = "one argument. Write decimals with a point" if arity == 1 else f"{arity} arguments, between commas"
+            self.fail(f"{token.text} takes {wanted}", token.at)
+        return self.build(function, *args)
+
     def named(self, token: _Token) -> Node:
         function = ALIASES.get(token.text, token.text)
         if self.next.text == "(" and function in FUNCTIONS:
-            return self.build(function, self.atom())
+            return self.call(function, token)
         if self.next.text == "(" and self.index == 1 and len(token.text) == 1 and _DEFINITION.match(self.text):
             self.fail(
                 f"There is no function {token.text!r}. Write y = on the left, or a column's name in `backticks`",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from slopewise.models.expression import PI, Node, number
-from slopewise.models.operators import FUNCTIONS
+from slopewise.models.operators import COMPARISONS, FUNCTIONS
 from slopewise.models.parser import NAME
 
 SUM, PRODUCT, POWER, ATOM = range(4)
@@ -33,8 +33,11 @@ class Notation:
     def indicator(self, index: int, code: int) -> str:
         return f"{self.column(index)}[{self.levels[index][code]}]"
 
-    def function(self, name: str, argument: str) -> str:
-        return f"{FUNCTIONS[name].printed or name}({argument})"
+    def function(self, name: str, arguments: Sequence[str]) -> str:
+        """Or a comparison."""
+        if name in COMPARISONS:
+            return f" {name} ".join(arguments)
+        return f"{FUNCTIONS[name].printed or name}({', '.join(arguments)})"
 
     def call(self, name: str, arguments: str) -> str:
         """Of a function that is not in the formula language."""
@@ -83,10 +86,10 @@ class Notation:
                 return self.quotient(*node.args), PRODUCT
             case "pow":
                 return self.power(*node.args), POWER
-        arguments = ", ".join(map(self.write, node.args))
-        if node.op in FUNCTIONS:
+        arguments = list(map(self.write, node.args))
+        if node.op in FUNCTIONS or node.op in COMPARISONS:
             return self.function(node.op, arguments), ATOM
-        return self.call(node.value.name if node.op == "call" else node.op, arguments), ATOM
+        return self.call(node.value.name if node.op == "call" else node.op, ", ".join(arguments)), ATOM
 
 
 def split_sign(node: Node) -> tuple[bool, Node]:

@@ -7,14 +7,14 @@ import numpy as np
 
 from slopewise.columns import Array
 from slopewise.models.expression import TWO, Node
-from slopewise.models.operators import FUNCTIONS
+from slopewise.models.operators import OPERATORS
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,
     "mul": np.multiply,
     "div": np.divide,
     "pow": np.power,
-    **{name: function.evaluate for name, function in FUNCTIONS.items()},
+    **{name: function.evaluate for name, function in OPERATORS.items()},
 }
 
 

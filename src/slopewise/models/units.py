@@ -14,7 +14,7 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
-from slopewise.models.operators import FUNCTIONS
+from slopewise.models.operators import OPERATORS
 
 _MOST_UNKNOWNS = 300
 _MOST_DENOMINATOR = 12  # of a unit's power
@@ -55,6 +55,12 @@ def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequen
         """Whether a constant factor leaves its unit open, as in 1 + 0.004*T."""
         return any(factor in constants for _, factor in e.factors(node))
 
+    def alike(parts: Sequence[Node]) -> Array:
+        """The unit that they share. A constant takes that of the others."""
+        terms = [powers(part) for part in parts if part.params or part.has_data]
+        equations.extend(term - terms[0] for term in terms[1:])
+        return terms[0] if terms else powers(max(parts, key=lambda part: part in constants))
+
     def powers(node: Node) -> Array:
         if node.op == "data":
             return axes[len(unknowns) + kinds.index(units[node.value] or node.value)]
@@ -66,21 +72,23 @@ def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequen
             terms = [powers(arg) for arg in node.args if arg.params or arg.has_data or (arg == e.ONE and not measured)]
             equations.extend(term - terms[0] for term in terms[1:])
             return terms[0] if terms else none
+        if node.op == "if":
+            powers(node.args[0])
+            return alike(node.args[1:])
+        if node.op in OPERATORS and (unit_power := OPERATORS[node.op].unit_power) is not None:
+            return alike(node.args) * unit_power
         args = list(map(powers, node.args))
         if node.op in ("mul", "div"):
             return args[0] + args[1] if node.op == "mul" else args[0] - args[1]
         if node.op == "neg":
             return args[0]
-        if node.op in FUNCTIONS and (unit_power := FUNCTIONS[node.op].unit_power) is not None:
-            return args[0] * unit_power
         if node.op == "pow" and node.args[1].op == "number":
             return args[0] * node.args[1].value
         if node.op == "pow":
             equations.append(args[1])
             if not node.args[0].params and node.args[0].has_data:
                 return axes[unknowns.index(node)]
-        if node.args and node.args[0].params:
-            equations.append(args[0])
+        equations.extend(unit for arg, unit in zip(node.args, args, strict=True) if arg.params)
         return none
 
     equations.append(powers(left) - powers(right))

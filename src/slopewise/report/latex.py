@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from slopewise.errors import InputError
 from slopewise.formatting import Numeric
 from slopewise.models import expression as e
 from slopewise.models.expression import PI, Node
-from slopewise.models.operators import FUNCTIONS
+from slopewise.models.operators import OPERATORS, fill
 from slopewise.models.parser import NAME, parse
 from slopewise.models.printing import ATOM, PRODUCT, Notation, quote, split_sign
 from slopewise.report.document import Document, Grid, Text
@@ -145,8 +146,8 @@ class MathNotation(Notation):
     def word(self, name: str) -> str:
         return f"\\textrm{{{escape(name)}}}"
 
-    def function(self, name: str, argument: str) -> str:
-        return FUNCTIONS[name].latex % argument
+    def function(self, name: str, arguments: Sequence[str]) -> str:
+        return fill(OPERATORS[name].latex, arguments)
 
     def group(self, text: str) -> str:
         return f"\\left({text}\\right)"

@@ -15,6 +15,7 @@ from slopewise.models.curve import Shape, stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn, book_of, zero_remark
+from slopewise.report.cell_formula import lacking
 from slopewise.report.document import Chart, Panel
 from slopewise.report.scales import zero_break
 from slopewise.results.curve_marks import traces_of
@@ -33,7 +34,9 @@ LIVE = "The predictions on the other sheets are formulas of the shaded cells; ch
 def book(solution: Solution, answers: Answers, limits: Limits, chart: Chart) -> Book:
     table = [(*row[:5], row.unit or None) for row in parameter_table(solution, limits.ends)]
     if not solution.model.has_formula:
-        return _book_of_values(solution, table, chart)
+        return _book_of_values(solution, table, chart, "The model is a Python function")
+    if missing := lacking(solution.model.expr):
+        return _book_of_values(solution, table, chart, f"Spreadsheets have no {' or '.join(missing)} function")
     right, parameters, remarks = _model(solution, table)
     layout, block, left_out = solution.layout, solution.data.sample_and_extremes, solution.data.summary.left_out
     response, sheets = response_label(solution), []
@@ -97,14 +100,14 @@ def _branches(panel: Panel) -> list[Array]:
     return [curve.x[each] for each in stretches if len(each)]
 
 
-def _book_of_values(solution: Solution, parameters: Sequence[Sequence[object]], chart: Chart) -> Book:
-    """For a Python function that no formula can stand for."""
+def _book_of_values(solution: Solution, parameters: Sequence[Sequence[object]], chart: Chart, reason: str) -> Book:
+    """For a model that no cell formula can stand for."""
     block, plain = solution.data.sample_and_extremes, book_of(chart)
     fitted = prediction.drawn(solution, block.x, block.n)
     sheet, _ = rows_sheet("Data", solution.layout, block, fitted, response_label(solution))
     remarks = [
         equation.as_text(solution),
-        "The model is a Python function, so the predictions are numbers and not formulas.",
+        f"{reason}, so the predictions are numbers and not formulas.",
     ]
     sheets = [sheet, *plain.sheets]
     return Book(sheets, plain.plots, parameters, _HEADER, remarks + sample_remark(block.n, solution.n))

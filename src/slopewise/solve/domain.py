@@ -52,7 +52,7 @@ def _fixed_parts(node: Node) -> Iterator[Node]:
         return
     if node.op == "pow" and node.args[1].params and not node.args[0].params:
         yield e.power(node.args[0], e.param(min(node.args[1].params)))
-    for arg in node.args:
+    for arg in node.args[:1] if node.op == "if" else node.args:  # a branch need have no value where it is not taken
         yield from _fixed_parts(arg)
 
 

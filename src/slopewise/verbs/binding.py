@@ -11,7 +11,7 @@ from slopewise.models import expression as e
 from slopewise.models.catalogue import CATALOGUE, REGRESSION
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
-from slopewise.models.operators import ALIASES, FUNCTIONS
+from slopewise.models.operators import RESERVED
 from slopewise.models.parser import NAME, Formula, names_of, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended
@@ -201,7 +201,7 @@ def _check_parameters(expr: Node, params: Sequence[str], columns: Sequence[Colum
     if any(node.op == "pow" and node.args[0] == e.param("e") for node in e.walk(expr)):
         raise InputError("In e^..., e would be a parameter to fit. Write exp(...) for the exponential.")
     for name in params:
-        if name in FUNCTIONS or name in ALIASES:
+        if name in RESERVED:
             raise InputError(f"{name} is a function. Write {name}(...), or give the parameter another name.")
     others = [c for c in columns if c != response]
     if not expr.has_data and len(params) > 1:

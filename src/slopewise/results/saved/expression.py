@@ -7,15 +7,21 @@ from typing import Any
 from msgspec import ValidationError
 
 from slopewise.models import expression as e
-from slopewise.models.calculus import FUNCTIONS
 from slopewise.models.curve import Shape, curve_of
 from slopewise.models.design import Basis, Design
 from slopewise.models.expression import Node
 from slopewise.models.model import MAX_COEFFICIENTS
+from slopewise.models.operators import COMPARISONS, FUNCTIONS
 from slopewise.models.parser import MAX_DEPTH
 from slopewise.results.saved.schema import SavedBasis, SavedCurve, Tree, require, shaped
 
-_ARITY = {"neg": 1, "mul": 2, "div": 2, "pow": 2, **dict.fromkeys(FUNCTIONS, 1)}
+_ARITY = {
+    "neg": 1,
+    "mul": 2,
+    "div": 2,
+    "pow": 2,
+    **{name: row.arity for name, row in (FUNCTIONS | COMPARISONS).items()},
+}
 _DEEPEST = 3 * MAX_DEPTH  # splitting a formula into its linear terms can deepen it
 _MOST_NODES = 8 * MAX_COEFFICIENTS
 

@@ -18,7 +18,7 @@ from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
-from slopewise.models.operators import UNDO
+from slopewise.models.operators import COMPARISONS, UNDO
 from slopewise.models.tape import Tape
 from slopewise.solve.local.separable import Separable
 from slopewise.solve.search.waves import WAVES, Spectrum, wave_column, waves_in
@@ -158,8 +158,23 @@ class _Sampler:
         elif node.op == "call":
             for arg in node.args:
                 self.aim(arg, Target(self._anything()))
+        elif node.op == "if":
+            self.aim(node.args[0], Target())
+            for branch in node.args[1:]:
+                self.aim(branch, target)
+        elif node.op in ("min", "max", *COMPARISONS):
+            self._crossing(node, target)
         else:
             self._function(node.op, node.args[0], target.level if target.change is None else None)
+            for arg in node.args[1:]:
+                self.aim(arg, Target(self.between(0.3, 3)))
+
+    def _crossing(self, node: Node, target: Target) -> None:
+        """Two sides that meet within the data."""
+        first, second = sorted(node.args, key=lambda side: not side.has_data)
+        if second.params and node.op not in COMPARISONS:
+            self.aim(first, target)
+        self.aim(e.sub(first, second), Target(self.between(0.3, 3)))
 
     def _set(self, name: str, value: Array) -> None:
         if not (finite := np.isfinite(value)).all():  # nothing at these two rows gave it a size
