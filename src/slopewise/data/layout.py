@@ -33,6 +33,8 @@ class Layout(NamedTuple):
     passed_over: tuple[str, ...] = ()
     """Row counters and labels that were not taken as inputs."""
     styles: Mapping[str, Style] = {}
+    responses: tuple[Column, ...] = ()
+    """If there are several. Their rows are then stacked, and the last x is hidden: see `data.stacking`."""
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -39,6 +39,8 @@ class RowSummary(NamedTuple):
     """The rows at the ends of the first inputs and of the response."""
     runs: Block | None = None
     """Runs of neighbouring rows from all over the data, end to end."""
+    skipped_by_response: Sequence[tuple[int, Sequence[int]]] = ()
+    """Of stacked rows: each response's `skipped` and `skipped_rows`."""
 
     @property
     def all_used(self) -> bool:

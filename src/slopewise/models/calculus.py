@@ -1,6 +1,6 @@
 """Exact derivatives of expressions."""
 
-from slopewise.models.expression import ONE, ZERO, Node, add, choice, div, mul, neg, number, power, sub, walk
+from slopewise.models.expression import ONE, ZERO, Node, add, choice, div, mul, neg, number, power, select, sub, walk
 from slopewise.models.operators import OPERATORS, branches
 
 
@@ -19,6 +19,8 @@ def derivative(node: Node, leaf: Node) -> Node:
     match node.op:
         case "add":
             return add(*inner)
+        case "select":
+            return select(u, inner[1:])
         case "neg":
             return neg(du)
         case "mul":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -99,6 +99,18 @@ def choice(condition: Node, then: Node, otherwise: Node) -> Node:
     return ZERO if then == otherwise == ZERO else Node("if", condition, then, otherwise)
 
 
+def select(index: Node, branches: Sequence[Node]) -> Node:
+    """In each row, the branch of that row's response."""
+    return ZERO if all(each == ZERO for each in branches) else Node("select", index, *branches)
+
+
+def branch(node: Node, response: int) -> Node:
+    """The expression as it is on the rows of one response."""
+    if node.op == "select":
+        return branch(node.args[1 + response], response)
+    return Node(node.op, *(branch(arg, response) for arg in node.args), value=node.value) if node.args else node
+
+
 def walk(node: Node) -> Iterator[Node]:
     """Every node, parents first and left to right."""
     stack = [node]
@@ -145,6 +157,8 @@ def split_linear(node: Node, names: frozenset[str]) -> dict[str | None, Node] | 
         return {node.value: ONE}
     if node.op == "if":
         return _split_branches(node, names)
+    if node.op == "select":
+        return _split_responses(node, names)
     parts = [split_linear(arg, names) for arg in node.args] if node.op in ("add", "neg", "mul", "div") else [None]
     linear = [part for part in parts if part is not None]
     if len(linear) < len(parts):
@@ -163,6 +177,14 @@ def split_linear(node: Node, names: frozenset[str]) -> dict[str | None, Node] | 
     if node.op == "mul" and left.params.isdisjoint(names):
         return {name: mul(left, term) for name, term in linear[1].items()}
     return None
+
+
+def _split_responses(node: Node, names: frozenset[str]) -> dict[str | None, Node] | None:
+    index, *branches = node.args
+    parts = [part for each in branches if (part := split_linear(each, names)) is not None]
+    if len(parts) < len(branches):
+        return None
+    return {name: select(index, [each.get(name, ZERO) for each in parts]) for part in parts for name in part}
 
 
 def _split_branches(node: Node, names: frozenset[str]) -> dict[str | None, Node] | None:

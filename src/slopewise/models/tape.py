@@ -9,11 +9,20 @@ from slopewise.columns import Array
 from slopewise.models.expression import TWO, Node
 from slopewise.models.operators import OPERATORS
 
+
+def _select(index: Any, *branches: Any) -> Any:
+    chosen = branches[0]
+    for response, branch in enumerate(branches[1:], 1):
+        chosen = np.where(index == response, branch, chosen)
+    return chosen
+
+
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,
     "mul": np.multiply,
     "div": np.divide,
     "pow": np.power,
+    "select": _select,
     **{name: function.evaluate for name, function in OPERATORS.items()},
 }
 

@@ -15,13 +15,14 @@ from slopewise.noise.counts import Poisson, StatedPoisson
 from slopewise.noise.errors_in_x import ErrorsInX
 from slopewise.noise.huber import Huber
 from slopewise.noise.normal import EQUAL_SCATTER, Normal
+from slopewise.noise.responses import ByResponse
 from slopewise.noise.serial import Serial
 from slopewise.noise.sigma import StatedSigma
 from slopewise.noise.weights import RowWeights
 
 KINDS: list[type[Noise]] = [Poisson, Binomial, Serial, Huber, Covariance, Systematic, ErrorsInX, StatedSigma, Normal]
 """The first that the options ask for is the one."""
-_RECOGNISED: list[type[Noise]] = [StatedPoisson]
+_RECOGNISED: list[type[Noise]] = [StatedPoisson, ByResponse]
 PER_ROW = ("sigma", "weights", "sigma_x", "systematic", "trials")
 """The options that give each row a value: a column, a number, an array or an expression."""
 DEFAULTS = {"noise": "normal", "loss": "squares"}

@@ -38,9 +38,11 @@ class Bound(NamedTuple):
             )
 
 
-def bind_formula(text: str, given: Given, aside: Collection[str], insisted: Collection[str] = ()) -> Bound:
+def bind_formula(
+    text: str, given: Given, aside: Collection[str], insisted: Collection[str] = (), parsed: Formula | None = None
+) -> Bound:
     """`aside` names columns with other roles. The `insisted` names are parameters, however like a column they look."""
-    formula = parse(text)
+    formula = parsed or parse(text)
     columns = given.table.columns
     if formula.right.op == "~":
         from slopewise.models.wilkinson import refuse

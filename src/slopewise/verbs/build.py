@@ -15,6 +15,7 @@ from slopewise.columns import Column, listed, matches, scaled_alike
 from slopewise.data.block import Block, row_numbers
 from slopewise.data.layout import Layout, short_names
 from slopewise.data.rows import Rows
+from slopewise.data.stacking import RESPONSE_INDEX
 from slopewise.data.summary import Rules
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
@@ -28,9 +29,10 @@ from slopewise.noise.base import Noise
 from slopewise.noise.kinds import noise_of
 from slopewise.noise.preparation import Preparation
 from slopewise.problem import Problem
-from slopewise.verbs import options
-from slopewise.verbs.binding import Bound, bind_expression, bind_formula
+from slopewise.verbs import options, responses
+from slopewise.verbs.binding import Bound, bind_expression
 from slopewise.verbs.covariance import covariance_as_columns
+from slopewise.verbs.equations import bind_typed
 from slopewise.verbs.functions import as_columns, tried
 from slopewise.verbs.roles import Given, Roles, choose, gather, mentioned_by, refuse_as_inputs
 from slopewise.verbs.spec import ModelLike, Spec
@@ -44,7 +46,7 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     Rows that lack a value in a `carry` column are skipped too. `keys` are the columns that name groups: with them, the
     rows are left unchecked, since a fault in one group must not stop the others.
     """
-    per_row, model, many_x = spec.per_row, spec.model, takes_many_x(spec.model)
+    per_row, model, many_x = responses.spread_by_response(spec), spec.model, takes_many_x(spec.model)
     stated, more = covariance_as_columns(spec.covariance)
     per_row |= stated
     arrays = {f"<{option}>": value for option, value in per_row.items() if not _is_text_or_number(value)}
@@ -55,6 +57,9 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     given = gather(spec._replace(x=columns) if columns else spec, arrays)
     uncertainties, in_doubt = mentioned_by(per_row, given.table.columns)
     bound = _bind(model, given, [*arrays, *keys, *uncertainties], named)
+    if bound.roles.responses:
+        responses.check_noise(spec.noise_kind, keys)
+        return _stacked_problem(spec, given.table, bound, per_row)
     if many_x and given.x is None:
         refuse_as_inputs(in_doubt, bound.roles)
     if "sigma" in per_row:
@@ -73,6 +78,20 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     return tried(problem, keys) if resolved.function else problem
 
 
+def _stacked_problem(spec: Spec, table: Table, bound: Bound, per_row: Mapping[str, Any]) -> Problem:
+    """Of several responses."""
+    model, x, extra = bound.model, [*bound.roles.x, RESPONSE_INDEX], bound.extra
+    each = [_expressions(per_row, table.columns, bound.roles._replace(x=x, y=y), extra) for y in bound.roles.responses]
+    stated = {option: responses.selected(len(x) - 1, [own[option] for own in each]) for option in each[0]}
+    measured = _as_numbers(bound.roles.responses)
+    layout = Layout(_as_numbers(x), measured[0], _as_numbers(extra), responses=measured)
+    noise = noise_of(spec.noise_kind, stated, len(x)).tied_to(layout, model)
+    rules = partial(_rules, table, spec, _preparation(None, noise, layout))
+    noise, rows = responses.weighed(noise, responses.open_stacked(table, layout, [model.expr, *stated.values()], rules))
+    constraints = options.constraints(model.params, spec.start, spec.fixed, spec.bounds)
+    return Problem(model, rows, noise, *constraints, spec.errors)
+
+
 def _preparation(left: Node | None, noise: Noise, layout: Layout) -> Preparation | None:
     if left is None and not noise.weighs_rows:
         return None
@@ -85,11 +104,15 @@ def open_rows(
     compiled.reconsider()
     piece = table.load(list(dict.fromkeys([*layout.names, *keys])))
     layout = layout.coded(table, piece)
+    rules = _rules(table, spec, prepare, layout, piece)
+    return (Rows.unchecked if keys else Rows.open)(table, layout, rules, piece)
+
+
+def _rules(table: Table, spec: Spec, prepare: Preparation | None, layout: Layout, piece: Piece | None) -> Rules:
     if spec.exclude:
         _check_exclude(spec.exclude, table, piece)
     window = None if spec.x_range is None else options.window(spec.x_range, layout)
-    rules = Rules([c.name for c in layout.columns], spec.exclude, window, prepare)
-    return (Rows.unchecked if keys else Rows.open)(table, layout, rules, piece)
+    return Rules([c.name for c in layout.columns], spec.exclude, window, prepare)
 
 
 def linear_in(data: Rows) -> tuple[Model, Rows]:
@@ -113,7 +136,7 @@ def _codes_used(inputs: Sequence[int], block: Block) -> set[tuple[int, int]]:
 def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequence[str]) -> Bound:
     name, many_x = lookup(model) if isinstance(model, str) else None, takes_many_x(model)
     if isinstance(model, str) and name is None:
-        return bind_formula(model, given, aside, insisted)
+        return bind_typed(model, given, aside, insisted)
     roles = choose(given, aside, many=many_x)
     if many_x:
         return Bound(Model("", e.ZERO, ()), roles, [])  # its terms wait for the levels of text columns
@@ -137,12 +160,14 @@ def _is_text_or_number(value: Any) -> bool:
 def _expressions(
     per_row: Mapping[str, Any], columns: Sequence[Column], roles: Roles, extra: list[Column]
 ) -> dict[str, Node]:
+    entries = responses.entries_for(roles.y, roles.responses or [roles.y], per_row)
+
     def expression(option: str) -> Node:
-        value = per_row[option]
+        value = per_row[entries[option]]
         if _is_text_or_number(value) and not isinstance(value, str):
             node = e.number(value)
         else:
-            text = value if isinstance(value, str) else f"<{option}>"
+            text = value if isinstance(value, str) else f"<{entries[option]}>"
             text = "`" + text.replace("`", "``") + "`" if matches(columns, text) else text
             node = bind_expression(text, option, columns, roles, extra)
         if node.op == "data" and option in ("sigma", "systematic", "sigma_x"):
@@ -153,7 +178,7 @@ def _expressions(
 
     if "sigma_x" in per_row and len(roles.x) != 1:
         raise InputError("sigma_x cannot be combined with several x columns. Fit one x, or leave sigma_x out.")
-    return {option: expression(option) for option in per_row}
+    return {option: expression(option) for option in entries}
 
 
 def _check_unit(option: str, column: Column, measured: Column) -> None:

@@ -44,6 +44,8 @@ class Roles(NamedTuple):
     x: list[Column]
     y: Column
     passed_over: tuple[str, ...] = ()
+    responses: tuple[Column, ...] = ()
+    """If there are several, of which `y` is the first."""
 
 
 def gather(spec: Spec, arrays: Mapping[str, Any] | None = None) -> Given:

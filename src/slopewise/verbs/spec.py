@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from slopewise.columns import listed
 from slopewise.models.catalogue import lookup
-from slopewise.models.parser import names_of, parse
+from slopewise.models.statements import names_in
 from slopewise.noise.base import Noise
 from slopewise.noise.kinds import DEFAULTS, PER_ROW, kind_of
 from slopewise.noise.normal import Normal
@@ -69,7 +69,7 @@ class Spec(NamedTuple):
     def mentioned(self) -> list[str]:
         """The names in the model's formula, some of which may be columns."""
         typed = isinstance(self.model, str) and lookup(self.model) is None
-        return names_of(*parse(self.model)) if typed else []
+        return names_in(str(self.model)) if typed else []
 
 
 class Option(NamedTuple):

@@ -158,6 +158,8 @@ class _Sampler:
         elif node.op == "call":
             for arg in node.args:
                 self.aim(arg, Target(self._anything()))
+        elif node.op == "select":
+            self._responses(node, target)
         elif node.op == "if":
             self.aim(node.args[0], Target())
             for branch in node.args[1:]:
@@ -175,6 +177,19 @@ class _Sampler:
         if second.params and node.op not in COMPARISONS:
             self.aim(first, target)
         self.aim(e.sub(first, second), Target(self.between(0.3, 3)))
+
+    def _responses(self, node: Node, target: Target) -> None:
+        """Each response's branch is aimed at two of its own rows."""
+        index, *branches = node.args
+        block = self.context.block
+        for response in self.rng.permutation(len(branches)):
+            own = np.flatnonzero(block.x[index.value] == response)
+            if self.is_open(branches[response]) and len(own):
+                rows = self.rng.choice(own, (2, self.count))
+                self.x, self.y = [column[rows] for column in block.x], block.y[rows]
+                level = np.where(self.chance(0.3), self.sign() * np.ptp(block.y[own]), self.y[1])
+                self.aim(branches[response], target if target.level is None else Target(level))
+        self.aim(e.add(*branches), target)
 
     def _set(self, name: str, value: Array) -> None:
         if not (finite := np.isfinite(value)).all():  # nothing at these two rows gave it a size
