@@ -55,6 +55,11 @@ class Layout(NamedTuple):
         return len(self.x) == 1 and self.x[0].kind != "text"
 
     @property
+    def first_x_is_the_number(self) -> bool:
+        """Whether it is the only input that is not a category."""
+        return [i for i, column in enumerate(self.x) if column.kind != "text"] == [0]
+
+    @property
     def ordering(self) -> int | None:
         """The x along which rows follow each other: the only one, or the only one that is a time."""
         if self.one_x:

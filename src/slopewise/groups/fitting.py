@@ -159,7 +159,7 @@ def jointly(problem: Problem, grouped: Grouped, shared: Sequence[str]) -> tuple[
     if not usable.any():
         raise type(by_curve.failures[0])(f"No group can be fitted. In the first: {by_curve.failures[0]}")
     kept = usable.repeat(sizes)
-    joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x)
+    joint = solve_shared(problem, shared, block.take(kept), sizes[usable], moved.take(kept).x, solve)
     scale = 1.0 if problem.noise.dispersion_known else joint.scatter[0]
     by_curve.values[:, usable], by_curve.residual_norms[usable] = joint.values, joint.residual_norms
     joint_noise, factors = JointNoise(problem, joint), joint.param_cov_factors.transpose(2, 0, 1)

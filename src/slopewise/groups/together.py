@@ -18,6 +18,7 @@ from slopewise.groups.errors import JointNoise
 from slopewise.groups.estimates import GroupEstimates
 from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.problem import Problem
+from slopewise.solve.driver import solve
 from slopewise.solve.shared.joint import Joint
 from slopewise.solve.shared.solver import solve_shared
 
@@ -87,7 +88,7 @@ class Together(NamedTuple):
         problem, block = replace(problem, noise=noise), rows.sample
         shifts = by_curve.origins[usable] - problem.model.origin
         x = [block.x[0] - shifts.repeat(sizes)] if shifts.any() else block.x
-        joint = solve_shared(problem, shared, block, sizes, x, by_curve.values[:, usable])
+        joint = solve_shared(problem, shared, block, sizes, x, solve, by_curve.values[:, usable])
         return cls(problem, shared, block, joint, JointNoise(problem, joint), np.cumsum(usable) - 1)
 
     def sharing(self, names: Sequence[str]) -> Joint:
@@ -95,7 +96,7 @@ class Together(NamedTuple):
         problem, block, joint = self.problem, self.block, self.joint
         if not problem.noise.counts:
             problem, block = replace(problem, noise=EQUAL_SCATTER), joint.block
-        return solve_shared(problem, [*self.shared, *names], block, np.diff(joint.edges), joint.x)
+        return solve_shared(problem, [*self.shared, *names], block, np.diff(joint.edges), joint.x, solve)
 
     def spread(self, rows: Sequence[int]) -> Spread:
         """For every curve. One that failed has the values of another."""

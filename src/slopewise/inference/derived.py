@@ -1,6 +1,7 @@
 """A function of the parameters, with its uncertainty."""
 
 import math
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -15,6 +16,7 @@ from slopewise.models import expression as e
 from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
 from slopewise.models.parser import parse
+from slopewise.models.printing import quote
 from slopewise.notes import Estimate
 from slopewise.solution import Solution
 
@@ -22,13 +24,20 @@ from slopewise.solution import Solution
 def expression_of(text: str, params: tuple[str, ...]) -> Node:
     if str(text).strip() in params:  # a coefficient's name need not be a formula
         return e.param(str(text).strip())
-    formula = parse(str(text))
+    formula = parse(_with_levels_quoted(str(text), params))
     if formula.left is not None and formula.left.op != "name":
         raise InputError("Give an expression of the parameters, such as log(2)/k, or name = expression.")
     expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
     if unknown := sorted(expr.params - set(params)):
         raise InputError(f"{listed(unknown)} is no parameter of this fit. Use {listed(params)}.")
     return expr
+
+
+def _with_levels_quoted(text: str, params: tuple[str, ...]) -> str:
+    """A label may hold any character, so `a[label]` is found by its whole name, the longest first."""
+    names = sorted((name for name in params if "[" in name and name in text), key=len, reverse=True)
+    pattern = "|".join([r"`[^`]*`", *(rf"(?<!\w){re.escape(name)}" for name in names), r"\w+\[[^\]]*\]"])
+    return re.sub(pattern, lambda match: match[0] if match[0].startswith("`") else quote(match[0]), text)
 
 
 def derive(solution: Solution, text: str, level: float, method: str = "auto") -> Estimate:

@@ -11,6 +11,7 @@ from typing import Any
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.catalogue import CATALOGUE, REGRESSION, Alternative, Named, Values
+from slopewise.models.categories import Family, families_in, pooled
 from slopewise.models.curve import Curve, curve_of
 from slopewise.models.design import Design, design_of
 from slopewise.models.expression import Node
@@ -97,6 +98,19 @@ class Model:
     @property
     def named(self) -> Named | None:
         return None if self.function else CATALOGUE.get(self.name)
+
+    @property
+    def families(self) -> list[Family]:
+        """What each `name[column]` of its formula stands for."""
+        return list(families_in(self.expr).values())
+
+    @property
+    def pooled(self) -> Model:
+        """With one parameter for all the levels of each family."""
+        if not self.families:
+            return self
+        expr = pooled(self.expr)
+        return replace(self, expr=expr, params=tuple(e.leaves(expr, "param")))
 
     @property
     def curve(self) -> Curve:

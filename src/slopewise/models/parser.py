@@ -7,6 +7,7 @@ from functools import lru_cache, partial, reduce
 from typing import NamedTuple, NoReturn
 
 from slopewise.errors import InputError
+from slopewise.models.categories import BY
 from slopewise.models.expression import PI, Node, number, walk
 from slopewise.models.operators import ALIASES, COMPARISONS, FUNCTIONS, RESERVED
 from slopewise.models.tape import Tape
@@ -206,6 +207,17 @@ class _Parser:
             self.fail(f"{token.text} takes {wanted}", token.at)
         return self.build(function, *args)
 
+    def by_category(self, name: _Token) -> Node:
+        opening = self.tokens[self.index - 1]
+        column = self.atom() if self.next.kind in ("name", "quoted") else None
+        if column is None or column.args or column == PI or not self.accept("]"):
+            self.fail(
+                f"Square brackets hold one column of categories, as in {name.text}[group]. "
+                "Use round brackets, or put a column's name in `backticks`",
+                opening.at,
+            )
+        return Node(BY, Node("name", value=name.text), column)
+
     def named(self, token: _Token) -> Node:
         function = ALIASES.get(token.text, token.text)
         if self.next.text == "(" and function in FUNCTIONS:
@@ -226,6 +238,8 @@ class _Parser:
                 "for a column put its name in `backticks`",
                 token.at,
             )
+        if self.accept("["):
+            return self.by_category(token)
         return PI if token.text in ("pi", "π") else Node("name", value=token.text)
 
 

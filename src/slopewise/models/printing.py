@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from slopewise.models.categories import label_of
 from slopewise.models.expression import PI, Node, number
 from slopewise.models.operators import COMPARISONS, FUNCTIONS
 from slopewise.models.parser import NAME
@@ -31,7 +32,7 @@ class Notation:
         return quote(self.columns[index])
 
     def indicator(self, index: int, code: int) -> str:
-        return f"{self.column(index)}[{self.levels[index][code]}]"
+        return f"{self.column(index)}[{label_of(self.levels[index][code])}]"
 
     def function(self, name: str, arguments: Sequence[str]) -> str:
         """Or a comparison."""

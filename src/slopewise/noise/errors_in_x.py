@@ -39,7 +39,7 @@ def _projected(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[in
     x, y, w, sigma_x = block.x[0], block.y, block.w, block.noise_column
 
     def at(shift: Array) -> Array:
-        value, slope, curvature = stack(curve.along_x([x + sigma_x * shift], theta), shape)
+        value, slope, curvature = stack(curve.along_x([x + sigma_x * shift, *block.x[1:]], theta), shape)
         residual = (y - value) * w
         return np.array(
             [shift**2 + residual**2, residual, settle(slope * sigma_x * w), settle(curvature * sigma_x**2 * w)]
@@ -57,7 +57,7 @@ def _projected(curve: Curve, block: Block, theta: Sequence[Any], shape: tuple[in
         shift, here = np.where(nearer, shift + step, shift), np.where(nearer, there, here)
         share = np.where(nearer, 1.0, share / 4)
     slope = here[2]
-    return [x + sigma_x * shift], y + slope * shift / w, w / np.sqrt(1 + slope**2)
+    return [x + sigma_x * shift, *block.x[1:]], y + slope * shift / w, w / np.sqrt(1 + slope**2)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from slopewise.inference.equation import left_side, written
 from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
+from slopewise.models.categories import as_typed
+from slopewise.models.printing import quote
 from slopewise.noise.reading import NewReading
 from slopewise.notes import Estimate, Note
 from slopewise.report.document import Document, Grid, Text
@@ -62,7 +64,7 @@ def _title(solution: Solution) -> str:
 
 def has_intercept(solution: Solution) -> bool:
     """False only for a linear model that cannot shift up and down."""
-    design = solution.problem.free.design
+    design = solution.problem.free.pooled.design
     return design is None or design.intercept
 
 
@@ -195,7 +197,7 @@ def _names(solution: Solution) -> str:
         return f"Categories are compared with rows where {listed(firsts, quote=False)}." if text else ""
     if model.needs_no_formula:
         return ""
-    line = f"Model: {written(solution.problem, model.expr)}."
+    line = f"Model: {written(solution.problem, as_typed(model.expr, list(map(quote, layout.short_names))))}."
     if not model.is_typed:
         return line
     used = dict.fromkeys([*e.leaves(left_side(solution.problem), "data"), *e.leaves(model.expr, "data")])

@@ -60,6 +60,14 @@ def check_determined(problem: Problem, estimates: Estimates) -> None:
 
 
 def _least_squares(problem: Problem, may_search: bool = True) -> Estimates:
+    if not problem.model.families:
+        return _as_one_curve(problem, may_search)
+    from slopewise.solve.shared.levels import solve_by_level
+
+    return solve_by_level(problem, may_search, _as_one_curve, solve)
+
+
+def _as_one_curve(problem: Problem, may_search: bool) -> Estimates:
     design = problem.free.design
     if design is None or problem.noise.adjust:
         from slopewise.solve.nonlinear.conclude import from_linear

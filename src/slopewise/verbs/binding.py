@@ -9,12 +9,14 @@ from slopewise.columns import Column, closest, find, listed, matches, matrix_nam
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.catalogue import CATALOGUE, REGRESSION
+from slopewise.models.categories import indexed_in
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
 from slopewise.models.operators import RESERVED
 from slopewise.models.parser import NAME, Formula, names_of, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended
+from slopewise.verbs.categories import categories_named
 from slopewise.verbs.roles import Given, Roles, choose
 
 MAX_PARAMETERS = 100
@@ -56,10 +58,11 @@ def bind_formula(
             f"Name one of linear, poly2 to poly20, {', '.join(known)}; or type a formula such as a*exp(-x/tau)."
         )
     found = _columns_named(formula, columns)
+    categories = categories_named(formula, found, columns)
     roles = _roles(formula, found, given, aside)
     found = {"y": roles.y} | ({"x": roles.x[0]} if roles.x else {}) | found
     used = [name for name in names_of(formula.right) if name in found] + ["x"] * ("x" in names_of(formula.left))
-    inputs = list(dict.fromkeys(found[name] for name in used))
+    inputs = sorted(dict.fromkeys(found[name] for name in used), key=categories.__contains__)
     if given.x and set(given.x) == set(inputs):
         inputs = given.x
     elif sorted(c.name for c in inputs) == matrix_names(len(inputs)):
@@ -142,7 +145,8 @@ def _roles(formula: Formula, found: Mapping[str, Column], given: Given, aside: C
     if y is None:
         # Two columns, or one named y, settle the response whatever the right side says, so that a clash shows.
         usable = [c for c in given.table.columns if c.kind != "text" and c.name not in aside]
-        clash = len(usable) == 2 and len(inputs) + ("x" in right and "x" not in found) > 1
+        labels = {found[node.args[1].value] for node in indexed_in(formula.right)} - set(usable)
+        clash = len(usable) == 2 and len(set(inputs) - labels) + ("x" in right and "x" not in found) > 1
         y = found.get("y") or (choose(given._replace(y=None), aside).y if clash else None)
     alias = "x" in right + left and "x" not in found
     spare = [c for c in given.x or () if c not in inputs]

@@ -2,17 +2,14 @@
 
 import math
 import numbers
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from slopewise.algebra import compiled
 from slopewise.columns import Column, listed, matches, scaled_alike
-from slopewise.data.block import Block, row_numbers
+from slopewise.data.block import row_numbers
 from slopewise.data.layout import Layout, short_names
 from slopewise.data.rows import Rows
 from slopewise.data.stacking import RESPONSE_INDEX
@@ -31,6 +28,7 @@ from slopewise.noise.preparation import Preparation
 from slopewise.problem import Problem
 from slopewise.verbs import options, responses
 from slopewise.verbs.binding import Bound, bind_expression
+from slopewise.verbs.categories import as_categories, as_written, with_levels, without_unused_levels
 from slopewise.verbs.covariance import covariance_as_columns
 from slopewise.verbs.equations import bind_typed
 from slopewise.verbs.functions import as_columns, tried
@@ -65,14 +63,19 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     if "sigma" in per_row:
         bound.check_sigma()
     roles, extra = bound.roles, bound.extra
-    noise = noise_of(spec.noise_kind, _expressions(per_row, given.table.columns, roles, extra), len(roles.x), **more)
-    carry = [column for column in carry if column not in (*roles.x, roles.y, *extra)]
-    x = tuple(roles.x) if many_x else _as_numbers(roles.x)
+    expressions = _expressions(per_row, given.table.columns, roles, extra)
+    noise = noise_of(spec.noise_kind, expressions, len(roles.x), **more)
+    carry = [column for column in carry if column.name not in (c.name for c in (*roles.x, roles.y, *extra))]
+    x = as_categories(roles.x if many_x else _as_numbers(roles.x), bound.model, expressions.values())
     y, *others = _as_numbers([roles.y, *extra])
     layout = Layout(x, y, (*others, *carry), passed_over=roles.passed_over)
+    if "sigma_x" in per_row and not layout.first_x_is_the_number:
+        raise InputError("sigma_x cannot be combined with several x columns. Fit one x, or leave sigma_x out.")
     noise = noise.tied_to(layout, bound.model)
-    rows = open_rows(given.table, layout, spec, _preparation(bound.model.left, noise, layout), keys)
-    resolved, rows = linear_in(rows) if many_x else (bound.model, rows)
+    rows = open_rows(
+        as_written(given.table, x, bound.model), layout, spec, _preparation(bound.model.left, noise, layout), keys
+    )
+    resolved, rows = linear_in(rows) if many_x else with_levels(bound.model, rows)
     constraints = options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds)
     problem = Problem(resolved, rows, noise, *constraints, spec.errors)
     return tried(problem, keys) if resolved.function else problem
@@ -117,20 +120,10 @@ def _rules(table: Table, spec: Spec, prepare: Preparation | None, layout: Layout
 
 def linear_in(data: Rows) -> tuple[Model, Rows]:
     """The `linear` model of the rows' inputs. Labels that occur only in rows left out get no coefficient."""
-    layout, codings = data.layout, dict(data.layout.codings)
-    text = {i: column.name for i, column in enumerate(layout.x) if column.kind == "text"}
-    if text:
-        used = data.reduce(partial(_codes_used, list(text)), operator.or_)
-        for i, name in text.items():
-            kept = tuple(level if (i, code) in used else None for code, level in enumerate(codings[name].levels))
-            codings[name] = codings[name]._replace(levels=kept)
-        data = data.with_layout(layout._replace(codings=codings))
+    data = without_unused_levels(data)
+    layout, codings = data.layout, data.layout.codings
     levels = tuple(codings[column.name].levels if column.kind == "text" else None for column in layout.x)
     return linear_model(tuple(short_names(layout.x)), levels), data
-
-
-def _codes_used(inputs: Sequence[int], block: Block) -> set[tuple[int, int]]:
-    return {(i, code) for i in inputs for code in np.flatnonzero(np.bincount(block.x[i].astype(np.intp))).tolist()}
 
 
 def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequence[str]) -> Bound:
@@ -176,8 +169,6 @@ def _expressions(
             raise InputError(f"{option} is {node.value:g} in every row. Make it a finite number above zero.")
         return node
 
-    if "sigma_x" in per_row and len(roles.x) != 1:
-        raise InputError("sigma_x cannot be combined with several x columns. Fit one x, or leave sigma_x out.")
     return {option: expression(option) for option in entries}
 
 

@@ -8,6 +8,7 @@ from slopewise.columns import Column, listed
 from slopewise.errors import FitError, InputError
 from slopewise.inference.equation import left_side
 from slopewise.models.catalogue import CATALOGUE, competitors, lookup
+from slopewise.models.categories import for_each_level, names_for
 from slopewise.models.model import named_model
 from slopewise.models.printing import Notation
 from slopewise.problem import Problem
@@ -76,7 +77,9 @@ def compare(
             fits[name] = _fit(_constrained(problem, constraints), asked=bool(named))
         except (InputError, FitError) as error:
             skipped[name] = error
-        free = len(set(problem.model.params) - constraints.get("fixed", {}).keys())
+        free = len(
+            set(problem.model.params) - for_each_level(constraints.get("fixed", {}), problem.model.params).keys()
+        )
         needed = ranking.rows_needed(free, problem.noise)
         if _response(problem) == response and 0 < (n := problem.data.summary.n) < needed:
             short.append(name)
@@ -106,7 +109,8 @@ def _check_names(constraints: Constraints, problems: Iterable[Problem]) -> None:
 
 def _constrained(problem: Problem, constraints: Constraints) -> Problem:
     params = problem.model.params
-    own = {option: {k: v for k, v in values.items() if k in params} for option, values in constraints.items()}
+    known = names_for(params)
+    own = {option: {k: v for k, v in values.items() if k in known} for option, values in constraints.items()}
     start, fixed, bounds = options.constraints(params, **own)
     return replace(problem, start=start, fixed=fixed, bounds=bounds)
 

@@ -10,6 +10,7 @@ import numpy as np
 from slopewise.columns import listed
 from slopewise.data.layout import Layout
 from slopewise.errors import InputError
+from slopewise.models.categories import for_each_level
 
 
 def rows_to_exclude(exclude: Any) -> tuple[int, ...]:
@@ -35,8 +36,9 @@ def check_errors(errors: Any) -> None:
 
 
 def window(x_range: Any, layout: Layout) -> tuple[float, float]:
-    if len(layout.x) != 1:
+    if len(layout.x) != 1 and not layout.first_x_is_the_number:
         raise InputError("x_range needs exactly one x column. Use exclude, or filter the rows first.")
+    layout = layout._replace(x=layout.x[:1])
     try:
         low, high = x_range
     except (TypeError, ValueError):
@@ -110,6 +112,7 @@ def _by_name(option: str, values: Any, params: Sequence[str]) -> Mapping[str, An
         return {}
     if not isinstance(values, Mapping):
         raise InputError(f"{option} takes a dict by parameter name. The parameters are {listed(params)}.")
+    values = for_each_level(values, params)
     if unknown := [name for name in values if name not in params]:
         raise InputError(f"{option} names {listed(unknown)}, but the parameters are {listed(params)}. Use those names.")
     return values

@@ -5,7 +5,7 @@ complement, one small system for the shared ones, on which Levenberg-Marquardt s
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -26,7 +26,7 @@ from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.noise.residuals import plain_rows
 from slopewise.noise.weights import least_size
 from slopewise.problem import Problem
-from slopewise.solve.driver import solve
+from slopewise.solution import Solution
 from slopewise.solve.irls import Turn, until_settled
 from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.marquardt import minimise
@@ -39,6 +39,9 @@ from slopewise.solve.search.poles import may_have_pole
 from slopewise.solve.shared.joint import Joint, shifted_basis
 from slopewise.solve.shared.qr import r_factors, row_lengths, schur_factor, solve_block_arrow
 from slopewise.solve.shared.separate import solve_each
+
+Solver = Callable[[Problem], Solution]
+"""Fits one curve."""
 
 _CANDIDATES = 4
 _AGREED = 3  # descents in a row that end at the lowest minimum, after which no more are tried
@@ -56,7 +59,13 @@ _LAST_STEP = 1e-2  # of the residuals: a Gauss-Newton step this small leaves the
 
 @np.errstate(all="ignore")
 def solve_shared(
-    problem: Problem, shared: Sequence[str], block: Block, sizes: Array, x: Columns, known: Array | None = None
+    problem: Problem,
+    shared: Sequence[str],
+    block: Block,
+    sizes: Array,
+    x: Columns,
+    solve: Solver,
+    known: Array | None = None,
 ) -> Joint:
     """`block` holds the groups end to end, each with at least as many rows as it has parameters of its own.
 
@@ -65,37 +74,50 @@ def solve_shared(
     """
     basis = shifted_basis(problem, shared, block)
     if basis is None and known is not None:
-        outer = _Outer(problem, tuple(shared), block._replace(x=x), sizes)
+        outer = _Outer(problem, tuple(shared), block._replace(x=x), sizes, solve)
         outer.values = known[[problem.free.params.index(name) for name in outer.inner.names]]
         if problem.noise.reweights:
             until_settled(partial(outer.reweigh, block), problem.noise)
         return outer.conclude(block)
     if basis is None:
-        return _solve(problem, shared, block, sizes, x)
+        return _solve(problem, shared, block, sizes, x, solve)
     rows = dict(zip(basis.design.names, basis.design.rows, strict=True))
     working = replace(problem, model=Model("", basis.expr, basis.names), start={}, fixed={})
-    return _solve(working, [basis.names[rows[name]] for name in shared], block, sizes, x).from_basis(basis)
+    return _solve(working, [basis.names[rows[name]] for name in shared], block, sizes, x, solve).from_basis(basis)
 
 
-def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns) -> Joint:
+@np.errstate(all="ignore")
+def descend_shared(
+    problem: Problem, shared: Sequence[str], block: Block, sizes: Array, start: Array, solve: Solver
+) -> Joint:
+    """The minimum below a start, which has a row for each free parameter and a column for each group."""
+    outer = _Outer(problem, tuple(shared), block, sizes, solve)
+    outer.values = start[[problem.free.params.index(name) for name in outer.inner.names]]
+    outer.resume(block)
+    return outer.conclude(block)
+
+
+def _solve(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns, solve: Solver) -> Joint:
     """Counts are fitted by least squares first, and by their likelihood from there."""
     block = real._replace(x=x)
     if not problem.noise.adjust:
-        return _least_squares(problem, shared, real, sizes, x).conclude(real)
-    first = _least_squares(replace(problem, noise=EQUAL_SCATTER), shared, real.unadjusted(), sizes, x).theta
-    outer = _Outer(problem, tuple(shared), block, sizes)
+        return _least_squares(problem, shared, real, sizes, x, solve).conclude(real)
+    first = _least_squares(replace(problem, noise=EQUAL_SCATTER), shared, real.unadjusted(), sizes, x, solve).theta
+    outer = _Outer(problem, tuple(shared), block, sizes, solve)
     outer.values = np.array([first[name] for name in outer.inner.names])
     for adjust in (*problem.noise.adjust.easier, problem.noise.adjust):
         outer.resume(block._replace(adjust=adjust))
     return outer.conclude(real)
 
 
-def _least_squares(problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns) -> "_Outer":
+def _least_squares(
+    problem: Problem, shared: Sequence[str], real: Block, sizes: Array, x: Columns, solve: Solver
+) -> "_Outer":
     block = real._replace(x=x)
-    outer = _Outer(problem, tuple(shared), block, sizes)
+    outer = _Outer(problem, tuple(shared), block, sizes, solve)
     few = block.n <= _FEW_ROWS
     ends = []
-    for candidate in _candidates(problem, shared, block, sizes):
+    for candidate in _candidates(problem, shared, block, sizes, solve):
         outer.set_out_from(candidate)
         if few and math.isfinite(outer.cost):  # the best place to set out from need not lead to the best minimum
             outer.descend()
@@ -123,18 +145,20 @@ def _least_squares(problem: Problem, shared: Sequence[str], real: Block, sizes: 
     raise FitError(f"The shared fit of {listed(shared, quote=False)} did not settle. Give start values or bounds.")
 
 
-def _candidates(problem: Problem, shared: Sequence[str], block: Block, sizes: Array) -> Iterator[Mapping[str, Any]]:
+def _candidates(
+    problem: Problem, shared: Sequence[str], block: Block, sizes: Array, solve: Solver
+) -> Iterator[Mapping[str, Any]]:
     """Values to set out from: the fit of all rows as one curve, and the median and a few of the separate fits."""
     names = problem.free.params
     if problem.free.design or problem.start.keys() >= set(names):
         yield {name: problem.start.get(name, 0.0) for name in names}
         return
-    values = _separately(problem, block, sizes, _CANDIDATES)
+    values = _separately(problem, block, sizes, _CANDIDATES, solve)
     if (found := values[:, ~np.isnan(values[0])]).size:
         first = int(np.isnan(values[0]).argmin())
         rows = block.take(slice(sizes[:first].sum(), sizes[: first + 1].sum()))
         yield from _equivalents(problem, shared, rows, dict(zip(names, found[:, 0], strict=True)))
-    yield from _alone(problem, block.take(spread_over(block.n, JUDGED_ROWS)))
+    yield from _alone(problem, block.take(spread_over(block.n, JUDGED_ROWS)), solve)
     if found.size:
         for column in (np.median(found, axis=1), *found[:, spread_over(found.shape[1], _CANDIDATES)].T):
             yield dict(zip(names, column, strict=True))
@@ -159,17 +183,17 @@ def _equivalents(
             yield other
 
 
-def _separately(problem: Problem, block: Block, sizes: Array, in_full: int) -> Array:
+def _separately(problem: Problem, block: Block, sizes: Array, in_full: int, solve: Solver) -> Array:
     """Each group's own answer, or NaN. Up to `in_full` of those in doubt, the longest first, get the full search."""
     values, ends = solve_each(problem, block, sizes).values, np.cumsum(sizes)
     doubtful = np.flatnonzero(np.isnan(values[0]))
     for i in doubtful[np.argsort(-sizes[doubtful], kind="stable")][:in_full]:
-        for found in _alone(problem, block.take(slice(ends[i] - sizes[i], ends[i]))):
+        for found in _alone(problem, block.take(slice(ends[i] - sizes[i], ends[i])), solve):
             values[:, i] = [found[name] for name in problem.free.params]
     return values
 
 
-def _alone(problem: Problem, rows: Block) -> Iterator[Mapping[str, float]]:
+def _alone(problem: Problem, rows: Block, solve: Solver) -> Iterator[Mapping[str, float]]:
     with suppress(FitError, InputError):
         estimates = solve(replace(problem, data=Rows.of(rows, problem.data.layout), noise=EQUAL_SCATTER)).estimates
         yield {**estimates.values, **estimates.at_bound}
@@ -178,8 +202,8 @@ def _alone(problem: Problem, rows: Block) -> Iterator[Mapping[str, float]]:
 class _Outer:
     """The problem in the shared parameters alone, in the form that `minimise` takes. It keeps its best point."""
 
-    def __init__(self, problem: Problem, shared: tuple[str, ...], block: Block, sizes: Array) -> None:
-        self.problem, self.shared, self.sizes = problem, shared, sizes
+    def __init__(self, problem: Problem, shared: tuple[str, ...], block: Block, sizes: Array, solve: Solver) -> None:
+        self.problem, self.shared, self.sizes, self.solve_one = problem, shared, sizes, solve
         self.inner = separable_of(problem.free.expr, problem.free.params, block.adjust is None, shared)
         self.own = len(self.inner.names) - len(shared)
         self.nonlinear, self.amplitudes = slice(0, len(shared)), self.inner.amplitudes[self.own :]
@@ -208,7 +232,8 @@ class _Outer:
             held = dict(zip(self.shared, start[self.own :, 0].tolist(), strict=True))
             alone = replace(problem, fixed={**problem.fixed, **held})
             in_full = len(self.sizes) if thorough else _CANDIDATES
-            found = dict(zip(alone.free.params, _separately(alone, self.block, self.sizes, in_full), strict=True))
+            separate = _separately(alone, self.block, self.sizes, in_full, self.solve_one)
+            found = dict(zip(alone.free.params, separate, strict=True))
             searched = np.array([found.get(name, row) for name, row in zip(self.inner.names, start, strict=True)])
             starts.append(np.where(np.isnan(searched), start, searched))
         solved = [self._solve(each) for each in starts]
