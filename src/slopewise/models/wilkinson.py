@@ -5,7 +5,7 @@ names its parameters, and the columns show which of the two is meant.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import NoReturn
 
@@ -48,11 +48,12 @@ def _advice(left: str, right: str, columns: Sequence[Column]) -> str:
     responses = [column for name in _names(left) for column in matches(columns, name)]
     expansion = _Expansion(columns, responses)
     terms = sorted(expansion.terms(right, [_INTERCEPT]), key=len)
-    if expansion.categories:
-        return _with_categories(terms, left, expansion)
+    if expansion.categories and (advice := _as_regression(terms, left, expansion)):
+        return advice
+    by_term = _by_category(terms, {quote(column.bare) for column in expansion.categories})
     prefix = next(p for n in count(1) if not _is_taken(p := "b" * n, columns))
-    first = 0 if _INTERCEPT in terms else 1
-    products = ["*".join([f"{prefix}{i}", *term]) for i, term in enumerate(terms, first)]
+    first = 0 if _INTERCEPT in by_term else 1
+    products = ["*".join([f"{prefix}{i}{index}", *term]) for i, (term, index) in enumerate(by_term.items(), first)]
     if not products:
         return _BY_HAND
     return f"Write:\n  {start}{' + '.join([*products, *expansion.offsets])}"
@@ -98,20 +99,32 @@ def _names_parameters(right: str, columns: Sequence[Column]) -> bool:
     return any(term & unknown and term - unknown for term in terms)
 
 
-def _with_categories(terms: Sequence[Term], left: str, expansion: "_Expansion") -> str:
-    """Only `linear` makes indicators, and only for plain columns beside an intercept."""
+def _as_regression(terms: Sequence[Term], left: str, expansion: "_Expansion") -> str:
+    """`linear` takes plain columns beside an intercept, with text as categories. Empty if it cannot serve."""
     by_factor = {(quote(column.bare),): column for column in expansion.columns}
     inputs = [by_factor[term] for term in terms if term in by_factor]
-    names = listed(dict.fromkeys(column.bare for column in expansion.categories))
     plain = len(inputs) + 1 == len(terms) and _INTERCEPT in terms and not expansion.offsets
-    if not plain or not matches(expansion.columns, left.strip("`")):
-        return f"A formula takes no categories, so first make a column of 0 and 1 for each level of {names}. {_BY_HAND}"
-    numeric = [column.bare for column in expansion.categories if column.kind != "text"]
+    numeric = list(dict.fromkeys(column.bare for column in expansion.categories if column.kind != "text"))
+    a_formula_serves = numeric and len(set(expansion.categories)) == 1
+    if not plain or not matches(expansion.columns, left.strip("`")) or a_formula_serves:
+        return ""
     first = f"First turn the values of {listed(numeric)} into words. " if numeric else ""
     return (
         f"{first}The model 'linear' takes text columns as categories. Use it with:\n"
         f"  x={[column.bare for column in inputs]!r}, y={left.strip('`')!r}"
     )
+
+
+def _by_category(terms: Sequence[Term], categories: Collection[str]) -> dict[Term, str]:
+    """Each product of numbers, with the `[category]` by which its coefficient differs, if it does."""
+    found: dict[Term, list[str]] = {}
+    for term in terms:
+        numbers = tuple(factor for factor in term if factor not in categories)
+        same = next((known for known in found if set(known) == set(numbers)), numbers)
+        found.setdefault(same, []).extend(factor for factor in term if factor in categories)
+    if crossed := next((each for each in found.values() if len(set(each)) > 1), None):
+        raise _NoEquivalent(f"A coefficient that differs by both {listed(dict.fromkeys(crossed), quote=False)}")
+    return {term: f"[{each[0]}]" if each else "" for term, each in found.items()}
 
 
 def _split(text: str, signs: str) -> list[tuple[str, str]]:

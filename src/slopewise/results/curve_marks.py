@@ -11,6 +11,7 @@ from slopewise.columns import Array
 from slopewise.data.block import Block, row_numbers
 from slopewise.formatting import general
 from slopewise.inference import prediction
+from slopewise.models.categories import label_of
 from slopewise.report.document import SERIES, Marks
 from slopewise.report.style import Style
 from slopewise.solution import Solution
@@ -23,6 +24,7 @@ _LOW_END = 0.1  # of the largest x: it crowds if its median lies below this
 _STRAIGHT = 0.12  # of its rise: a calibration curve stays this near its chord
 _STRAIGHT_IN_LOGS = 0.04
 _MOSTLY = 0.25  # of the grid, half of which may fall on the rows themselves
+_MOST_LEVELS = 60  # of a formula with a parameter for each: more curves hide one another
 _ROWS_A_LEVEL = 3  # on average: fewer trace no curve
 _ZOOMS, _ZOOM_POINTS = 10, 17  # each zoom on a turning point narrows its bracket eightfold
 _POLE = 1e3  # a turning point that grows by this factor under those zooms has no top
@@ -61,11 +63,12 @@ def traces_of(solution: Solution, rows: Block, axis: int | None = None) -> list[
         return []
     axis = max(numeric, key=counts.__getitem__) if axis is None else axis
     others = [i for i in range(len(layout.x)) if i != axis]
-    if max(counts[i] for i in others) > len(SERIES):
+    most = _MOST_LEVELS if solution.model.families else len(SERIES)
+    if max(counts[i] for i in others) > most:
         return []
     levels, which = np.unique([rows.x[i] for i in others], axis=1, return_inverse=True)
     count = levels.shape[1]
-    if count > len(SERIES) or rows.n < _ROWS_A_LEVEL * count:
+    if count > most or (rows.n < _ROWS_A_LEVEL * count and not solution.model.families):
         return []
     traces = []
     for level in range(count):
@@ -79,8 +82,12 @@ def _level_name(solution: Solution, index: int, value: float) -> str:
     layout = solution.layout
     column = layout.x[index]
     if column.kind == "text":
-        return str(layout.codings[column.name].levels[int(value)])
+        return _label(column.bare, layout.codings[column.name].levels[int(value)])
     return f"{layout.label(column)} = {general(value, 6)}"
+
+
+def _label(column: str, level: object) -> str:
+    return level if isinstance(level, str) else f"{column} = {label_of(level)}"
 
 
 def crowded(x: Array) -> bool:

@@ -11,13 +11,14 @@ from slopewise.inference import prediction
 from slopewise.inference.equation import left_side, notation_for
 from slopewise.models.parser import NAME
 from slopewise.models.printing import quote
-from slopewise.report.document import GREY, Chart, Marks, Panel
+from slopewise.report.document import GREY, SERIES, Chart, Marks, Panel
 from slopewise.report.scales import y_range
 from slopewise.report.style import Style, styled
 from slopewise.results.curve_marks import Trace, as_series, grid_over, line_and_band, log_axes, measured, traces_of
 from slopewise.solution import Solution
 
 DRAWN_POINTS = 5000
+_MOST_NAMED = 3 * len(SERIES)  # curves: a longer legend does not fit beside the panel
 _LONGEST_NAME = 18  # in an equation
 
 
@@ -73,9 +74,11 @@ def _along_x(traces: list[Trace], style: Style) -> tuple[Panel, Panel]:
         grid = np.union1d(grid, 0.0)
     main, below = [], []
     for i, trace in enumerate(traces):
-        marks = [*measured(trace, style), *line_and_band(trace, grid)]
+        curve, *band = line_and_band(trace, grid)
+        marks = [*measured(trace, style), curve, *(band if len(traces) <= len(SERIES) else [])]
+        name = trace.name if len(traces) <= _MOST_NAMED else ""
         misses = [Marks("points", trace.x, residuals(solution, trace.rows), rows=row_numbers(trace.rows.rows))]
-        main += as_series(marks, i, trace.name) if len(traces) > 1 else marks
+        main += as_series(marks, i, name) if len(traces) > 1 else marks
         below += as_series(misses, i, "") if len(traces) > 1 else misses
     if left_out is not None:
         points, misses = _left_out(solution, left_out, left_out.x[axis])

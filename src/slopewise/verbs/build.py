@@ -86,11 +86,13 @@ def _stacked_problem(spec: Spec, table: Table, bound: Bound, per_row: Mapping[st
     model, x, extra = bound.model, [*bound.roles.x, RESPONSE_INDEX], bound.extra
     each = [_expressions(per_row, table.columns, bound.roles._replace(x=x, y=y), extra) for y in bound.roles.responses]
     stated = {option: responses.selected(len(x) - 1, [own[option] for own in each]) for option in each[0]}
-    measured = _as_numbers(bound.roles.responses)
-    layout = Layout(_as_numbers(x), measured[0], _as_numbers(extra), responses=measured)
+    measured, inputs = _as_numbers(bound.roles.responses), as_categories(_as_numbers(x), model, stated.values())
+    layout = Layout(inputs, measured[0], _as_numbers(extra), responses=measured)
+    table = as_written(table, inputs, model)
     noise = noise_of(spec.noise_kind, stated, len(x)).tied_to(layout, model)
     rules = partial(_rules, table, spec, _preparation(None, noise, layout))
     noise, rows = responses.weighed(noise, responses.open_stacked(table, layout, [model.expr, *stated.values()], rules))
+    model, rows = with_levels(model, rows)
     constraints = options.constraints(model.params, spec.start, spec.fixed, spec.bounds)
     return Problem(model, rows, noise, *constraints, spec.errors)
 
