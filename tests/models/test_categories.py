@@ -46,7 +46,7 @@ def test_an_interaction_matches_statsmodels(levels):
     ols = smf.ols("rate ~ 0 + state + state:conc", frame).fit()
     assert list(fit.params.values()) == pytest.approx(ols.params.to_numpy(), rel=1e-9)
     assert fit.cov == pytest.approx(ols.cov_params().to_numpy(), rel=1e-7, abs=1e-9)
-    assert "uncentered" not in fit.report()
+    assert "uncentered" not in str(fit)
 
 
 def test_two_columns_each_have_their_parameters():
@@ -81,7 +81,7 @@ def test_predictions_follow_the_level_and_refuse_an_unknown_one():
 
 def test_the_pooled_model_is_tested_as_nested():
     comparison = sw.compare(enzyme(), ["vmax*conc/(km + conc)", SATURATION], bounds={"vmax": (0, None)})
-    assert f"{SATURATION} fits better than vmax*conc/(km + conc) (F" in " ".join(comparison.report().split())
+    assert f"{SATURATION} fits better than vmax*conc/(km + conc) (F" in " ".join(str(comparison).split())
 
 
 def test_options_name_all_levels_or_one():
@@ -134,8 +134,8 @@ def test_several_responses_take_categories():
 def test_the_fit_is_saved_pickled_and_drawn_whole(tmp_path):
     fit = sw.fit(enzyme(10), SATURATION)
     fit.save(tmp_path / "fit.json")
-    assert sw.load(tmp_path / "fit.json").report() == pickle.loads(pickle.dumps(fit)).report() == fit.report()
-    assert "Model: rate = vmax[state]*conc/(km + conc)." in fit.report()
+    assert str(sw.load(tmp_path / "fit.json")) == str(pickle.loads(pickle.dumps(fit))) == str(fit)
+    assert "Model: rate = vmax[state]*conc/(km + conc)." in str(fit)
     labels = [text.get_text() for text in fit.plot().findobj(lambda artist: hasattr(artist, "get_text"))]
     assert {f"s{i:03}" for i in range(10)} <= set(labels)
 

@@ -81,7 +81,7 @@ def test_categories_are_sent_to_the_linear_model(cars, typed):
         ("mpg ~ wt + drat", "no column 'drat'"),
         ("mpg ~ wt + (1 | hp)", "grouping"),
         ("mpg ~ s(wt)", "s() has no counterpart"),
-        ("mpg ~ wt*factor(hp)", "column of 0 and 1"),
+        ("mpg ~ factor(wt)*factor(hp)", "differs by both wt and hp"),
         ("mpg ~ " + "(" * 500 + "wt" + ")" * 500, "nesting"),
     ],
     ids=lambda text: text[:30],

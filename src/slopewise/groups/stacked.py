@@ -12,14 +12,12 @@ import numpy as np
 from slopewise.algebra.factor import lengths
 from slopewise.data.rows import Rows
 from slopewise.estimates import Estimates
-from slopewise.inference.parameters import MOST_PROFILED_ROWS
+from slopewise.inference.parameters import MOST_PROFILED_PARAMETERS, MOST_PROFILED_ROWS
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
 from slopewise.problem import Problem
 from slopewise.solve.shared.joint import Joint
-
-MOST_PARAMETERS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,8 @@ class Stacked:
     @property
     def is_small(self) -> bool:
         size = self.count * self.joint.own + len(self.shared)
-        return size <= MOST_PARAMETERS and self.joint.block.n <= MOST_PROFILED_ROWS and self.problem.model.has_formula
+        few = size <= MOST_PROFILED_PARAMETERS and self.joint.block.n <= MOST_PROFILED_ROWS
+        return few and self.problem.model.has_formula
 
     def names(self, group: int) -> dict[str, str]:
         return {name: name if name in self.shared else f"{name}[{group}]" for name in self.problem.free.params}

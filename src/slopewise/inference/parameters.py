@@ -15,6 +15,7 @@ from slopewise.inference.equation import units_of
 from slopewise.solution import Intervals, Limits, Solution
 
 MOST_PROFILED_ROWS = 10_000
+MOST_PROFILED_PARAMETERS = 40  # over all the levels or curves: each profile refits every one of them
 
 
 class Parameter(NamedTuple):
@@ -60,8 +61,12 @@ def is_profiled(solution: Solution, method: str) -> bool:
     noise, data = solution.noise, solution.data
     has_rows = data.has_values and not data.is_sampled and noise.is_complete
     is_alone = solution.estimates.error_scatter is None or solution.whole is not None
-    quick = solution.n <= MOST_PROFILED_ROWS and solution.model.has_formula
+    quick = solution.n <= MOST_PROFILED_ROWS and solution.model.has_formula and not _has_many_levels(solution)
     return _is_curved(solution) and has_rows and is_alone and quick and not noise.robust and solution.error_dof > 0
+
+
+def _has_many_levels(solution: Solution) -> bool:
+    return len(solution.estimates.values) > MOST_PROFILED_PARAMETERS and bool(solution.model.families)
 
 
 def _is_curved(solution: Solution) -> bool:

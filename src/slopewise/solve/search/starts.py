@@ -186,8 +186,8 @@ class _Sampler:
             own = np.flatnonzero(block.x[index.value] == response)
             if self.is_open(branches[response]) and len(own):
                 rows = self.rng.choice(own, (2, self.count))
-                self.x, self.y = [column[rows] for column in block.x], block.y[rows]
-                level = np.where(self.chance(0.3), self.sign() * np.ptp(block.y[own]), self.y[1])
+                self.x, self.y = [column.take(rows) for column in block.x], block.y.take(rows)
+                level = np.where(self.chance(0.3), self.sign() * np.ptp(block.y.take(own)), self.y[1])
                 self.aim(branches[response], target if target.level is None else Target(level))
         self.aim(e.add(*branches), target)
 

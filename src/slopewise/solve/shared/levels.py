@@ -18,6 +18,7 @@ from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.errors import FitError, InputError
 from slopewise.estimates import Estimates
+from slopewise.models import expression as e
 from slopewise.models.categories import Family, stem_of
 from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.problem import Problem
@@ -100,7 +101,10 @@ class _Levels:
         usable = sizes >= max(len(self.families), 1)
         self.codes, self.sizes = np.flatnonzero(usable), sizes[usable]
         order = codes.argsort(kind="stable")
-        self.block = block.take(order[usable[codes[order]]]).unadjusted()
+        rows = block.take(order[usable[codes[order]]]).unadjusted()
+        read = 1 + max(e.leaves(self.problem.model.expr, "data"), default=0)  # the search does more for a single x
+        self.block, layout = rows._replace(x=rows.x[:read]), problem.data.layout
+        self.problem = replace(self.problem, data=Rows.of(self.block, layout._replace(x=layout.x[:read])))
         self.names = [[self._name(name, code) for code in self.codes.tolist()] for name in self.problem.free.params]
         """Of the whole problem's parameters: for each pooled one, in each group."""
 
