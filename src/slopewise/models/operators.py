@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.models import special
-from slopewise.models.expression import ONE, TWO, ZERO, Node, add, div, mul, neg, number, power, sub
+from slopewise.models.expression import ONE, TWO, ZERO, Node, add, div, mul, neg, number, power, sub, walk
 
 
 class Operator(NamedTuple):
@@ -47,6 +47,11 @@ def branches(node: Node) -> tuple[Node, Node, Node] | None:
     if node.op in ("min", "max"):
         return Node("<=" if node.op == "min" else ">", *node.args), node.args[0], node.args[1]
     return None
+
+
+def without_cell_form(expr: Node) -> list[str]:
+    """The functions in it that spreadsheets do not have."""
+    return sorted({node.op for node in walk(expr) if node.op in OPERATORS and OPERATORS[node.op].cell is None})
 
 
 def _comparison(holds: np.ufunc, latex: str, cell: str) -> Operator:

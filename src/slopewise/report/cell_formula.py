@@ -6,18 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from xlsxwriter.utility import xl_col_to_name
 
-from slopewise.models.expression import PI, Node, walk
+from slopewise.models.expression import PI, Node
 from slopewise.models.operators import OPERATORS, fill
 from slopewise.models.printing import ATOM, PRODUCT, SUM, Notation
 
 ROW = "#"
 """Stands for the row's number, so that a column's formula is written out once."""
 LONGEST = 8000  # Excel takes 8,192 characters
-
-
-def lacking(expr: Node) -> list[str]:
-    """The functions in it that spreadsheets do not have."""
-    return sorted({node.op for node in walk(expr) if node.op in OPERATORS and OPERATORS[node.op].cell is None})
 
 
 class CellNotation(Notation):
@@ -47,7 +42,7 @@ class CellNotation(Notation):
 
     def function(self, name: str, arguments: Sequence[str]) -> str:
         template = OPERATORS[name].cell
-        assert template is not None, "see `lacking`"
+        assert template is not None, "see `without_cell_form`"
         return fill(template, arguments)
 
     def call(self, name: str, arguments: str) -> str:

@@ -13,9 +13,9 @@ from slopewise.inference.parameters import table as parameter_table
 from slopewise.models import expression as e
 from slopewise.models.curve import Shape, stack
 from slopewise.models.expression import Node
+from slopewise.models.operators import without_cell_form
 from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn, book_of, zero_remark
-from slopewise.report.cell_formula import lacking
 from slopewise.report.document import Chart, Panel
 from slopewise.report.scales import zero_break
 from slopewise.results.curve_marks import traces_of
@@ -35,7 +35,7 @@ def book(solution: Solution, answers: Answers, limits: Limits, chart: Chart) -> 
     table = [(*row[:5], row.unit or None) for row in parameter_table(solution, limits.ends)]
     if not solution.model.has_formula:
         return _book_of_values(solution, table, chart, "The model is a Python function")
-    if missing := lacking(solution.model.expr):
+    if missing := without_cell_form(solution.model.expr):
         return _book_of_values(solution, table, chart, f"Spreadsheets have no {' or '.join(missing)} function")
     right, parameters, remarks = _model(solution, table)
     layout, block, left_out = solution.layout, solution.data.sample_and_extremes, solution.data.summary.left_out
