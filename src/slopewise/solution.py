@@ -72,6 +72,11 @@ class Solution:
         return replace(self, problem=replace(self.problem, errors="textbook")) if self.correction else self
 
     @property
+    def at_weights(self) -> "Solution":
+        """With the errors that the curvature of the loss gives at the last weights, which a profile follows."""
+        return self.textbook
+
+    @property
     def model(self) -> Model:
         return self.problem.model
 
@@ -141,6 +146,15 @@ class Solution:
             return math.inf
         return self.estimates.error_scatter[1] if self.estimates.error_scatter else self.dof
 
+    @property
+    def error_dofs(self) -> dict[str, float]:
+        """Those of each parameter."""
+        return dict.fromkeys(self.model.params, self.error_dof)
+
+    def dof_of(self, gradient: Array) -> float:
+        """Those of a function of the free parameters."""
+        return self.error_dof
+
     @cached_property
     def cov_factor(self) -> Array:
         """Of the covariance that is quoted, in the shape's working parameters."""
@@ -150,9 +164,13 @@ class Solution:
     def param_cov_factor(self) -> Array:
         return self._quoted(self.estimates.param_cov_factor)
 
+    @property
+    def inflation(self) -> Array | None:
+        """What multiplies the covariance factors of `at_weights` to give those that are quoted."""
+        return self.correction.factor if self.correction else None
+
     def _quoted(self, factor: Array) -> Array:
-        correction = self.correction
-        return (factor @ correction.factor if correction else factor) * self.error_scale
+        return (factor if self.inflation is None else factor @ self.inflation) * self.error_scale
 
     @property
     def params(self) -> dict[str, float]:

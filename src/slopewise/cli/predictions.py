@@ -15,6 +15,7 @@ from slopewise.errors import InputError
 from slopewise.inference.calibration import extrapolation
 from slopewise.notes import Note
 from slopewise.results.fit import Fit
+from slopewise.results.joint_fit import JointFit
 
 if TYPE_CHECKING:
     import polars as pl
@@ -92,10 +93,20 @@ class Predictions:
             yield PredictedRows({name: piece.values[name] for name in self.shown}, predicted, self.inputs)
 
     def _of_fit(self, fit: Fit, inputs: Table, piece: Piece) -> dict[str, Any]:
+        """The columns of several responses begin with their names."""
+        if not isinstance(fit, JointFit):
+            return self._of_curve(fit, fit, inputs, piece)
+        return {
+            f"{response}_{name}": values
+            for response, part in fit.solution.parts.items()
+            for name, values in self._of_curve(Fit(part), Fit(part.for_readings), inputs, piece).items()
+        }
+
+    def _of_curve(self, fit: Fit, for_readings: Fit, inputs: Table, piece: Piece) -> dict[str, Any]:
         values, confidence = fit.predict(inputs), fit.band(inputs, "confidence", self.level)
         reading = {k: piece.values[v] if isinstance(v, str) else v for k, v in self.reading.items()}
         try:
-            band = fit.band(inputs, "prediction", self.level, **reading)
+            band = for_readings.band(inputs, "prediction", self.level, **reading)
         except InputError as error:
             if reading:
                 raise

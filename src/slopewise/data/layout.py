@@ -42,6 +42,11 @@ class Layout(NamedTuple):
         return (*self.x, self.y, *self.extra)
 
     @property
+    def visible(self) -> Layout:
+        """Without the hidden x of several responses."""
+        return self._replace(x=self.x[:-1]) if self.responses else self
+
+    @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(column.name for column in self.columns))
 

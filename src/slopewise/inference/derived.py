@@ -59,11 +59,10 @@ def derive(solution: Solution, text: str, level: float, method: str = "auto") ->
     if not expr.params.isdisjoint(estimates.at_bound):
         return Estimate(value, math.nan, math.nan, math.nan)
     if profiled and error > 0:
-        rise = parameters.threshold(
-            solution, level, error, float(lengths(gradient @ solution.textbook.param_cov_factor))
-        )
+        textbook = float(lengths(gradient @ solution.at_weights.param_cov_factor))
+        rise = parameters.threshold(solution, level, error, textbook, solution.dof_of(gradient))
         with suppress(*[FitError] * (method == "auto")):
             if limits := profile.of_function(solution, free, rise):
                 return Estimate(value, error, *limits)
-    half_width = quantile(level, solution.error_dof) * error
+    half_width = quantile(level, solution.dof_of(gradient)) * error
     return Estimate(value, error, value - half_width, value + half_width)

@@ -101,4 +101,8 @@ def _filled(shape: Shape, theta: Array) -> Node:
 def units_of(problem: Problem) -> dict[str, str]:
     layout = problem.data.layout
     units = ["d" if column.kind == "date" else layout.unit(column) for column in layout.columns]
+    if layout.responses:  # each right side over its response is a pure number
+        ratios = (e.div(e.branch(problem.model.expr, i), e.data(len(units) + i)) for i in range(len(layout.responses)))
+        right = Node("add", *ratios)
+        return parameter_units(e.ONE, right, problem.model.params, [*units, *map(layout.unit, layout.responses)])
     return parameter_units(left_side(problem), problem.model.expr, problem.model.params, units)

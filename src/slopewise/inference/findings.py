@@ -1,6 +1,6 @@
 """What is read from a fit's rows, and what was asked of it. A saved fit keeps the first, as its rows may be gone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,6 +53,8 @@ class Answers(NamedTuple):
     """What was read of each, and what was left out."""
     basis: Sequence[str] = ()
     """Sentences on what the answers rest on: the column of readings, and any sigma or weight that was given."""
+    by_response: Mapping[str, Any] = {}
+    """The `Answers` of each of several."""
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -63,10 +65,11 @@ class Answers(NamedTuple):
 def data_notes(data: Rows) -> list[Note]:
     """What was skipped or passed over."""
     summary, notes = data.summary, []
-    if summary.skipped:
-        rows = name_rows(summary.skipped_rows, data.sample.places, summary.skipped)
-        them = "it" if summary.skipped == 1 else "them"
-        notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {them}."))
+    each = zip((f" of {c.bare}" for c in data.layout.responses), summary.skipped_by_response, strict=False)
+    for whose, (count, first) in [*each] or [("", (summary.skipped, summary.skipped_rows))]:
+        if count:
+            rows, them = name_rows(first, data.sample.places, count) + whose, "it" if count == 1 else "them"
+            notes.append(Note("rows_skipped", f"Skipped {rows} for a missing value; fill in the value to use {them}."))
     if data.layout.passed_over:
         names = listed(data.layout.passed_over)
         notes.append(

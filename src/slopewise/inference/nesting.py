@@ -87,11 +87,11 @@ def test(smaller: Solution, larger: Solution, names: tuple[str, str]) -> Test:
 
 def _stretch(smaller: Solution, larger: Solution) -> float:
     """Wald's statistic under the corrected errors, over that under the textbook's."""
-    if larger.correction is None:
+    if larger.inflation is None:
         return 1.0
     score, directions = _beyond(smaller, larger)
     size = float(lengths(score))
-    return hypotheses.distance(score / size, directions.T @ larger.correction.factor)[0] if size else 1.0
+    return hypotheses.distance(score / size, directions.T @ larger.inflation)[0] if size else 1.0
 
 
 def _beyond(smaller: Solution, larger: Solution) -> tuple[Array, Array]:

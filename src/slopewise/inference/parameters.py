@@ -46,8 +46,8 @@ def _status(solution: Solution, name: str) -> Literal["", "fixed", "at bound", "
 
 
 def p_values(solution: Solution) -> dict[str, float]:
-    params, dof = solution.params, solution.error_dof
-    return {k: two_sided_p(params[k] / s, dof) if 0 < s < math.inf else math.nan for k, s in solution.stderr.items()}
+    params, dof = solution.params, solution.error_dofs
+    return {k: two_sided_p(params[k] / s, dof[k]) if 0 < s < math.inf else math.nan for k, s in solution.stderr.items()}
 
 
 def is_profiled(solution: Solution, method: str) -> bool:
@@ -79,18 +79,18 @@ def limits(solution: Solution, level: float = 0.95, method: str = "auto", only: 
         return solution.saved
     profiled, found = is_profiled(solution, method), _symmetric(solution, level)
     if profiled:
-        errors, textbook = solution.stderr, solution.textbook.stderr
+        errors, textbook, dofs = solution.stderr, solution.at_weights.stderr, solution.error_dofs
         names = [name for name in solution.problem.free.params if name in only or not only]
-        rises = {name: threshold(solution, level, errors[name], textbook[name]) for name in names}
+        rises = {name: threshold(solution, level, errors[name], textbook[name], dofs[name]) for name in names}
         with suppress(*[FitError] * (method == "auto")):
             return Limits(found | profile.of_parameters(solution, rises), "profile")
     return Limits(found, "wald" if _is_curved(solution) else "")
 
 
-def threshold(solution: Solution, level: float, error: float, textbook: float) -> float:
+def threshold(solution: Solution, level: float, error: float, textbook: float, dof: float) -> float:
     """The root of the rise of the deviance that ends a profile. A corrected error stretches it as much."""
     stretch = error / textbook if 0 < textbook < math.inf else math.sqrt(_mean_inflation(solution))
-    return quantile(level, solution.error_dof) * solution.error_scale * stretch
+    return quantile(level, dof) * solution.error_scale * stretch
 
 
 def _mean_inflation(solution: Solution) -> float:
@@ -101,9 +101,10 @@ def _mean_inflation(solution: Solution) -> float:
 
 def _symmetric(solution: Solution, level: float) -> Intervals:
     """But for the position of a step, which has the interval of its scan."""
-    q, params, found = quantile(level, solution.error_dof), solution.params, {}
+    dofs, params, found = solution.error_dofs, solution.params, {}
+    quantiles = {dof: quantile(level, dof) for dof in set(dofs.values())}
     for name, error in solution.stderr.items():
-        half_width = error * q if 0 < error < math.inf else error
+        half_width = error * quantiles[dofs[name]] if 0 < error < math.inf else error
         found[name] = params[name] - half_width, params[name] + half_width
     for name, step in solution.estimates.steps.items():
         found[name] = step.interval(step_limit(level, max(solution.error_dof, 1)) * _mean_inflation(solution))

@@ -44,15 +44,14 @@ def test(solution: Solution, stated: Mapping[str, Any]) -> Test:
     claim = Claim(f"The data reject {words}", f"The data do not reject {words}")
     if not solution.error_dof > 0:
         raise InputError("There are too few degrees of freedom for a test. Add rows, or give sigma.")
-    if not (solution.correction or solution.noise.robust):
+    if solution.at_weights is solution and not solution.noise.robust:
         if is_quadratic(solution.problem):
             rise = _distance(solution, values, solution.estimates.param_cov_factor)
             return _of_rise(solution, claim, rise, len(values))
         if _can_refit(solution):
             return _of_rise(solution, claim, *_refitted(solution, values))
-    return wald_test(
-        claim, _distance(solution, values, solution.param_cov_factor) ** 2, len(values), solution.error_dof
-    )
+    dof = min(solution.error_dofs[name] for name in values)
+    return wald_test(claim, _distance(solution, values, solution.param_cov_factor) ** 2, len(values), dof)
 
 
 def _checked(solution: Solution, stated: Mapping[str, Any]) -> dict[str, float]:

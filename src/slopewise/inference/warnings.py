@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from slopewise.columns import closest, listed
+from slopewise.data.layout import short_names
 from slopewise.estimates import OtherMinimum
 from slopewise.formatting import general
 from slopewise.notes import Note
@@ -41,7 +42,9 @@ def _pole(solution: Solution, values: Mapping[str, float]) -> str:
 
     theta = np.array([{**solution.params, **values}[name] for name in free.params])
     place = pole_among(free.curve, solution.data, theta) or ()
-    return ", ".join(f"{name} = {general(x)}" for name, x in zip(solution.layout.short_names, place, strict=False))
+    return ", ".join(
+        f"{name} = {general(x)}" for name, x in zip(short_names(solution.layout.visible.x), place, strict=False)
+    )
 
 
 def _other_minimum(solution: Solution, other: OtherMinimum) -> str:
@@ -80,7 +83,8 @@ def _undetermined(solution: Solution) -> str:
 
 def typos(solution: Solution, names: Sequence[str]) -> str:
     """A question for each of these parameters of a formula whose name is close to that of an unused column."""
-    unused = [column for column in solution.data.provenance.columns if column not in solution.layout.columns]
+    used = (*solution.layout.columns, *solution.layout.responses)
+    unused = [column for column in solution.data.provenance.columns if column not in used]
     spare = unused if solution.model.is_typed else []
     near = {name: closest(name, spare) for name in names if len(name) > 2}
     return "".join(f" Is {name} meant to be the column {close!r}?" for name, close in near.items() if close)

@@ -6,6 +6,7 @@ of least squares with weights n/RSS, so IRLS finds its minima.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from slopewise.noise.working import CurrentFit
 _EXACT = 1e-7
 """Of a response's spread. Less scatter earns no more weight, since its square would drown the other responses."""
 _LEAST_SPREAD = 1e-6  # of a response's size, for one that is constant
+_UNSEEN = 1e-7  # of the largest singular value: above the rounding of an integrated curve's derivatives
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class ByResponse(Normal):
     responses: int = 2
 
     name = "by response"
-    outlier_remedy = ""
+    loss_name = "sum of n ln RSS"
     what_is_iterated = "The scatter of each response"
 
     @property
@@ -95,3 +97,19 @@ def members(block: Block) -> list[Array]:
     """The positions of each response's rows."""
     index = response_of(block)
     return [np.flatnonzero(index == each) for each in range(index.max() + 1)]
+
+
+class Seen(NamedTuple):
+    """The directions of the parameters that one response's rows see."""
+
+    loadings: Array
+    """Orthogonal columns B, such that B B' is the rows' information."""
+    tangents: Array
+    """Orthonormal rows: how the fitted values move along each."""
+
+
+def seen_by(jacobian: Array) -> Seen:
+    """`jacobian` is whitened, with a row for each direction of a covariance factor of the joint fit."""
+    directions, sizes, tangents = np.linalg.svd(np.nan_to_num(jacobian, posinf=0, neginf=0), full_matrices=False)
+    kept = sizes > _UNSEEN * sizes.max(initial=0.0)
+    return Seen(directions[:, kept] * sizes[kept], tangents[kept])

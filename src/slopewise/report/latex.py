@@ -13,6 +13,7 @@ from slopewise.models.expression import PI, Node
 from slopewise.models.operators import OPERATORS, fill
 from slopewise.models.parser import NAME, parse
 from slopewise.models.printing import ATOM, PRODUCT, Notation, quote, split_sign
+from slopewise.models.statements import statements
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.text import PREFIX, printable
 
@@ -115,6 +116,8 @@ def equation_lines(text: str, math: MathNotation, letters: int) -> list[str]:
         level = match[1] or match[2]
         return quote(match[0].removesuffix(level).strip("`").replace("``", "`") + level) if level else match[0]
 
+    if len(several := statements(text)) > 1:
+        return [line for each in several for line in equation_lines(each, math, letters)]
     left, right = parse(_INDICATOR.sub(as_one_name, text))
     lines = [f"{math.write(_named(left))} = " if left else ""]
     used = len(text.partition(" = ")[0])

@@ -15,6 +15,8 @@ def chart(ranked: Sequence[tuple[str, Fit, float]], style: Style) -> Chart:
     """Given each model's name, fit and Akaike weight, best first."""
     shown, best = ranked[:_DRAWN], ranked[0][1]
     of_rows = Style(style.x_scale, style.y_scale, points=style.points)
+    if best.layout.responses:
+        return best.chart(style)
     if not best.layout.one_x or any(fit.layout.x != best.layout.x for _, fit, _ in shown):
         panels = [fit.chart(of_rows).panels[0]._replace(title=model) for model, fit, _ in shown]
         others = [styled(Chart([panel]), style._replace(title=None), ["points"]).panels[0] for panel in panels[1:]]

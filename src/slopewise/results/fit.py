@@ -63,7 +63,7 @@ class Fit(Result):
         problem = replace(self.solution.problem, data=self.solution.data.detached())
         estimates = self.solution.estimates._replace(log_likelihood=self.solution.log_likelihood_if_known)
         solution = replace(self.solution, problem=problem, estimates=estimates, assessed=self.solution.assessment)
-        return Fit, (solution, self.answers, self.findings)
+        return type(self), (solution, self.answers, self.findings)
 
     def __copy__(self) -> Fit:
         """It never changes, so it is its own copy."""
@@ -313,7 +313,7 @@ class Fit(Result):
         `replicates` goes with `invert`, and `by` with `unknowns`. `limits` asks for the detection limits.
         `sigma` or `weight` is that of every new reading; `blank_sigma` serves the limits alone.
         """
-        inverted = _several(invert)
+        inverted = several(invert)
         if replicates is not None and not inverted:
             raise InputError("replicates goes with invert. In a table of unknowns, by names the replicates' labels.")
         if by is not None and unknowns is None:
@@ -335,14 +335,14 @@ class Fit(Result):
             with naming_file(score):
                 tables.append(self._opened(score))
                 scored = r_squared(self.solution, tables[-1])
-        points, inputs = _several(predict), len(self.solution.layout.x)
+        points, inputs = several(predict), len(self.solution.layout.x)
         if inputs > 1 and len(points) == inputs and all(map(_is_one, points)):
             points = points if isinstance(points[0], Mapping) else [predict]  # one value for each input
         method = "profile" if profile else "auto"
         answers = Answers(
             [(x, calibration.predicted(self.solution, x, reading)) for x in points],
             [(y, self.invert(y, replicates=replicates, sigma=sigma, weight=weight)) for y in inverted],
-            [(text, self.derive(text, method=method)) for text in _several(derive)],
+            [(text, self.derive(text, method=method)) for text in several(derive)],
             parameters.limits(self.solution, method=method) if profile else None,
             replicates,
             self.test(test) if test else None,
@@ -388,7 +388,7 @@ def _is_one(asked: Any) -> bool:
     return isinstance(asked, str | Mapping) or not isinstance(asked, Iterable) or getattr(asked, "ndim", 1) == 0
 
 
-def _several(asked: Any) -> list[Any]:
+def several(asked: Any) -> list[Any]:
     if asked is None:
         return []
     return [asked.item() if isinstance(asked, np.ndarray) else asked] if _is_one(asked) else list(asked)

@@ -27,7 +27,7 @@ _SPREADSHEET_DIGITS = 16  # as many as the file keeps
 _FAITHFUL = 1e-10  # of the largest prediction: what the cells' rounding may cost
 _UNIX_DAY = 25569  # 1970-01-01, as spreadsheets count
 _DAY = 86_400e6
-_HEADER = ("parameter", "value", "standard error", "95% low", "95% high", "unit")
+HEADER = ("parameter", "value", "standard error", "95% low", "95% high", "unit")
 LIVE = "The predictions on the other sheets are formulas of the shaded cells; change one and they follow."
 
 
@@ -53,7 +53,7 @@ def book(solution: Solution, answers: Answers, limits: Limits, chart: Chart) -> 
         drawn = fixed._replace(sheets=[*sheets, *fixed.sheets])
         remarks.append("The charts show the fit as it was made, and do not follow the cells.")
     ordered = [*drawn.sheets[: len(sheets)], predict, *drawn.sheets[len(sheets) :]]
-    return Book(ordered, drawn.plots, parameters, _HEADER, remarks)
+    return Book(ordered, drawn.plots, parameters, HEADER, remarks)
 
 
 def _shows_rows_as_they_are(solution: Solution, chart: Chart) -> bool:
@@ -110,7 +110,7 @@ def _book_of_values(solution: Solution, parameters: Sequence[Sequence[object]], 
         f"{reason}, so the predictions are numbers and not formulas.",
     ]
     sheets = [sheet, *plain.sheets]
-    return Book(sheets, plain.plots, parameters, _HEADER, remarks + sample_remark(block.n, solution.n))
+    return Book(sheets, plain.plots, parameters, HEADER, remarks + sample_remark(block.n, solution.n))
 
 
 def sample_remark(shown: int, n: int) -> list[str]:

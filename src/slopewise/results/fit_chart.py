@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from slopewise.columns import Array
+from slopewise.columns import Array, listed
 from slopewise.data.block import Block, row_numbers, spread_over
 from slopewise.data.layout import Layout
 from slopewise.inference import prediction
@@ -158,6 +158,8 @@ def drawn(solution: Solution, most: int = DRAWN_POINTS) -> Block:
 
 def response_label(solution: Solution) -> str:
     layout = solution.layout
+    if layout.responses:
+        return listed(map(layout.label, layout.responses), quote=False)
     return (
         notation_for(layout).write(left_side(solution.problem)) if is_transformed(solution) else layout.label(layout.y)
     )

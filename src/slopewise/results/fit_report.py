@@ -33,10 +33,10 @@ _INTERVALS = {"": "95% interval", "profile": "95% profile interval", "wald": "95
 
 def document(solution: Solution, findings: Findings, answers: Answers, limits: Limits) -> Document:
     notes = [*map(paragraph, findings.notes), *(paragraph(note, "answers") for note in answers.notes)]
-    answered = _answers(solution, answers)
+    answered = answer_parts(solution, answers)
     leading = [paragraph(note) for note in findings.notes if _leads(solution, note)]
     parts: list[Text | Grid] = [*(note for note in notes if note.role == "warning"), *leading]
-    parts += [Text(findings.equation, "equation"), _parameters(solution, findings, limits)]
+    parts += [Text(findings.equation, "equation"), parameter_part(solution, findings, limits)]
     parts += [Text(_quality(solution, findings))]
     parts += [Text(findings.lack_of_fit.sentence)] if findings.lack_of_fit else []
     parts += answered
@@ -46,7 +46,7 @@ def document(solution: Solution, findings: Findings, answers: Answers, limits: L
         parts.append(_ratios(solution, findings))
         parts += [Text(advice, section="more") for advice in findings.diagnostics.ratio_advice]
     parts += [note for note in notes if note.role != "warning" and note not in leading]
-    details = *answers.read, _sampled(solution), _names(solution), _assumptions(solution)
+    details = *answers.read, _sampled(solution), _names(solution), assumptions(solution)
     parts += [*data_lines(solution.data), *(Text(line, "detail") for line in details if line)]
     return Document(_title(solution), parts)
 
@@ -68,7 +68,7 @@ def has_intercept(solution: Solution) -> bool:
     return design is None or design.intercept
 
 
-def _parameters(solution: Solution, findings: Findings, limits: Limits) -> Grid:
+def parameter_part(solution: Solution, findings: Findings, limits: Limits) -> Grid:
     table = parameters.table(solution, limits.ends)
     grid = parameter_grid(table, limits=_INTERVALS[limits.method])
     textbook = findings.alternatives.get("textbook", {})
@@ -124,7 +124,7 @@ def _ratios(solution: Solution, findings: Findings) -> Grid:
     return Grid(("estimate", "value", "weights", "best when the scatter"), rows, caption, "more")
 
 
-def _answers(solution: Solution, answers: Answers) -> list[Text | Grid]:
+def answer_parts(solution: Solution, answers: Answers) -> list[Text | Grid]:
     x_names = ", ".join(solution.layout.label(c) for c in solution.layout.x)
     y_name = response_label(solution)
     new_reading = "" if solution.noise.mean_range[1] < math.inf else " for a new reading"
@@ -205,7 +205,7 @@ def _names(solution: Solution) -> str:
     return f"{line} Data: {columns}. Every other name is a parameter.{typos(solution, model.params)}"
 
 
-def _assumptions(solution: Solution) -> str:
+def assumptions(solution: Solution) -> str:
     if solution.error_dof <= 0:
         return "There is no error estimate: the rows only just determine the parameters. Add rows, or give sigma."
     scanned = "".join(

@@ -26,9 +26,22 @@ from slopewise.noise.kinds import noise_from, noise_of_format_1
 from slopewise.noise.reading import VarianceCurve
 from slopewise.noise.scatter.assessment import Assessment, Correction
 from slopewise.problem import Problem
+from slopewise.responses import Component, JointSolution
 from slopewise.results.fit import Fit
+from slopewise.results.joint_fit import fit_of
 from slopewise.results.saved.expression import node_from, shape_from
-from slopewise.results.saved.schema import FitState, SavedBlock, SavedFit, checked, or_nan, require, shaped, with_nans
+from slopewise.results.saved.schema import (
+    FitState,
+    SavedBlock,
+    SavedCorrection,
+    SavedFit,
+    SavedResponse,
+    checked,
+    or_nan,
+    require,
+    shaped,
+    with_nans,
+)
 from slopewise.results.saved.state import SEALED, checksum
 from slopewise.solution import Limits, Solution
 
@@ -61,9 +74,13 @@ def fit_from(plain: dict[str, Any], paths: tuple[Path, ...] = ()) -> Fit:
     }
     problem = Problem(model, data, noise, {}, {name: values[name] for name in state.fixed}, bounds)
     estimates = _estimates(state, problem, values)
-    assessment = Assessment(unordered=state.unordered, correction=_correction(state, estimates))
+    assessment = Assessment(unordered=state.unordered, correction=_correction(state, state.correction, estimates.rank))
     solution = Solution(problem, estimates, assessed=assessment)
-    fit = Fit(replace(solution, saved=_limits(state, solution)), recorded=_findings(saved))
+    if layout.responses:
+        require(len(state.responses) == len(layout.responses), "a response is missing")
+        components = tuple(_component(state, each, estimates.rank) for each in state.responses)
+        solution = JointSolution(problem, estimates, measured=components)
+    fit = fit_of(replace(solution, saved=_limits(state, solution)), _findings(saved))
     with np.errstate(all="ignore"):  # whatever is still amiss shows now, not at some later call
         prediction.with_errors(fit.solution, data.sample.take(slice(2)).x, min(data.sample.n, 2))
         fit.report()
@@ -77,13 +94,20 @@ def _migrated(plain: dict[str, Any]) -> dict[str, Any]:
     return plain | {"state": plain["state"] | {"noise": noise_of_format_1(plain["state"])}}
 
 
-def _correction(state: FitState, estimates: Estimates) -> Correction | None:
-    if (saved := state.correction) is None:
+def _component(state: FitState, saved: SavedResponse, rank: int) -> Component:
+    loadings = shaped(saved.loadings, rank, -1)
+    assessment = Assessment(correction=_correction(state, saved.correction, loadings.shape[1]))
+    norms = saved.residual_norm, saved.loss_norm, saved.totals
+    return Component(saved.n, saved.size, *norms, loadings, saved.ranges.reshape(-1, 2), assessment)
+
+
+def _correction(state: FitState, saved: SavedCorrection | None, rank: int) -> Correction | None:
+    if saved is None:
         return None
     covariate, knots, variances = astuple(saved.variance)
     require(covariate <= len(state.layout.x) + 1, "the scatter follows a column that is not there")
     variance = VarianceCurve(covariate, shaped(knots, -1), shaped(variances, len(knots)))
-    return Correction(saved.kind, shaped(saved.factor, estimates.rank, estimates.rank), saved.dof, variance)
+    return Correction(saved.kind, shaped(saved.factor, rank, rank), saved.dof, variance)
 
 
 def _limits(state: FitState, solution: Solution) -> Limits:

@@ -239,11 +239,13 @@ def data_lines(data: Rows) -> list[Text]:
     if summary.skipped:
         counts.append(f"{summary.skipped:,} skipped")
     if summary.left_out is not None:
-        rows = name_rows(summary.left_out.rows, summary.left_out.places, summary.excluded)
+        each = max(len(layout.responses), 1)
+        numbers = list(dict.fromkeys(summary.left_out.rows))
+        rows = name_rows(numbers, summary.left_out.places, summary.excluded // each)
         counts.append(f"{summary.excluded:,} left out as asked ({rows})")
     if weightless := summary.total - summary.n - summary.skipped - summary.excluded:
         counts.append(f"{weightless:,} of weight 0")
-    lines.append(f"Rows: {', '.join(counts)}.")
+    lines.append(f"{'Readings' if layout.responses else 'Rows'}: {', '.join(counts)}.")
     return [Text(" ".join(line if line.endswith(".") else line + "." for line in lines + time_lines(layout)), "detail")]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
+from slopewise.data.stacking import response_of
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.curve import stack
@@ -28,6 +29,11 @@ def check_rows(expressions: Sequence[Node], data: Rows, limits: bool = False) ->
 
     With `limits`, infinity passes: a dose-response curve in log(x) has a value at x = 0.
     """
+    if data.layout.responses:
+        for index in range(len(data.layout.responses)):
+            own = Rows.of(data.sample.take(response_of(data.sample) == index), data.layout._replace(responses=()))
+            check_rows([e.branch(expr, index) for expr in expressions], own, limits)
+        return
     parts = [part for expr in expressions for part in _fixed_parts(expr) if part.op not in ("data", "number")]
     if parts:
         data.reduce(partial(_check_block, parts, data.layout.short_names, limits))

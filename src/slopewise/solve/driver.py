@@ -6,7 +6,9 @@ from slopewise.data.block import Block
 from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
+from slopewise.noise.responses import ByResponse
 from slopewise.problem import Problem
+from slopewise.responses import JointSolution
 from slopewise.solution import Solution
 from slopewise.solve.domain import check_rows
 from slopewise.solve.irls import LeastSquares, reweighted
@@ -24,7 +26,7 @@ def solve(problem: Problem) -> Solution:
     else:
         problem, estimates = _under_noise(problem, _least_squares)
     check_determined(problem, estimates)
-    return Solution.of(problem, estimates)
+    return (JointSolution if problem.data.layout.responses else Solution).of(problem, estimates)
 
 
 def solve_at_weights(problem: Problem) -> Estimates:
@@ -45,6 +47,10 @@ def _with_final_noise(problem: Problem) -> Problem:
 
 
 def _under_noise(problem: Problem, least_squares: LeastSquares) -> tuple[Problem, Estimates]:
+    if isinstance(problem.noise, ByResponse):
+        from slopewise.solve.responses import least_minimum
+
+        return least_minimum(problem, least_squares)
     if problem.noise.reweights:
         return reweighted(problem, least_squares)
     estimates, rows = problem.noise.concluded(least_squares(problem, True), problem.data)
@@ -112,7 +118,7 @@ def _check_count(problem: Problem) -> None:
 
 def check_spread(problem: Problem) -> None:
     """Refuse a model of one x that never varies. Among several, a constant column is merely undetermined."""
-    x = problem.data.sample.x
+    x = problem.data.sample.x[: len(problem.data.layout.visible.x)]
     if len(x) == 1 and (x[0] == x[0][0]).all():
         low, high = problem.data.reduce(_ends, _widest)
         if low == high:

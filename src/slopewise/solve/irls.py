@@ -123,6 +123,7 @@ def _scored(noise: Noise, fit: CurrentFit, directions: Array, block: Block) -> C
 
     Solving anew at fixed weights is less safe: one stray count where the curve is tiny outweighs all the rest.
     """
+    least = math.inf
     for _ in range(_SCORINGS):
         rows = noise.at_fit(fit, False, block)
         jacobian = rows.weigh(directions.T @ fit.shape.gradient(block.x, fit.theta, block.n)).T
@@ -130,8 +131,10 @@ def _scored(noise: Noise, fit: CurrentFit, directions: Array, block: Block) -> C
         if not (np.isfinite(jacobian).all() and np.isfinite(r).all()):
             break
         step = np.linalg.lstsq(jacobian, r)[0]
-        if not lengths(jacobian @ step) > _AGREED * lengths(rows.weigh(block.y)):
+        change = float(lengths(jacobian @ step))
+        if not change > _AGREED * lengths(rows.weigh(block.y)) or least <= change <= _NEARLY * lengths(r):
             break
+        least = min(least, change)
         fit = _along(noise, fit, directions @ step, block)
     return fit
 

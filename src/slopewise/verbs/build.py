@@ -56,7 +56,7 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     uncertainties, in_doubt = mentioned_by(per_row, given.table.columns)
     bound = _bind(model, given, [*arrays, *keys, *uncertainties], named)
     if bound.roles.responses:
-        responses.check_noise(spec.noise_kind, keys)
+        responses.check_options(spec, keys)
         return _stacked_problem(spec, given.table, bound, per_row)
     if many_x and given.x is None:
         refuse_as_inputs(in_doubt, bound.roles)

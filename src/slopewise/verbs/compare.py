@@ -4,7 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from slopewise.columns import Column, listed
+from slopewise.data.stacking import response_of
 from slopewise.errors import FitError, InputError
 from slopewise.inference.equation import left_side
 from slopewise.models.catalogue import CATALOGUE, competitors, lookup
@@ -141,11 +144,18 @@ def _on_the_same_rows(spec: Spec, models: Sequence[ModelLike], constraints: Cons
         return problems
 
     problems = built()
-    used = {frozenset(problem.data.layout.columns) for problem in problems.values()}
-    return problems if len(used) == 1 else built(carry=sorted(frozenset.union(*used), key=lambda c: c.name))
+    used = {
+        frozenset(problem.data.layout.columns) for problem in problems.values() if not problem.data.layout.responses
+    }
+    return problems if len(used) <= 1 else built(carry=sorted(frozenset.union(*used), key=lambda c: c.name))
 
 
 def _response(problem: Problem) -> str:
+    if responses := problem.data.layout.responses:
+        counts = np.bincount(response_of(problem.data.sample))
+        return listed(
+            sorted(f"{n:,} readings of {c.bare}" for c, n in zip(responses, counts, strict=True)), 30, quote=False
+        )
     return Notation(problem.data.layout.short_names).write(left_side(problem))
 
 

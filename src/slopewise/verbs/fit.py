@@ -9,6 +9,7 @@ from slopewise.data.rows import Rows
 from slopewise.models.model import round_origin
 from slopewise.problem import Problem
 from slopewise.results.fit import Fit
+from slopewise.results.joint_fit import fit_of
 from slopewise.results.result import warn_of
 from slopewise.solve.driver import solve
 from slopewise.verbs.build import build_problem
@@ -69,7 +70,7 @@ def fit(
 
 
 def fitted(problem: Problem) -> Fit:
-    return Fit(solve(about_origin(problem)))
+    return fit_of(solve(about_origin(problem)))
 
 
 def _scanned(data: Rows) -> Array:

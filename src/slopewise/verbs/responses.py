@@ -55,15 +55,17 @@ def entries_for(response: Column, responses: Sequence[Column], per_row: Mapping[
     return found
 
 
-def check_noise(kind: type[Noise], keys: Sequence[str]) -> None:
-    option, value = kind.asked_by
-    if kind.asked_by not in _SUPPORTED:
+def check_options(spec: Spec, keys: Sequence[str]) -> None:
+    option, value = spec.noise_kind.asked_by
+    if (option, value) not in _SUPPORTED:
         raise InputError(
             f"{option if value is None else f'{option}={value!r}'} cannot be combined with several responses. "
             "Leave it out, or fit one response at a time."
         )
     if keys:
-        raise InputError("Groups cannot be combined with several responses. Fit each group's rows with fit.")
+        raise InputError("fit_each (--by) cannot be combined with several responses. Fit each group's rows alone.")
+    if spec.verb == "descend":
+        raise InputError("descend cannot be combined with several responses. Use fit, or descend on one equation.")
 
 
 def selected(index: int, each: Sequence[Node]) -> Node:

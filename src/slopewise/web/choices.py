@@ -12,6 +12,7 @@ from slopewise.data.tables import Table
 from slopewise.errors import InputError
 from slopewise.models.catalogue import lookup, takes_many_x
 from slopewise.models.parser import names_of, parse
+from slopewise.models.statements import names_in, statements
 from slopewise.verbs.roles import Given, choose
 from slopewise.verbs.spec import OPTIONS, READING, Spec
 from slopewise.web import limits
@@ -103,7 +104,9 @@ class Choices(create_model("Options", **_FIELDS), BaseModel):  # type: ignore[mi
         x = self.x if takes_many_x(model) else self.x[0]
         if lookup(model):
             return {"x": x, "y": self.y}
-        formula = parse(model)
+        if len(statements(model)) > 1:
+            return {"x": x} if "x" in names_in(model) else {}
+        formula = parse(statements(model)[0])
         stands_for_y = formula.left is None or "y" in names_of(formula.left)
         return ({"x": x} if "x" in names_of(*formula) else {}) | ({"y": self.y} if stands_for_y else {})
 

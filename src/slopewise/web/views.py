@@ -43,7 +43,7 @@ def built(table: Table, model: str, options: dict[str, Any], page: Page) -> Prob
     spec = Spec.of("fit", {**options, "data": table, "model": model, "start": None, "fixed": None})
     problem = build_problem(insisting(spec, named))
     page["parameters"] = problem.model.params[: limits.NONLINEAR_PARAMETERS * 2]
-    page["columns_used"] = {"x": [c.name for c in problem.data.layout.x], "y": problem.data.layout.y.name}
+    page["columns_used"] = {"x": [c.name for c in problem.data.layout.visible.x], "y": problem.data.layout.y.name}
     page["columns_chosen"] = [role for role in "xy" if role in options]
     return problem
 
@@ -59,7 +59,7 @@ def fit(table: Table, choices: Choices, page: Page) -> Shown:
 
 def _answerable(result: Fit, choices: Choices, page: Page) -> dict[str, Any]:
     """The questions that have answers. One that has none gets its error, and does not hide the fit."""
-    several = len(result.solution.layout.x) > 1
+    several = len(result.layout.x) > 1
     noise = result.solution.noise
     reading = given(**{noise.reading_option: number_or_text(choices.new_reading)}) if noise.weights else {}
     questions = given(

@@ -47,6 +47,8 @@ def node_from(saved: Tree, columns: int, params: Collection[str] = ()) -> Node:
                 return e.data(index)
             case ["is", ["data", _] as column, float() | int() as code]:
                 return Node("is", build(column, depth + 1), value=float(code))
+            case ["select", ["data", _] as index, *branches] if branches:
+                return Node("select", *(build(arg, depth + 1) for arg in (index, *branches)))
             case [str() as op, *args] if len(args) == _ARITY.get(op) or (op == "add" and args):
                 return Node(op, *(build(arg, depth + 1) for arg in args))
         raise ValidationError(f"{item!r:.40} is no operation of a formula")

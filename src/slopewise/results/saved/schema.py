@@ -128,16 +128,18 @@ class SavedLayout(Struct):
     y: SavedColumn
     extra: list[SavedColumn]
     passed_over: Texts
+    responses: tuple[SavedColumn, ...] = ()
 
     def restored(self) -> Layout:
         saved = [*self.x, self.y, *self.extra]
-        codings = {c.name: Coding(c.kind, c.levels, c.epoch) for c in saved if c.kind != "number"}
+        codings = {c.name: Coding(c.kind, c.levels, c.epoch) for c in (*saved, *self.responses) if c.kind != "number"}
         for name, coding in codings.items():
             require(coding.levels or coding.unit, f"column {name!r} has neither labels nor a unit of time")
         styles = {c.name: Style(*astuple(c.style)) for c in saved if c.style}
         columns = tuple(Column(c.name, c.kind) for c in saved)
         k = len(self.x)
-        return Layout(columns[:k], columns[k], columns[k + 1 :], codings, self.passed_over, styles)
+        responses = tuple(Column(c.name, c.kind) for c in self.responses)
+        return Layout(columns[:k], columns[k], columns[k + 1 :], codings, self.passed_over, styles, responses)
 
 
 class SavedBlock(Struct):
@@ -189,6 +191,17 @@ class SavedCorrection(Struct):
     variance: SavedVariance
 
 
+class SavedResponse(Struct):
+    n: Annotated[int, Meta(gt=0)]
+    size: Annotated[float, Meta(gt=0)]
+    residual_norm: Finite
+    loss_norm: Finite
+    totals: tuple[Finite, Finite]
+    loadings: Array
+    ranges: Array
+    correction: SavedCorrection | None
+
+
 End = Number | Literal["inf", "-inf"]
 
 
@@ -228,6 +241,7 @@ class FitState(Struct):
     log_likelihood: Number = None
     joint_dof: int | None = None
     lack_of_fit: SavedTest | None = None
+    responses: tuple[SavedResponse, ...] = ()
 
 
 class SavedFit(Struct):

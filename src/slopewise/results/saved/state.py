@@ -15,6 +15,7 @@ from slopewise.models.curve import Shape
 from slopewise.models.design import Basis
 from slopewise.models.expression import Node
 from slopewise.noise.kinds import noise_state
+from slopewise.noise.scatter.assessment import Correction
 from slopewise.results.fit_report import has_intercept
 from slopewise.results.result import FORMAT, strict
 from slopewise.solution import Limits, Solution
@@ -124,7 +125,7 @@ def _state(solution: Solution, findings: Findings, limits: Limits) -> dict[str, 
         "right": tree(problem.model.expr),
         "left": tree(problem.model.left),
         "noise": noise_state(solution.noise, tree),
-        "correction": correction and {**correction._asdict(), "variance": correction.variance._asdict()},
+        "correction": correction_state(correction),
         "unordered": solution.assessment.unordered,
         "interval_method": limits.method,
         "intervals": {name: [str(end) if np.isinf(end) else end for end in ends] for name, ends in limits.ends.items()},
@@ -157,6 +158,10 @@ def _state(solution: Solution, findings: Findings, limits: Limits) -> dict[str, 
     }
 
 
+def correction_state(correction: Correction | None) -> dict[str, Any] | None:
+    return correction and {**correction._asdict(), "variance": correction.variance._asdict()}
+
+
 def layout_state(layout: Layout) -> dict[str, Any]:
     """It says nothing of where the columns came from."""
 
@@ -176,6 +181,7 @@ def layout_state(layout: Layout) -> dict[str, Any]:
         "y": column_state(layout.y),
         "extra": list(map(column_state, layout.extra)),
         "passed_over": layout.passed_over,
+        **({"responses": list(map(column_state, layout.responses))} if layout.responses else {}),
     }
 
 
