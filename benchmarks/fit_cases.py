@@ -80,6 +80,13 @@ CASES = [
         lambda x, y: answer(sw.fit(model="poly5", x=x, y=y)),
         ("Polynomial.fit", lambda x, y: np.polynomial.Polynomial.fit(x, y, 5).convert().coef[-1], 5),
     ),
+    Case(
+        "Cross-validated lasso, 200,000 x 50",
+        lambda: inputs.linear(200_000, 50),
+        lambda xy: answer(sw.fit(model="linear", x=xy[0], y=xy[1], lasso="auto")),
+        [Peer("LassoCV", lambda xy: peers.lasso_cv(*xy), 10)],
+        lambda ours, theirs: np.isclose(ours, theirs, rtol=1e-2),  # the folds and the grids differ
+    ),
     on_arrays("Line, 20 rows", lambda: inputs.linear(20), line, ("linregress", peers.linregress, 1)),
     on_arrays(
         "Decay, 1,000,000 rows, only peers get a start",

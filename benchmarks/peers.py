@@ -17,6 +17,12 @@ def scikit_learn(x, y):
     return LinearRegression().fit(x.reshape(len(x), -1), y).coef_[-1]
 
 
+def lasso_cv(x, y):
+    from sklearn.linear_model import LassoCV
+
+    return LassoCV().fit(x, y).coef_[-1]
+
+
 def intelex(x, y):
     from sklearnex.linear_model import LinearRegression
 

@@ -16,7 +16,11 @@ from slopewise.sklearn import LinearRegressor, LogisticClassifier
 
 
 @pytest.mark.filterwarnings("ignore::slopewise.FitWarning")  # the checks' small data sets are often separated
-@pytest.mark.parametrize("estimator", [LinearRegressor(), LogisticClassifier()], ids=repr)
+@pytest.mark.parametrize(
+    "estimator",
+    [LinearRegressor(), LinearRegressor(ridge=1.0), LinearRegressor(lasso="auto"), LogisticClassifier()],
+    ids=repr,
+)
 def test_the_estimators_pass_scikit_learns_checks(estimator):
     statuses = [check["status"] for check in check_estimator(estimator, on_skip=None)]
     assert statuses.count("passed") > 40

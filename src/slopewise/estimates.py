@@ -7,6 +7,7 @@ from typing import NamedTuple
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.models.curve import Shape
+from slopewise.penalty import Shrinkage
 
 
 class OtherMinimum(NamedTuple):
@@ -73,6 +74,8 @@ class Estimates(NamedTuple):
     """If it came for free."""
     joint_dof: int | None = None
     """For one curve of a shared fit: the residual degrees of freedom of them all."""
+    shrinkage: Shrinkage | None = None
+    """Of a penalised fit. Its covariance is NaN, and its `error_scatter` is the cross-validated error."""
 
     @property
     def rank(self) -> int:

@@ -9,6 +9,7 @@ from slopewise.data.rows import Rows
 from slopewise.models.model import Model
 from slopewise.noise.base import Noise
 from slopewise.noise.normal import EQUAL_SCATTER
+from slopewise.penalty import Penalty
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,12 @@ class Problem:
     fixed: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     errors: str = "auto"
+    penalty: Penalty | None = None
 
     @property
     def corrects(self) -> bool:
         """Whether the errors follow the residuals, should those reject the noise model."""
-        return self.errors == "auto" and self.noise.correctable
+        return self.errors == "auto" and self.noise.correctable and not self.penalty
 
     @property
     def free(self) -> Model:

@@ -25,16 +25,21 @@ __all__ = ["LinearRegressor", "LogisticClassifier"]
 class LinearRegressor(RegressorMixin, BaseEstimator):
     """Least squares with an intercept. `loss="huber"` discounts rows that lie far from the fit.
 
+    `ridge` or `lasso` penalises the coefficients of standardised columns, as in `slopewise.fit`.
+
     After `fit`: `coef_`, `intercept_`, and `result_`, the `Fit` with its standard errors, bands and report.
     It holds none of the rows, so neither does a pickle.
     """
 
-    def __init__(self, loss: str = "squares") -> None:
-        self.loss = loss
+    def __init__(
+        self, loss: str = "squares", ridge: float | str | None = None, lasso: float | str | None = None
+    ) -> None:
+        self.loss, self.ridge, self.lasso = loss, ridge, lasso
 
     def fit(self, X: Any, y: Any) -> LinearRegressor:
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
-        self.result_ = fit_from(fit(x=X, y=y, model="linear", loss=self.loss).to_dict())
+        fitted = fit(x=X, y=y, model="linear", loss=self.loss, ridge=self.ridge, lasso=self.lasso)
+        self.result_ = fit_from(fitted.to_dict())
         self.intercept_, *slopes = self.result_.params.values()
         self.coef_ = np.array(slopes)
         return self

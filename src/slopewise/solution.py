@@ -66,6 +66,13 @@ class Solution:
     def correction(self) -> Correction | None:
         return self.assessment.correction if self.problem.corrects else None
 
+    def refuse_if_penalised(self, purpose: str, remedy: str = "Fit without the penalty for that.") -> None:
+        if shrinkage := self.estimates.shrinkage:
+            raise InputError(
+                f"{purpose} needs standard errors, and a fit with {shrinkage.kind} has none: the penalty biases its "
+                f"coefficients. {remedy}"
+            )
+
     @property
     def textbook(self) -> "Solution":
         """With errors that are not corrected."""

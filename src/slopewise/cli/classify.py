@@ -12,7 +12,7 @@ from slopewise.cli import common as c
 
 @click.command
 @c.file
-@c.options_of(sw.classify)
+@c.options_of(sw.classify, but=["ridge"])
 @c.option("--ridge", "R", "Shrink the coefficients of standardised columns.", type=float)
 @c.option("--method", "M", "newton (the default), batch, sgd, momentum or adam.")
 @c.option("--score", "FILE", "Give the accuracy on the rows of this table.")

@@ -80,9 +80,10 @@ def _from_table(table: Mapping[str, Option]) -> Decorator:
     )
 
 
-def options_of(verb: Callable[..., Any]) -> Decorator:
-    """Those of a spec's options that the verb takes."""
-    return _from_table({name: row for name, row in OPTIONS.items() if name in inspect.signature(verb).parameters})
+def options_of(verb: Callable[..., Any], but: Sequence[str] = ()) -> Decorator:
+    """Those of a spec's options that the verb takes, `but` for any to which it gives a meaning of its own."""
+    taken = inspect.signature(verb).parameters.keys() - set(but)
+    return _from_table({name: row for name, row in OPTIONS.items() if name in taken})
 
 
 file = click.argument("file")

@@ -103,7 +103,8 @@ class Predictions:
         }
 
     def _of_curve(self, fit: Fit, for_readings: Fit, inputs: Table, piece: Piece) -> dict[str, Any]:
-        values, confidence = fit.predict(inputs), fit.band(inputs, "confidence", self.level)
+        values = fit.predict(inputs)
+        confidence = (np.nan, np.nan) if fit.penalty else fit.band(inputs, "confidence", self.level)
         reading = {k: piece.values[v] if isinstance(v, str) else v for k, v in self.reading.items()}
         try:
             band = for_readings.band(inputs, "prediction", self.level, **reading)

@@ -83,6 +83,7 @@ class Calibration:
 
     @np.errstate(all="ignore")
     def __init__(self, solution: Solution, level: float = 0.95, purpose: str = "invert") -> None:
+        solution.refuse_if_penalised(purpose)
         if not solution.layout.one_x:
             raise InputError(f"{purpose} needs a model of exactly one numeric x column. Fit against one x.")
         known = solution.data.sample_and_extremes.x[0]

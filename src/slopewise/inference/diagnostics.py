@@ -34,7 +34,7 @@ class Diagnostics(NamedTuple):
 def diagnose(solution: Solution) -> Diagnostics:
     block, estimates, noise = solution.data.sample, solution.estimates, solution.noise
     notes = list(noise.notes(estimates, solution.dof)) if estimates.joint_dof is None else []
-    if not noise.is_complete:
+    if not noise.is_complete or estimates.shrinkage:
         return Diagnostics(notes)
     rows = weighted_rows(estimates, block)
     r = rows[-1]

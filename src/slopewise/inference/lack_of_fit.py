@@ -21,6 +21,8 @@ _REPEATED = 1e-12  # of the residual sum: replicates with less pure error are co
 def of(solution: Solution) -> Test | None:
     """On the rows that the fit keeps, at their weights. Correlated rows have no pure error."""
     data, estimates = solution.data, solution.estimates
+    if estimates.shrinkage:
+        return None
     block = data.sample.unadjusted()
     if not data.has_values or solution.noise.couples_rows or not _may_repeat(block.x):
         return None

@@ -54,6 +54,8 @@ def is_profiled(solution: Solution, method: str) -> bool:
     """The one rule for parameters and derived values, wherever they are shown."""
     if method not in ("auto", "wald", "profile"):
         raise InputError(f"There is no interval method {method!r}. Choose 'auto', 'profile' or 'wald'.")
+    if method == "profile":
+        solution.refuse_if_penalised("A profile interval")
     if method != "auto":
         return method == "profile"
     if solution.saved and solution.saved.method != "profile":

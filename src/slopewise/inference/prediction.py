@@ -96,7 +96,14 @@ def with_errors(solution: Solution, x: Columns, n: int, reading: NewReading | No
     """Fitted values, and the standard error of each or of a new reading there."""
     fitted = values(solution, x, n)
     found = errors(solution, x, fitted)
-    return fitted, found if reading is None else np.hypot(found, scatter_of(solution, reading, x, fitted))
+    if reading is None:
+        return fitted, found
+    return fitted, np.hypot(_of_curve(solution, found), scatter_of(solution, reading, x, fitted))
+
+
+def _of_curve(solution: Solution, errors: Array) -> Array:
+    """What the curve adds to a new reading's scatter. The cross-validated scatter of a penalised fit includes it."""
+    return np.zeros(len(errors)) if solution.estimates.shrinkage else errors
 
 
 def scatter_of(solution: Solution, reading: NewReading, x: Columns, fitted: Array) -> Array:
@@ -113,7 +120,9 @@ def band(solution: Solution, x: Columns, n: int, level: float, reading: NewReadi
     fitted, found = with_errors(solution, x, n)
     if reading is None:
         return confidence_band(solution, fitted, found, level)
-    q = quantile(level, solution.error_dof)
+    if reading.sigma is not None:
+        solution.refuse_if_penalised("A band for a stated sigma", "Leave sigma out.")
+    q, found = quantile(level, solution.error_dof), _of_curve(solution, found)
     return solution.noise.reading_band(reading, _predicted(solution, x, fitted), solution.error_scale, found, q)
 
 

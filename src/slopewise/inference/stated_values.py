@@ -39,6 +39,7 @@ _ROUNDING = 1e-14  # of the response's norm: a smaller residual is an exact fit
 
 @np.errstate(all="ignore")
 def test(solution: Solution, stated: Mapping[str, Any]) -> Test:
+    solution.refuse_if_penalised("test")
     values = _checked(solution, stated)
     words = listed((f"{name} = {general(value, 10)}" for name, value in values.items()), quote=False)
     claim = Claim(f"The data reject {words}", f"The data do not reject {words}")

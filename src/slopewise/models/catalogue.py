@@ -100,6 +100,12 @@ def competitors() -> list[str]:
     return [name for name, row in CATALOGUE.items() if row.competes]
 
 
+def takes_penalty(model: object) -> bool:
+    """Whether, as asked for, the model is an intercept and a coefficient for each column or each power of x."""
+    name = lookup(model) if isinstance(model, str) else None
+    return name in (REGRESSION, "line", *(f"poly{degree}" for degree in range(2, MAX_DEGREE + 1)))
+
+
 def takes_many_x(model: object) -> bool:
     """Whether, as asked for, the model takes every spare column, and text as categories."""
     return isinstance(model, str) and lookup(model) == REGRESSION

@@ -37,6 +37,7 @@ from slopewise.inference.unknowns import table as table_of_unknowns
 from slopewise.noise.reading import NewReading
 from slopewise.noise.residuals import refuse_if_changed
 from slopewise.notes import Estimate, Note, Test
+from slopewise.penalty import Shrinkage
 from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document
 from slopewise.report.style import PLAIN, Style
@@ -159,6 +160,21 @@ class Fit(Result):
         return self.solution.noise.rho
 
     @property
+    def penalty(self) -> Shrinkage | None:
+        """With `ridge` or `lasso`: its strength, how that was chosen, the cross-validated error, what dropped out."""
+        return self.solution.estimates.shrinkage
+
+    @property
+    def ridge(self) -> float | None:
+        """The strength that was given or chosen."""
+        return self.penalty.strength if self.penalty and self.penalty.kind == "ridge" else None
+
+    @property
+    def lasso(self) -> float | None:
+        """The strength that was given or chosen."""
+        return self.penalty.strength if self.penalty and self.penalty.kind == "lasso" else None
+
+    @property
     def scatter(self) -> float:
         """The residual standard deviation, for a row of weight 1."""
         return self.solution.scatter
@@ -227,6 +243,8 @@ class Fit(Result):
             raise InputError(f"There is no band {kind!r}. Choose 'confidence' or 'prediction'.")
         if kind == "confidence" and not (sigma is weight is trials is None):
             raise InputError("sigma, weight and trials describe a new reading. Give them with kind='prediction'.")
+        if kind == "confidence":
+            self.solution.refuse_if_penalised("A confidence band", "Ask for kind='prediction'.")
         check_pairing({"x": x, "sigma": sigma, "weight": weight, "trials": trials})
         columns, n, one = prediction.inputs(self.solution, x)
         reading = NewReading(sigma, weight, trials) if kind == "prediction" else None

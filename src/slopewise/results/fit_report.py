@@ -20,6 +20,7 @@ from slopewise.models.printing import quote
 from slopewise.noise.reading import NewReading
 from slopewise.notes import Estimate, Note
 from slopewise.report.document import Document, Grid, Text
+from slopewise.results import penalty_report
 from slopewise.results.fit_chart import is_transformed, response_label
 from slopewise.results.parameter_table import parameter_grid
 from slopewise.results.result import data_lines, paragraph
@@ -38,6 +39,8 @@ def document(solution: Solution, findings: Findings, answers: Answers, limits: L
     parts: list[Text | Grid] = [*(note for note in notes if note.role == "warning"), *leading]
     parts += [Text(findings.equation, "equation"), parameter_part(solution, findings, limits)]
     parts += [Text(_quality(solution, findings))]
+    if shrinkage := solution.estimates.shrinkage:
+        parts.append(penalty_report.summary(solution, shrinkage))
     parts += [Text(findings.lack_of_fit.sentence)] if findings.lack_of_fit else []
     parts += answered
     if "spreadsheet" in findings.alternatives:
@@ -69,6 +72,8 @@ def has_intercept(solution: Solution) -> bool:
 
 
 def parameter_part(solution: Solution, findings: Findings, limits: Limits) -> Grid:
+    if solution.estimates.shrinkage:
+        return penalty_report.coefficients(solution)
     table = parameters.table(solution, limits.ends)
     grid = parameter_grid(table, limits=_INTERVALS[limits.method])
     textbook = findings.alternatives.get("textbook", {})
@@ -177,7 +182,7 @@ def _shown(asked: Any) -> str:
 
 
 def _sampled(solution: Solution) -> str:
-    if not solution.data.is_sampled or not solution.data.has_values:
+    if not solution.data.is_sampled or not solution.data.has_values or solution.estimates.shrinkage:
         return ""
     line = f"The fit used every row. The checks of its shape and scatter used a sample of {solution.data.sample.n:,}."
     order = solution.layout.ordering
@@ -206,6 +211,8 @@ def _names(solution: Solution) -> str:
 
 
 def assumptions(solution: Solution) -> str:
+    if solution.estimates.shrinkage:
+        return penalty_report.CAVEAT
     if solution.error_dof <= 0:
         return "There is no error estimate: the rows only just determine the parameters. Add rows, or give sigma."
     scanned = "".join(

@@ -172,6 +172,7 @@ def _estimates(state: FitState, problem: Problem, values: dict[str, float]) -> E
         deviance=state.deviance,
         log_likelihood=state.log_likelihood,
         joint_dof=state.joint_dof,
+        shrinkage=state.penalty.restored() if state.penalty else None,
     )
     return estimates._replace(shape_null=_shape_null(state, problem, estimates))
 

@@ -7,15 +7,19 @@ from slopewise.data.rows import Rows
 from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.noise.responses import ByResponse
+from slopewise.noise.scatter.assessment import Assessment
 from slopewise.problem import Problem
 from slopewise.responses import JointSolution
 from slopewise.solution import Solution
 from slopewise.solve.domain import check_rows
 from slopewise.solve.irls import LeastSquares, reweighted
 from slopewise.solve.linear.constrained import bounds_that_hold, solve_design
+from slopewise.solve.penalised.solver import solve_penalised
 
 
 def solve(problem: Problem) -> Solution:
+    if problem.penalty:
+        return Solution(problem, solve_penalised(problem, problem.penalty), assessed=Assessment())
     if not problem.data.is_sampled:
         _check_count(problem)
     problem = _with_final_noise(problem)

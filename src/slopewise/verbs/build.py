@@ -32,6 +32,7 @@ from slopewise.verbs.categories import as_categories, as_written, with_levels, w
 from slopewise.verbs.covariance import covariance_as_columns
 from slopewise.verbs.equations import bind_typed
 from slopewise.verbs.functions import as_columns, tried
+from slopewise.verbs.penalties import check_weights
 from slopewise.verbs.roles import Given, Roles, choose, gather, mentioned_by, refuse_as_inputs
 from slopewise.verbs.spec import ModelLike, Spec
 
@@ -77,7 +78,8 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     )
     resolved, rows = linear_in(rows) if many_x else with_levels(bound.model, rows)
     constraints = options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds)
-    problem = Problem(resolved, rows, noise, *constraints, spec.errors)
+    problem = Problem(resolved, rows, noise, *constraints, spec.errors, spec.penalty)
+    check_weights(problem.penalty, noise)
     return tried(problem, keys) if resolved.function else problem
 
 

@@ -31,6 +31,8 @@ def fit(
     systematic: Any = None,
     covariance: Any = None,
     errors: str = "auto",
+    ridge: float | str | None = None,
+    lasso: float | str | None = None,
     start: Mapping[str, float] | Sequence[float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -54,6 +56,8 @@ def fit(
         covariance: The rows' covariance matrix, or a file of it.
         errors: `auto` corrects the errors where the residuals decisively show uneven, serial or overdispersed scatter.
             `textbook` never does. The estimates are the same.
+        ridge, lasso: For `linear` and polynomials: a penalty on the coefficients of standardised columns, as
+            scikit-learn's alpha. `auto` chooses it by five-fold cross-validation. There are then no standard errors.
         start, fixed, bounds: By parameter name, for any subset. Whatever has no start is searched for. `start` may
             also be a list of one value for each parameter.
         exclude: Rows to leave out, as the notes number them.

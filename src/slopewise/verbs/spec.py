@@ -11,7 +11,9 @@ from slopewise.models.statements import names_in
 from slopewise.noise.base import Noise
 from slopewise.noise.kinds import DEFAULTS, PER_ROW, kind_of
 from slopewise.noise.normal import Normal
+from slopewise.penalty import Penalty
 from slopewise.verbs.options import check_errors, rows_to_exclude
+from slopewise.verbs.penalties import penalty_of, refuse_elsewhere
 
 ModelLike = str | Callable[..., Any]
 
@@ -32,6 +34,8 @@ class Spec(NamedTuple):
     systematic: Any = None
     covariance: Any = None
     errors: str = "auto"
+    ridge: Any = None
+    lasso: Any = None
     start: Any = None
     fixed: Any = None
     bounds: Any = None
@@ -44,9 +48,11 @@ class Spec(NamedTuple):
     def of(cls, verb: str, arguments: Mapping[str, Any]) -> Spec:
         """From a verb's own arguments, of which those that are no field are passed over."""
         spec = cls(**{name: arguments[name] for name in cls._fields if name in arguments}, verb=verb)
+        refuse_elsewhere(spec.reading)
         if unknown := set(spec.reading) - {"scheduler", *READING}:
             raise TypeError(f"unexpected keyword argument {listed(sorted(unknown))}")
         check_errors(spec.errors)
+        spec.penalty  # noqa: B018
         spec.noise_kind  # noqa: B018  (it refuses options that do not go together)
         return spec._replace(exclude=rows_to_exclude(spec.exclude))
 
@@ -59,6 +65,10 @@ class Spec(NamedTuple):
             name: value for name, value in given.items() if not isinstance(value, str) or value != DEFAULTS.get(name)
         }
         return kind_of(options) if options else Normal
+
+    @property
+    def penalty(self) -> Penalty | None:
+        return None if self.ridge is self.lasso is None else penalty_of(self._asdict())
 
     @property
     def per_row(self) -> dict[str, Any]:
@@ -91,6 +101,8 @@ OPTIONS = {
     "systematic": Option("text", "S", "An error common to all rows, such as 0.02*y. Needs --sigma."),
     "covariance": Option("file", "FILE", "The covariance matrix of the rows."),
     "errors": Option("text", "textbook", "Never correct the errors for uneven, serial or overdispersed scatter."),
+    "ridge": Option("text", "ALPHA", "Shrink the coefficients of standardised columns. auto cross-validates."),
+    "lasso": Option("text", "ALPHA", "Shrink them and drop the weakest columns. auto cross-validates."),
     "start": Option("by name", "k=V", "A parameter's start value."),
     "fixed": Option("by name", "k=V", "Hold a parameter at a value."),
     "bounds": Option("ranges by name", "k=LO:HI", "Keep a parameter in a range."),

@@ -18,6 +18,7 @@ from slopewise.data.values import Coding
 from slopewise.data.written import Style
 from slopewise.errors import InputError
 from slopewise.notes import Note, Test
+from slopewise.penalty import Shrinkage
 
 T = TypeVar("T")
 
@@ -202,6 +203,18 @@ class SavedResponse(Struct):
     correction: SavedCorrection | None
 
 
+class SavedShrinkage(Struct):
+    kind: Literal["ridge", "lasso"]
+    strength: Finite
+    chosen_by: Literal["user", "cross-validation"]
+    effective_parameters: Finite
+    cross_validated_error: Finite
+    dropped: Texts
+
+    def restored(self) -> Shrinkage:
+        return Shrinkage(*astuple(self))
+
+
 End = Number | Literal["inf", "-inf"]
 
 
@@ -242,6 +255,7 @@ class FitState(Struct):
     joint_dof: int | None = None
     lack_of_fit: SavedTest | None = None
     responses: tuple[SavedResponse, ...] = ()
+    penalty: SavedShrinkage | None = None
 
 
 class SavedFit(Struct):

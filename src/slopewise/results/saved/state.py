@@ -60,6 +60,7 @@ def _summary(solution: Solution, findings: Findings, answers: Answers, limits: L
         "log_likelihood": solution.log_likelihood_if_known,
         "scatter": solution.scatter,
         **({} if solution.noise.rho is None else {"rho": solution.noise.rho}),
+        **_penalty(solution),
         "errors": solution.correction.kind if solution.correction else "textbook",
         "intervals": limits.method or "wald",
         "r_squared": solution.r_squared(),
@@ -75,6 +76,11 @@ def _summary(solution: Solution, findings: Findings, answers: Answers, limits: L
         "lack_of_fit": findings.lack_of_fit and findings.lack_of_fit.to_dict(),
         **_if_asked(answers),
     }
+
+
+def _penalty(solution: Solution) -> dict[str, Any]:
+    shrinkage = solution.estimates.shrinkage
+    return {shrinkage.kind: shrinkage.strength, "penalty": shrinkage._asdict()} if shrinkage else {}
 
 
 def _if_asked(answers: Answers) -> dict[str, Any]:
@@ -132,6 +138,7 @@ def _state(solution: Solution, findings: Findings, limits: Limits) -> dict[str, 
         "deviance": estimates.deviance,
         "log_likelihood": solution.log_likelihood_if_known,
         "joint_dof": estimates.joint_dof,
+        **_penalty(solution),
         "fixed": list(problem.fixed),
         "bounds": problem.bounds,
         "free": list(estimates.values),

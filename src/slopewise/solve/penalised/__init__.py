@@ -1,0 +1,1 @@
+"""Ridge and lasso, from the Gram matrix of each cross-validation fold."""
