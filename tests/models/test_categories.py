@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from scipy.optimize import curve_fit
 
 import slopewise as sw
+from slopewise.data import tables
 
 SATURATION = "vmax[state]*conc/(km + conc)"
 
@@ -123,6 +124,14 @@ def test_errors_in_x_and_a_window_apply_to_the_one_number():
     options = {"sigma": 3, "sigma_x": 0.01, "x_range": (0.2, 2.5)}
     fit, plain = sw.fit(frame, SATURATION, **options), sw.fit(frame, "vmax*conc/(km + conc)", **options)
     assert list(fit.params.values()) == pytest.approx(list(plain.params.values()), rel=1e-6)
+
+
+def test_a_stream_gives_the_same_fit(monkeypatch, tmp_path):
+    frame = enzyme(4, 50).sort_values("state")
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=60, index=False)
+    monkeypatch.setattr(tables, "LOAD_BYTES", 100)
+    fit = sw.fit(tmp_path / "a.parquet", SATURATION)
+    assert list(fit.params.values()) == pytest.approx(by_hand(frame)[0], rel=1e-6)
 
 
 def test_several_responses_take_categories():

@@ -11,7 +11,7 @@ from slopewise.inference import scatter_notes, shape_notes
 from slopewise.inference.alternatives import ratio_advice
 from slopewise.inference.kept_rows import KeptRows
 from slopewise.inference.outlier_notes import far_rows, outlier_notes
-from slopewise.noise.residuals import weighted_rows
+from slopewise.noise.residuals import weighted_residuals, weighted_rows
 from slopewise.noise.scatter.fits import is_exact
 from slopewise.noise.scatter.sandwich import FEWEST_DOF
 from slopewise.notes import Note
@@ -36,16 +36,14 @@ def diagnose(solution: Solution) -> Diagnostics:
     notes = list(noise.notes(estimates, solution.dof)) if estimates.joint_dof is None else []
     if not noise.is_complete or estimates.shrinkage:
         return Diagnostics(notes)
-    rows = weighted_rows(estimates, block)
-    r = rows[-1]
+    r = weighted_residuals(estimates, block)
     if not r.any() or (lengths(r) < _EXACT_COUNTS if noise.counts else is_exact(block, r)):
         return Diagnostics(notes)
     discounted = row_numbers(block.rows)[noise.discounts(r)].tolist()
-    if block.n - estimates.rank < FEWEST_DOF or rows.size > _MOST_CELLS:
+    if block.n - estimates.rank < FEWEST_DOF or (len(estimates.theta) + 1) * block.n > _MOST_CELLS:
         return Diagnostics(notes, discounted=discounted)
-    return Diagnostics(
-        _with_findings(solution, KeptRows.of(solution, rows), notes), {}, discounted, ratio_advice(solution)
-    )
+    kept = KeptRows.of(solution, weighted_rows(estimates, block))
+    return Diagnostics(_with_findings(solution, kept, notes), {}, discounted, ratio_advice(solution))
 
 
 def _with_findings(solution: Solution, kept: KeptRows, of_noise: list[Note]) -> list[Note]:

@@ -9,8 +9,10 @@ from slopewise.algebra.factor import lengths
 from slopewise.columns import Array, Columns
 from slopewise.inference.hypotheses import Claim, f_test
 from slopewise.inference.residual_tests import pure_error
-from slopewise.noise.residuals import weighted_rows
+from slopewise.noise.residuals import weighted_residuals
+from slopewise.noise.scatter.batch import Projected
 from slopewise.noise.scatter.fits import is_exact
+from slopewise.noise.scatter.levels import tangents
 from slopewise.notes import Test
 from slopewise.solution import Solution
 
@@ -26,16 +28,15 @@ def of(solution: Solution) -> Test | None:
     block = data.sample.unadjusted()
     if not data.has_values or solution.noise.couples_rows or not _may_repeat(block.x):
         return None
-    rows = weighted_rows(estimates, block)
-    r, rank = rows[-1], estimates.rank
+    r, rank = weighted_residuals(estimates, block), estimates.rank
     if not np.isfinite(r).all() or not r.any() or is_exact(block, r):
         return None
     r = r / lengths(r)
     if data.is_sampled or estimates.error_scatter or solution.noise.adjust:
         # These rows' squares are not what was minimised. One Gauss-Newton step makes them so.
-        tangents = np.nan_to_num(rows[:-1].T @ estimates.cov_factor, posinf=0, neginf=0)
-        step, _, found, _ = np.linalg.lstsq(tangents, r)
-        r, rank = r - tangents @ step, int(found)
+        jacobian, levels = tangents(estimates, block)
+        refitted = Projected.of(np.nan_to_num(jacobian, posinf=0, neginf=0)[None], r[None], levels)
+        r, rank = refitted.residuals[0], int(refitted.rank[0])
     where = f", in a sample of {block.n:,} rows" if data.is_sampled else ""
     return against_pure_error(block.x, r, block.weigh(np.ones(block.n)), block.n - rank, where)
 

@@ -13,6 +13,7 @@ from slopewise.estimates import Estimates
 from slopewise.formatting import general
 from slopewise.inference.distributions import quantile
 from slopewise.models import expression as e
+from slopewise.models.design import Basis
 from slopewise.noise.reading import NewReading, Predicted
 from slopewise.solution import Solution, witnessed
 
@@ -77,6 +78,9 @@ def drawn(solution: Solution, x: Columns, n: int) -> Array:
 def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
     """Infinite wherever the data do not determine the curve."""
     estimates, n = solution.estimates, len(fitted)
+    shape = estimates.shape
+    if isinstance(shape, Basis) and shape.design.category and not estimates.undetermined:
+        return np.concatenate([[], *map(lengths, shape.runs_along(x, solution.cov_factor, n))])
     jacobian = _jacobian(solution, x, n)
     found = lengths(jacobian @ solution.cov_factor)
     for step in estimates.steps.values():  # within a step's interval, the curve may be on either side of it

@@ -94,7 +94,7 @@ class Residuals(NamedTuple):
         batch, order = self._batch(along)
         rows = Projected(reordered(self.q.T[None], order), batch.residuals, np.array([self.q.shape[1]]))
         with np.errstate(all="ignore"):
-            return bool(serial.judge(batch, rows, rows.basis).found[0])
+            return bool(serial.judge(batch, rows, rows).found[0])
 
 
 def pure_error(x: Columns, r: Array, weights: Array) -> tuple[float, int]:

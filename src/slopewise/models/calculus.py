@@ -11,6 +11,8 @@ def derivative(node: Node, leaf: Node) -> Node:
     depends = leaf.value in node.params if leaf.op == "param" else leaf in walk(node)
     if node.op == "is" or not depends:
         return ZERO
+    if node.op == "add" and leaf.op == "param":  # a sum over many levels has each parameter in one term
+        return add(*(derivative(arg, leaf) for arg in node.args if leaf.value in arg.params))
     if picked := branches(node):  # not by the chain rule, under which an untaken branch with no value would spoil it
         condition, then, otherwise = picked
         return choice(condition, derivative(then, leaf), derivative(otherwise, leaf))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,26 @@ _LEAST_EXPONENT = -1000  # the scale that undoes a smaller one would overflow
 _MAX_POWER = 40
 _LEAST_PREDICT_ROWS = 256
 _PREDICT_CELLS = 1 << 16
+_MANY_LEVELS = 30  # with fewer, a row of the design for each costs next to nothing
+
+
+class Category(NamedTuple):
+    """The bases of a design that indicate the levels of one column."""
+
+    column: int
+    codes: Array
+    rows: Array
+    """Of the design, for each of the codes."""
+    others: Design
+    """The design without them."""
+    other_rows: Array
+    """Where its rows lie in the whole design, but for the response."""
+
+    def levels_of(self, x: Columns) -> Array:
+        """Counted from 1. Level 0, the reference, holds the rows that no indicator marks."""
+        codes = x[self.column]
+        places = self.codes.searchsorted(codes).clip(max=len(self.codes) - 1)
+        return np.where(self.codes[places] == codes, places + 1, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +80,23 @@ class Design:
     def plain(self) -> bool:
         """Whether the bases are the data columns as they come."""
         return self.offset == e.ZERO and all(base == e.data(i) for i, base in enumerate(self.bases))
+
+    @cached_property
+    def category(self) -> Category | None:
+        """The one with the most levels, if they are many."""
+        found: dict[int, dict[float, int]] = {}
+        for base, chain in zip(self.bases, self.chains, strict=False):
+            if base.op == "is" and len(chain) == 1:
+                found.setdefault(base.args[0].value, {})[base.value] = chain[0]
+        column = max(found, key=lambda column: len(found[column]), default=0)
+        if len(found.get(column, ())) < _MANY_LEVELS:
+            return None
+        codes, rows = map(np.array, zip(*sorted(found[column].items()), strict=True))
+        kept = np.setdiff1d(np.arange(self.height), rows)
+        place = {row: i for i, row in enumerate(kept.tolist())}
+        bases = tuple(base for row, base in enumerate(self.bases, 1) if row in place)
+        chains = tuple(tuple(place[row] for row in chain) for chain in self.chains if chain[0] in place)
+        return Category(column, codes, rows, Design(bases, chains, self.intercept, self.offset), kept[:-1])
 
     @cached_property
     def _tape(self) -> Tape:
@@ -128,6 +165,47 @@ class Basis:
         """The same basis, leaving the response as it is."""
         return Basis(self.design, [*self.centre[:-1], 0.0], [*self.scale[:-1], 1.0])
 
+    def with_category(self, design: Design) -> Basis:
+        """From a basis of the other terms of the design's category. The indicators stay as they are."""
+        assert design.category is not None
+        places = design.category.rows - 1
+        places = np.sort(places) - np.arange(len(places))
+        return Basis(design, np.insert(self.centre, places, 0.0).tolist(), np.insert(self.scale, places, 1.0).tolist())
+
+    @cached_property
+    def _without_category(self) -> Basis:
+        category = self.design.category
+        assert category is not None
+        centre, scale = (np.delete(each, category.rows - 1).tolist() for each in (self.centre, self.scale))
+        return Basis(category.others, centre, scale)
+
+    def by_level(self, working: Array) -> Array:
+        """What the ones and the indicators add to each level, for each column of working parameters."""
+        assert self.design.category is not None
+        rows = self.design.category.rows
+        effects = working[rows] * np.take(self.scale, rows - 1)[:, None]
+        reference = working[0] - np.take(self.centre, rows - 1) @ effects
+        return np.vstack([reference, reference + effects])
+
+    def along(self, x: Columns, working: Array, n: int) -> Array:
+        """The gradient's product with each column of working parameters, for each of the n rows."""
+        return np.concatenate([np.zeros((0, working.shape[1])), *self.runs_along(x, working, n)])
+
+    def runs_along(self, x: Columns, working: Array, n: int) -> Iterator[Array]:
+        """The same in runs of rows. A category's levels are looked up, with no row of the design for each."""
+        category, basis, rest = self.design.category, self, working
+        if category:
+            by_level, basis, rest = self.by_level(working), self._without_category, working[category.other_rows]
+            rest[0] = 0
+        step = max(_LEAST_PREDICT_ROWS, _PREDICT_CELLS // max(rest.shape))
+        for i in range(0, n, step):
+            rows = _sliced(x, slice(i, i + step))
+            products = basis.gradient(rows, rest, min(step, n - i)).T @ rest
+            if category:
+                products += by_level[category.levels_of(rows)]
+                products[np.isnan(rows[category.column])] = np.nan
+            yield products
+
     def matrix(self, x: Columns, y: Array, out: Array | None = None) -> Array:
         """The rows of the design for these data, the response last."""
         bases, y = self.design.columns(x, y)
@@ -182,11 +260,14 @@ class Basis:
         values = np.empty(n)
         step = max(_LEAST_PREDICT_ROWS, _PREDICT_CELLS // self.design.height)
         with np.errstate(all="ignore"):
-            for i in range(0, n, step):
-                rows = slice(i, i + step)
-                values[rows] = theta @ self.gradient(_sliced(x, rows), theta, min(step, n - i))
+            if category := self.design.category:
+                values = self.along(x, theta[:, None], n)[:, 0]
+            else:
+                for i in range(0, n, step):
+                    rows = slice(i, i + step)
+                    values[rows] = theta @ self.gradient(_sliced(x, rows), theta, min(step, n - i))
             if self.design.offset != e.ZERO:
-                values -= self.design.columns(x, np.zeros(n))[1]
+                values -= (category.others if category else self.design).columns(x, np.zeros(n))[1]
         return values
 
     def gradient(self, x: Columns, theta: Array, n: int) -> Array:

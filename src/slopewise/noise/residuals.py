@@ -51,6 +51,12 @@ def weighted_rows(estimates: Estimates, block: Block) -> Array:
     return settle(curve_rows(curve_of(shape.expr, shape.names), block, spread(estimates.theta), (block.n,)))
 
 
+@np.errstate(all="ignore")
+def weighted_residuals(estimates: Estimates, block: Block) -> Array:
+    """The last of the `weighted_rows`."""
+    return block.weigh(estimates.residuals(block)) if block.adjust is None else weighted_rows(estimates, block)[-1]
+
+
 def response_totals(data: Rows) -> tuple[float, float]:
     """The weighted norms of the response about its mean and about zero."""
     weight, mean, norm = data.reduce(_spread_of, _merge_spreads)
@@ -82,6 +88,4 @@ def refuse_if_changed(estimates: Estimates, data: Rows) -> None:
 
 
 def residual_norm(estimates: Estimates, block: Block) -> float:
-    if block.adjust is not None:
-        return float(lengths(weighted_rows(estimates, block)[-1]))
-    return float(lengths(block.weigh(estimates.residuals(block))))
+    return float(lengths(weighted_residuals(estimates, block)))

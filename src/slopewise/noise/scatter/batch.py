@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.columns import Array
+from slopewise.noise.scatter.levels import Levels, gram
 
 RANK_TOLERANCE = 1e-10  # of the largest eigenvalue of a Gram matrix whose columns are nearly orthonormal
 
@@ -49,10 +50,16 @@ class Projected(NamedTuple):
     """Fits by parameters by rows: orthonormal, with zeros for any direction that the rows do not determine."""
     residuals: Array
     rank: Array
+    levels: Levels | None = None
+    """Further directions of a single fit, which are not in `basis`."""
 
     @classmethod
-    def of(cls, jacobian: Array, residuals: Array) -> Projected:
+    def of(cls, jacobian: Array, residuals: Array, levels: Levels | None = None) -> Projected:
         """The basis is the orthonormal one that is nearest to `jacobian`, whose rows should be near it already."""
+        if levels is not None:
+            levels = levels.normalised()
+            rest = cls.of(levels.removed_from(jacobian[0])[None], levels.removed_from(residuals))
+            return rest._replace(rank=rest.rank + np.count_nonzero(levels.squares), levels=levels)
         sizes, directions = np.linalg.eigh(jacobian @ jacobian.mT)
         kept = sizes > RANK_TOLERANCE * sizes.max(axis=1, keepdims=True, initial=0.0)
         inverse_roots = np.where(kept, sizes, np.inf) ** -0.5
@@ -62,19 +69,30 @@ class Projected(NamedTuple):
 
     @property
     def leverage(self) -> Array:
-        return np.einsum("bpn,bpn->bn", self.basis, self.basis)
+        leverage = np.einsum("bpn,bpn->bn", self.basis, self.basis)
+        return leverage if self.levels is None else leverage + self.levels.values**2
 
     @property
     def squares(self) -> Array:
         return np.vecdot(self.residuals, self.residuals)
 
     def take(self, members: Array) -> Projected:
-        return Projected(*(each[members] for each in self))
+        return Projected(self.basis[members], self.residuals[members], self.rank[members], self.levels)
+
+    def times(self, weights: Array) -> Projected:
+        """With each row multiplied, so that the directions are no longer orthonormal."""
+        levels = self.levels and self.levels.times(weights)
+        return Projected(self.basis * weights[:, None], self.residuals * weights, self.rank, levels)
+
+    def meat(self, variance: Array) -> Array:
+        """Q'VQ, for independent rows of this variance."""
+        scaled = self.times(np.sqrt(variance))
+        return gram(scaled.basis, scaled.levels)
 
     def whitened(self, variance: Array) -> Projected:
         """Fitted anew, with weights for this variance of each row."""
-        weights = variance**-0.5
-        return Projected.of(self.basis * weights[:, None], self.residuals * weights)
+        basis, residuals, _, levels = self.times(variance**-0.5)
+        return Projected.of(basis, residuals, levels)
 
 
 def in_order(batch: Batch) -> tuple[Batch, Array | None]:

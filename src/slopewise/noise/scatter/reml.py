@@ -17,6 +17,7 @@ import numpy as np
 
 from slopewise.columns import Array
 from slopewise.noise.scatter.batch import Projected, ratio
+from slopewise.noise.scatter.levels import Levels
 
 _JITTER = 1e-12  # of the diagonal: keeps a Gram matrix positive when the variances span many decades
 _NARROW = 12  # up to this many columns, eliminating for all the candidates at once is quicker than LAPACK on each
@@ -35,7 +36,7 @@ def likelihoods(rows: Projected, variances: Array, used: Array) -> Likelihoods:
     """`variances` is fits by candidates by rows. Its first axis may have one entry for all."""
     squares, dof = rows.squares, used.sum(axis=1) - rows.rank
     z = np.concatenate([rows.basis, ratio(rows.residuals, np.sqrt(squares)[:, None])[:, None]], axis=1)
-    log_pivots = _log_pivots(z, 1 / variances)
+    log_pivots = _log_pivots(z, 1 / variances) if rows.levels is None else _with_levels(z, rows.levels, 1 / variances)
     log_determinant = (np.log(variances) @ used[:, :, None].astype(float))[..., 0]
     log = -(log_determinant + log_pivots[:, :-1].sum(axis=1) + dof[:, None] * log_pivots[:, -1]) / 2
     informative = (dof > 0) & (squares > 0)
@@ -59,6 +60,19 @@ def _log_pivots(z: Array, weights: Array) -> Array:
         multipliers = grams[:, j + 1 :, j] / pivots[:, j, None]
         grams[:, j + 1 :, j + 1 :] -= multipliers[:, :, None] * grams[:, None, j, j + 1 :]
     return np.log(pivots)
+
+
+def _with_levels(z: Array, levels: Levels, weights: Array) -> Array:
+    """Likewise for one fit, whose levels are eliminated first. Their pivots are summed as one."""
+    absent = np.eye(z.shape[1]) - z[0] @ z[0].T
+    log_pivots = []
+    for roots in np.sqrt(weights[0]):
+        weighted = levels.times(roots)
+        squares, rest = weighted.squares, weighted.normalised().removed_from(z[0] * roots)
+        gram = rest @ rest.T + absent
+        gram *= 1 + _JITTER * np.eye(len(gram))
+        log_pivots.append([np.log(squares[squares > 0]).sum(), *2 * np.log(np.linalg.cholesky(gram).diagonal())])
+    return np.transpose(log_pivots)[None]
 
 
 def posterior(log_likelihood: Array, prior: Array | float) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ import numpy as np
 from slopewise.columns import Array
 from slopewise.noise.scatter import dispersion, serial, uneven
 from slopewise.noise.scatter.batch import Batch, Projected, ratio
+from slopewise.noise.scatter.levels import Levels, gram
 from slopewise.noise.scatter.uneven import KNOTS, Uneven
 
 MATTERS = 1.15
@@ -49,10 +50,10 @@ def suspects(batch: Batch, rank: int) -> Array:
 
 
 @np.errstate(all="ignore")
-def sandwich(batch: Batch, jacobian: Array) -> Sandwich:
+def sandwich(batch: Batch, jacobian: Array, levels: Levels | None = None) -> Sandwich:
     """`jacobian` is whitened, and in the basis in which the textbook's covariance is a multiple of the identity."""
-    rows = Projected.of(jacobian, batch.residuals)
-    basis, dof = jacobian if batch.joint else rows.basis, batch.counts - rows.rank
+    rows = Projected.of(jacobian, batch.residuals, levels)
+    directions, dof = rows._replace(basis=jacobian) if batch.joint else rows, batch.counts - rows.rank
     if batch.counted is None:
         textbook = ratio(batch.total(rows.squares), batch.total(dof))
         rows = rows._replace(residuals=ratio(rows.residuals, np.sqrt(textbook)[:, None]))
@@ -60,12 +61,12 @@ def sandwich(batch: Batch, jacobian: Array) -> Sandwich:
     levelled = rows.whitened(sizes.variance) if sizes.found.any() else rows
     influence = sizes.variance * rows.leverage
     effective_rows = ratio(influence.sum(axis=1) ** 2, np.vecdot(influence, influence))
-    meat = (basis * _with_own(batch, rows, sizes, effective_rows)[:, None]) @ basis.mT
+    meat = directions.meat(_with_own(batch, rows, sizes, effective_rows))
 
     batch, scale, scale_dof = batch._replace(residuals=levelled.residuals), ratio(levelled.squares, dof), dof.copy()
     is_serial, uncertainty = np.zeros(len(dof), bool), sizes.uncertainty.copy()
     if len(members := np.flatnonzero(serial.suspects(batch, rows.rank) & _may_drift(batch, sizes))):
-        loadings = basis[members] * np.sqrt(sizes.variance[members])[:, None]
+        loadings = directions.take(members).times(np.sqrt(sizes.variance[members]))
         drift = serial.judge(batch.take(members), levelled.take(members), loadings)
         found = drift.found & _grows(batch, drift.meat, meat[members])
         members = members[found]
@@ -76,7 +77,7 @@ def sandwich(batch: Batch, jacobian: Array) -> Sandwich:
     group_variances, error_dof = np.ones(len(dof)), batch.total(scale_dof)
     if batch.joint and batch.counted is None:
         group_variances, error_dof = _between_groups(scale, scale_dof)
-    excess = meat * group_variances[:, None, None] - basis @ basis.mT
+    excess = meat * group_variances[:, None, None] - gram(directions.basis, directions.levels)
     error_dof = degrees_of_freedom(error_dof, uncertainty)
     at_knots = sizes.at_knots * group_variances[:, None]
     return Sandwich(

@@ -16,7 +16,8 @@ import numpy as np
 
 from slopewise.columns import Array
 from slopewise.noise.scatter import reml
-from slopewise.noise.scatter.batch import Batch, Projected, ratio
+from slopewise.noise.scatter.batch import RANK_TOLERANCE, Batch, Projected, ratio
+from slopewise.noise.scatter.levels import Levels, gram
 
 STRETCHES = 300
 _DECISIVE = 85.0  # over the root of the count: a Bayes factor that independent scatter passes in about 0.5% of fits
@@ -105,10 +106,30 @@ def suspects(batch: Batch, rank: Array | int) -> Array:
     return (correlation > _SCREEN * error) | (batch.total(batch.counts > _SHORT) > 0)
 
 
-def judge(batch: Batch, rows: Projected, loadings: Array) -> Serial:
+def judge(batch: Batch, rows: Projected, loadings: Projected) -> Serial:
     """`rows` are levelled to equal scatter, and `loadings` say how each of them moves the parameters."""
-    columns = np.concatenate([loadings, rows.basis, rows.residuals[:, None]], axis=1)
-    return judge_means(batch, means_of(batch, columns, STRETCHES), loadings @ loadings.mT, rows.squares)
+    columns = np.concatenate([loadings.basis, rows.basis, rows.residuals[:, None]], axis=1)
+    means = means_of(batch, columns, STRETCHES)
+    if rows.levels and loadings.levels:
+        means = _with_levels(batch, means, loadings.levels, rows.levels)
+    return judge_means(batch, means, gram(loadings.basis, loadings.levels), rows.squares)
+
+
+def _with_levels(batch: Batch, means: Means, loadings: Levels, basis: Levels) -> Means:
+    """With the means of the levels' directions before those of the other loadings, and of the rest of the basis."""
+    roots = means_of(batch, np.ones((1, 1, len(basis.values))), STRETCHES).values[0, 0]
+    cells = np.arange(len(roots)).repeat(np.rint(roots**2).astype(np.intp))
+    first, second = (levels.in_cells(cells, len(roots)) / roots for levels in (loadings, basis))
+    others, half = means.values[0], means.values.shape[1] // 2
+    return means._replace(values=np.vstack([first, others[:half], second, others[half:]])[None])
+
+
+def _spanning(basis: Array) -> Array:
+    """For a single fit with more directions than means: as few as span the same."""
+    if len(basis) > 1 or basis.shape[1] <= basis.shape[2]:
+        return basis
+    sizes, directions = np.linalg.eigh(basis[0].T @ basis[0])
+    return directions.T[None, sizes > RANK_TOLERANCE * sizes.max()]
 
 
 def judge_means(batch: Batch, means: Means, own_meat: Array, squares: Array) -> Serial:
@@ -117,8 +138,10 @@ def judge_means(batch: Batch, means: Means, own_meat: Array, squares: Array) -> 
 
     p, counts = own_meat.shape[1], means.counts
     waves = _cosines(means.values, counts)
-    loadings, rows = waves[:, :p], Projected.of(waves[:, p:-1], waves[:, -1])
+    loadings, rows = waves[:, :p], Projected.of(_spanning(waves[:, p:-1]), waves[:, -1])
     used, dof = np.arange(waves.shape[2]) < counts[:, None], counts - rows.rank
+    if not dof.any():  # the fit takes every mean, as many levels can
+        return Serial(np.zeros(len(dof), bool), own_meat, np.ones(len(dof)), dof, np.zeros(len(dof)))
     spectra, prior = _spectra(batch, counts, used.shape[1])
     log, scale = reml.likelihoods(rows, spectra, used)
     evidence = reml.posterior(batch.total(log)[:, 1:], prior[1:])[0]

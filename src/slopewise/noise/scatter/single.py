@@ -18,10 +18,11 @@ from slopewise.data.summary import RUN
 from slopewise.estimates import Estimates
 from slopewise.noise.base import Noise
 from slopewise.noise.reading import VarianceCurve
-from slopewise.noise.residuals import weighted_rows
+from slopewise.noise.residuals import weighted_residuals
 from slopewise.noise.scatter import fits, serial
 from slopewise.noise.scatter.assessment import Assessment
-from slopewise.noise.scatter.batch import Batch, reordered
+from slopewise.noise.scatter.batch import Batch, Projected, reordered
+from slopewise.noise.scatter.levels import Levels, gram, tangents
 from slopewise.noise.scatter.sandwich import (
     FEWEST_DOF,
     MATTERS,
@@ -52,13 +53,15 @@ def assess(noise: Noise, estimates: Estimates, data: Rows, correct: bool) -> Ass
         rows = rows._replace(batch=rows.batch._replace(along=None)) if unordered else rows
     if not (drifts or suspects(rows.batch, estimates.rank)[0]) or not fits.is_measured(noise, stacked, fitted)[0]:
         return Assessment(unordered=unordered)
-    jacobian = estimates.cov_factor.T @ weighted_rows(estimates, block)[:-1]
+    jacobian, levels = tangents(estimates, block)
     if not (np.isfinite(jacobian).all() and np.isfinite(rows.batch.residuals).all()):
         return Assessment(unordered=unordered)
-    found = sandwich(rows.batch, reordered(jacobian[None], rows.order))
+    in_order = levels if levels is None or rows.order is None else levels.take(rows.order)
+    found = sandwich(rows.batch, reordered(jacobian[None], rows.order), in_order)
     if data.is_sampled:
         found = found._replace(serial=found.serial | drifts)
-        if correct and (found.serial[0] or (found.uneven[0] and _is_too_small(found, jacobian, data.summary.n))):
+        too_small = correct and found.uneven[0] and _is_too_small(found, jacobian, levels, data.summary.n)
+        if too_small or (correct and found.serial[0]):
             found = _on_every_row(noise, estimates, data, found, fits.variance_curve(rows, found, 0))
     matters, factor = factors(found.excess)
     return fits.assessment_of(noise, rows, found, 0, factor[0] if correct and matters[0] else None)._replace(
@@ -89,9 +92,9 @@ def _of_runs(estimates: Estimates, data: Rows) -> tuple[bool, bool]:
     return False, bool(max(neighbours, means) > _RUNS_SCORE)
 
 
-def _is_too_small(found: Sandwich, jacobian: Array, n: int) -> bool:
+def _is_too_small(found: Sandwich, jacobian: Array, levels: Levels | None, n: int) -> bool:
     """Whether rows outside the sample may rule the errors, as the few far ones of a skewed x do."""
-    shares = np.linalg.eigvalsh(jacobian @ jacobian.T) * n / jacobian.shape[1]
+    shares = np.linalg.eigvalsh(gram(jacobian[None], levels)[0]) * n / jacobian.shape[1]
     return found.effective_rows[0] < _ENOUGH_ROWS or not 1 / _UNREPRESENTED < shares[-1] < _UNREPRESENTED
 
 
@@ -149,17 +152,27 @@ def _sums(
 ) -> _Sums:
     p = estimates.rank
     total = _Sums(np.zeros((2 * p + 2, len(edges) + 1)), np.zeros((p, p)), 0.0, np.zeros(3))
-    for piece in block.split(max(_PIECE_CELLS // p, RUN)):
-        z = weighted_rows(estimates, piece)
+    width = len(tangents(estimates, block.take(slice(1)))[0]) + 1
+    for piece in block.split(max(_PIECE_CELLS // width, RUN)):
+        basis, levels = tangents(estimates, piece)
         fitted = estimates.shape.values(piece.x, estimates.theta, piece.n)
         size = np.sqrt(fits.relative_variance(noise, curve, piece, fitted))
-        basis, levelled = estimates.cov_factor.T @ z[:-1], z[-1] / size
-        loadings, stretches = basis * size, 0 * total.stretches
+        levelled = weighted_residuals(estimates, piece) / size
+        rows = Projected(basis[None], levelled[None], np.array([p]), levels)
+        stretches = 0 * total.stretches
         if along is not None:
             cells = edges.searchsorted(piece.x[along], side="right")
-            columns = *loadings, *(basis / size), levelled, None
-            stretches = np.array([np.bincount(cells, column, len(edges) + 1) for column in columns], dtype=float)
-        influence = np.einsum("pn,pn->n", basis, loadings)
+            directions = [_in_cells(rows.times(each[None]), cells, len(edges) + 1) for each in (size, 1 / size)]
+            stretches = np.vstack(
+                [*directions, *(np.bincount(cells, each, len(edges) + 1) for each in (levelled, None))]
+            )
+        influence = rows.leverage[0] * size
         by_influence = np.array([influence @ levelled**2, influence.sum(), influence @ influence])
-        total = total.merge(_Sums(stretches, loadings @ loadings.T, float(levelled @ levelled), by_influence))
+        total = total.merge(_Sums(stretches, rows.meat(size[None] ** 2)[0], float(levelled @ levelled), by_influence))
     return total
+
+
+def _in_cells(rows: Projected, cells: Array, count: int) -> Array:
+    """Each direction of one fit, summed over the rows of each cell."""
+    of_levels = [] if rows.levels is None else [rows.levels.in_cells(cells, count)]
+    return np.vstack([*of_levels, *(np.bincount(cells, direction, count) for direction in rows.basis[0])])

@@ -116,7 +116,7 @@ def judge(batch: Batch, rows: Projected, scored: Array) -> Uneven:
     """
     evidence, found = _evidence(batch, rows, scored)
     dof = batch.total(batch.counts - rows.rank)
-    meat = (rows.basis * found.variance[:, None]) @ rows.basis.mT
+    meat = rows.meat(found.variance)
     harm = ratio(np.linalg.eigvalsh(meat)[:, -1], ratio(batch.total(rows.squares), dof))
     harm = np.full(len(harm), np.median(harm)) if batch.joint else harm
     needed = np.log(_DECISIVE * np.maximum(ratio(_AMPLE_DOF, dof), 1) / np.clip(harm, 1, _MOST_HARM))
@@ -151,7 +151,8 @@ def _without(batch: Batch, rows: Projected, worst: Array) -> tuple[Batch, Projec
 
 
 def _picked(rows: Projected, order: Array, used: Array) -> Projected:
-    return Projected.of(reordered(rows.basis, order) * used[:, None], reordered(rows.residuals, order) * used)
+    levels = rows.levels and rows.levels.take(order).times(used)
+    return Projected.of(reordered(rows.basis, order) * used[:, None], reordered(rows.residuals, order) * used, levels)
 
 
 def _along(batch: Batch, rows: Projected, covariate: Array) -> tuple[Array, Uneven]:

@@ -13,6 +13,7 @@ from slopewise.algebra.factor import lengths
 from slopewise.estimates import Estimates
 from slopewise.models.design import Design
 from slopewise.problem import Problem
+from slopewise.solve.linear.absorbed import solve_absorbed
 from slopewise.solve.linear.solver import solve_linear
 
 _SWAMPED = 1e4  # fixed terms this many times the response's range would round its last digits away
@@ -26,6 +27,8 @@ def solve_design(problem: Problem, design: Design) -> Estimates:
             swamped = np.abs(design.columns(sample.x, sample.y)[1] - sample.y).max() > _SWAMPED * np.ptp(sample.y)
         if swamped and not (free := solve_linear(full, problem.data)).undetermined:
             return _held(free, problem.fixed)
+    if design.category and design.intercept and (absorbed := solve_absorbed(design, design.category, problem.data)):
+        return absorbed
     return solve_linear(design, problem.data)
 
 

@@ -100,7 +100,7 @@ def _polish(
     if moments.n * len(v) > _FEW_CELLS:
         condition = math.sqrt(factor.inflation)
         squares = float(v @ gram @ v)
-        values = _parameters(basis, v, low)
+        values = parameters_of(basis, v, low)
         with np.errstate(all="ignore"):
             least = basis.scale[-1] * np.min(np.abs(values) / unit_errors, initial=np.inf)
         scatter = math.sqrt(max(squares - 64 * EPS * size**2, 0.0) / moments.n)
@@ -115,7 +115,7 @@ def _polish(
             noise = EPS * size
             at_rounding = squares < noise**2  # the data is exact, and its residual is only its own rounding
             if at_rounding or noise**2 + noise * math.sqrt(squares / moments.n) <= _TOLERANCE * squares:
-                return v, low, max(squares, 0.0), _parameters(basis, v, low)
+                return v, low, max(squares, 0.0), parameters_of(basis, v, low)
     last = math.inf
     for turn in range(_MOST_CORRECTIONS):
         exact = data.reduce(partial(exact_products, basis, v, low if turn else None), Products.merge)
@@ -134,12 +134,12 @@ def _polish(
         last = reduction
     floor = (unit_errors * (_NEGLIGIBLE * size / basis.scale[-1])).tolist()
     values = [
-        0.0 if abs(value) <= tiny else value for value, tiny in zip(_parameters(basis, v, low), floor, strict=True)
+        0.0 if abs(value) <= tiny else value for value, tiny in zip(parameters_of(basis, v, low), floor, strict=True)
     ]
     return v, low, max(squares, 0.0), values
 
 
-def _parameters(basis: Basis, v: Array, low: Array) -> list[float]:
+def parameters_of(basis: Basis, v: Array, low: Array) -> list[float]:
     """The model's own parameters. Undoing the shift can cancel many digits, so it is done with 60."""
     design = basis.design
     with decimal.localcontext(_WIDE):
