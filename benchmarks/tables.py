@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, hunt, nist, planted, questions, redraw, scatter, travel
+from benchmarks import coverage, harness, hunt, nist, planted, questions, redraw, scatter, spectra, travel
 
 _SEEDS = range(100, 120)
 
@@ -135,6 +135,7 @@ TABLES = {
     "nist-nonlinear": nist_nonlinear,
     "search": search,
     "hunt": hunt.table,
+    "spectra": spectra.table,
     "linear-intervals": linear_intervals,
     "curve-intervals": curve_intervals,
     "scatter-intervals": scatter_intervals,

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from slopewise.data.rows import Rows
+from slopewise.errors import InputError
 from slopewise.models.model import Model
 from slopewise.noise.base import Noise
 from slopewise.noise.normal import EQUAL_SCATTER
@@ -27,6 +28,19 @@ class Problem:
     def corrects(self) -> bool:
         """Whether the errors follow the residuals, should those reject the noise model."""
         return self.errors == "auto" and self.noise.correctable and not self.penalty
+
+    def within_domain(self) -> Problem:
+        """With the bounds that the model has of itself."""
+        if not (domain := self.model.domain):
+            return self
+        bounds = dict(self.bounds)
+        for name, (least, most) in domain.items():
+            low, high = bounds.get(name, (least, most))
+            if high <= least or min(self.start.get(name, least), self.fixed.get(name, least)) < least:
+                raise InputError(f"{name} cannot be below {least:g}. Change its start, fixed value or bounds.")
+            if name not in self.fixed:
+                bounds[name] = max(low, least), min(high, most)
+        return replace(self, bounds=bounds)
 
     @property
     def free(self) -> Model:

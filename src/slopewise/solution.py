@@ -22,6 +22,7 @@ from slopewise.noise.scatter.assessment import Assessment, Correction
 from slopewise.noise.scatter.single import assess
 from slopewise.problem import Problem
 
+_ROUNDING = 1e-14  # of R²: what a constant seems to explain
 _WITNESSES = 64
 
 Intervals = dict[str, tuple[float, float]]
@@ -209,7 +210,8 @@ class Solution:
 
     def r_squared(self, centred: bool = True) -> float:
         total = self.totals[0 if centred else 1]
-        return 1 - (self.estimates.loss_norm / total) ** 2 if total > 0 else math.nan
+        explained = 1 - (self.estimates.loss_norm / total) ** 2 if total > 0 else math.nan
+        return 0.0 if abs(explained) < _ROUNDING else explained
 
 
 def witnessed(problem: Problem, estimates: Estimates) -> Array | None:

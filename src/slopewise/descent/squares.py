@@ -109,7 +109,9 @@ class Nonlinear(Squares, ByRows):
         return costs if target is rows.y else costs + self.lowest
 
     def hessian_factor(self, start: Array) -> Array:
-        return self.curvature(np.array([self.best.values[name] for name in self.curve.names]) if self.best else start)
+        return self.curvature(
+            np.array([self.best.with_bounded[name] for name in self.curve.names]) if self.best else start
+        )
 
 
 def stable_rate(hessian_factor: Array) -> float:

@@ -123,6 +123,16 @@ class Fits(Result):
         }
         return self._keyed(columns)
 
+    @property
+    def peaks(self) -> pl.DataFrame:
+        """A row for each peak of each curve that has a fit: the group, the peak's number, and as in `Fit.peaks`."""
+        import polars as pl
+
+        fitted = [index for index in range(len(self)) if index not in self.by_curve.failures]
+        tables = [self.curves.fit_of(index).peaks.with_row_index("peak", 1) for index in fitted or [0]]
+        table, rows = pl.concat(tables), np.repeat(fitted, len(tables[0]))
+        return pl.DataFrame({free_name(key.name, table.columns): key[rows] for key in self.by_curve.keys}).hstack(table)
+
     def _keyed(self, columns: dict[str, Any]) -> pl.DataFrame:
         import polars as pl
 

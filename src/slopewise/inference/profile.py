@@ -35,6 +35,9 @@ _SHORT_OF_ZERO = 1e-6  # of the estimate
 _PAST_ZERO = 2e-4  # in counts: the deviance holds a mean at zero so firmly that a profile passes it by less
 _PAST_ZERO_SHARE = 1e-3  # of the interval: a limit that is further below zero is not of that kind
 _REFIT_STEPS = 50
+_MANY = 7  # parameters: with fewer, several starts side by side cost little more than one
+_TRIAL_STEPS = 12
+_AS_FORECAST = 0.3  # of the rise that the standard error forecasts
 _REFIT_TOLERANCE = 1e-8  # of the limit's rise
 _RESOLVED = 1e-7  # of the residual norm: a smaller threshold is lost in the sum's rounding
 _EXACT = 1e-12  # of the response
@@ -206,6 +209,8 @@ class _Profile:
         self.block = block._replace(w=block.weigh(np.full(block.n, 1 / unit))) if block.adjust is None else block
         self.threshold = threshold / unit
         self.counts = problem.noise.counts
+        self.one_start = False
+        """Whether the profile has so far been near its parabola, so that the tangent leads to each minimum."""
         self.least = (estimates.loss_norm / unit) ** 2
         self.box = box_of(problem.bounds, self.model.names)
         self.limits = problem.bounds.get(name, (-math.inf, math.inf))
@@ -233,9 +238,18 @@ class _Profile:
         starts = starts if self.box is None else np.clip(starts, *self.box)
         starts[:, -1] = value
         tolerance = _REFIT_TOLERANCE * min(1.0, self.threshold**2 / (self.least or 1))
+        if self.one_start:
+            found = approach(self.model, self.block, starts[:1].T, self.box, _TRIAL_STEPS, tolerance)
+            rise, forecast = self._rise(found.cost[0]), abs(value - self.theta[-1]) / self.first
+            self.one_start = bool(found.settled[0]) and abs(rise - forecast) <= _AS_FORECAST * forecast
+            if self.one_start:
+                return rise, found.theta[:, 0]
         found = approach(self.model, self.block, starts.T, self.box, _REFIT_STEPS, tolerance)
         best = int(found.cost.argmin())
-        return math.sqrt(max(found.cost[best] - self.least, 0.0)) / self.threshold, found.theta[:, best]
+        return self._rise(found.cost[best]), found.theta[:, best]
+
+    def _rise(self, cost: float) -> float:
+        return math.sqrt(max(cost - self.least, 0.0)) / self.threshold
 
     def _end(self, side: int) -> float:
         """Walk outward, each fit starting from the last, until the limit is passed; then close in on it."""
@@ -243,7 +257,8 @@ class _Profile:
         near, tangent = self.theta, self.tangent
         room = abs(bound - centre)
         inner, outer = (0.0, 0.0), (math.inf, math.inf)  # the bracket: a distance and its rise, at each end
-        distance = self.first / 2
+        self.one_start = len(self.theta) >= _MANY
+        distance = self.first if self.one_start else self.first / 2
         zero = -side * centre * (1 - _SHORT_OF_ZERO)
         for turn in range(_MOST_POINTS):
             # Many curves break at zero, and may fit again beyond it: look there before passing.

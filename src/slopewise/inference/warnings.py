@@ -22,7 +22,7 @@ def of(solution: Solution) -> tuple[Note, ...]:
             f"{name} is held at its bound {general(value, 10)} and would go past it, so it has no error estimate and "
             "the other errors treat it as fixed; widen the bound or check the model."
         )
-        notes.append(Note("at_bound", message))
+        notes.append(Note("at_bound", _at_own_limit(solution, name, value) or message))
     if pole := _pole(solution, estimates.values):
         message = (
             f"The fitted curve has a pole at {pole}, between the points, so it means nothing near there; "
@@ -31,6 +31,19 @@ def of(solution: Solution) -> tuple[Note, ...]:
         notes.append(Note("pole", message))
     notes += [Note("rival_solution", _other_minimum(solution, other)) for other in estimates.other_minima]
     return tuple(notes)
+
+
+def _at_own_limit(solution: Solution, name: str, value: float) -> str:
+    """For a bound that the caller did not set."""
+    fixed = "it has no error estimate and the other errors treat it as fixed"
+    if value in solution.model.domain.get(name, ()):
+        return f"{name} is {general(value)}, the least that it can be, so {fixed}; a simpler shape fits as well."
+    if solution.model.places_peaks and value not in solution.problem.bounds.get(name, ()):
+        return (
+            f"{name} is held at {general(value)}, since its peak would turn over or leave the data, so {fixed}; "
+            "try fewer peaks or another baseline."
+        )
+    return ""
 
 
 def _pole(solution: Solution, values: Mapping[str, float]) -> str:

@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from slopewise.models.peak_shapes import GAUSSIAN, LORENTZIAN, VOIGT, PeakShape
+
 Values = dict[str, float]
 Alternative = Literal["mean of ratios", "line in log y", "line in log x and log y"]
 """Another customary way to estimate a model, which its report shows too."""
 MAX_DEGREE = 20
 REGRESSION = "linear"
+CONSTANT = "constant"
 
 
 class Named(NamedTuple):
@@ -23,10 +26,19 @@ class Named(NamedTuple):
     self_evident: bool = False
     """Whether a report need not spell the formula out."""
     through_origin: bool = False
+    derived: tuple[str, ...] = ()
+    """What it is reported with, each as `name = expression`."""
+    peak: PeakShape | None = None
+    never_negative: tuple[str, ...] = ()
+    """The parameters whose best value may be zero, below which the model has no meaning."""
 
 
 def _positive_width(v: Values) -> Values:
     return v | {"width": abs(v["width"])}
+
+
+def _faster_first(v: Values) -> Values:
+    return v | {"a1": v["a2"], "k1": v["k2"], "a2": v["a1"], "k2": v["k1"]} if v["k1"] < v["k2"] else v
 
 
 def _positive_wave(v: Values) -> Values:
@@ -60,17 +72,31 @@ CATALOGUE = {
         through_origin=True,
     ),
     **{f"poly{degree}": _polynomial(degree) for degree in range(2, MAX_DEGREE + 1)},
+    CONSTANT: Named("c", "Constant", self_evident=True),
     "log": Named("a + b*log(x)", "Logarithmic curve", competes=True),
     "exp": Named("a*exp(b*x)", "Exponential", competes=True, shifting=("a",), alternative="line in log y"),
     "power": Named("a*x^b", "Power law", competes=True, alternative="line in log x and log y"),
     "decay": Named("a*exp(-k*x) + c", "Exponential decay", competes=True, shifting=("a",)),
-    "gauss": Named("a*exp(-(x - center)^2/(2*width^2)) + c", "Gaussian peak", _positive_width),
-    "lorentz": Named("a/(1 + ((x - center)/width)^2) + c", "Lorentzian peak", _positive_width),
+    "decay2": Named(
+        "a1*exp(-k1*x) + a2*exp(-k2*x) + c",
+        "Double exponential decay",
+        _faster_first,
+        shifting=("a1", "a2"),
+        derived=("half_life1 = log(2)/k1", "half_life2 = log(2)/k2"),
+    ),
+    "gauss": Named("a*exp(-(x - center)^2/(2*width^2)) + c", "Gaussian peak", _positive_width, peak=GAUSSIAN),
+    "lorentz": Named("a/(1 + ((x - center)/width)^2) + c", "Lorentzian peak", _positive_width, peak=LORENTZIAN),
+    "voigt": Named("a*voigt(x - center, width, gamma) + c", "Voigt peak", peak=VOIGT, never_negative=VOIGT.widths),
     "sine": Named("a*sin(omega*x + phase) + c", "Sine wave", _positive_wave),
     "damped_sine": Named(
         "a*exp(-k*x)*sin(omega*x + phase) + c", "Damped sine wave", _positive_wave, shifting=("a", "phase")
     ),
     "sigmoid": Named("a/(1 + exp(-k*(x - center))) + c", "Sigmoid", _positive_height, competes=True),
+    "gompertz": Named(
+        "a*exp(-exp(-k*(x - center))) + c",
+        "Gompertz curve",
+        derived=("lag = center - 1/k", "steepest_slope = a*k/exp(1)"),
+    ),
     "dose_response": Named(
         "bottom + (top - bottom)/(1 + (ec50/x)^hill)", "Four-parameter dose response", _top_above_bottom, competes=True
     ),

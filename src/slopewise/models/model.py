@@ -18,8 +18,10 @@ from slopewise.models.expression import Node
 from slopewise.models.opaque import Opaque, Traits, opaque_in
 from slopewise.models.parser import parse
 from slopewise.models.signature import Function
+from slopewise.models.sums import Part, parts_of, row_of, spelt
 
 MAX_COEFFICIENTS = 5000
+_TRACE = 1e-12  # of a peak's height: so small a change of its shape is rounding
 _ORIGIN_SPANS = 2  # zero is "far" when it lies this many spans outside the range of x
 _SPAN_SLACK, _ORIGIN_SLACK = 1e-9, 1e-6  # so that a span or an x that is round but for rounding counts as round
 
@@ -97,7 +99,49 @@ class Model:
 
     @property
     def named(self) -> Named | None:
-        return None if self.function else CATALOGUE.get(self.name)
+        return None if self.function else row_of(self.name)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """Of a sum of named models, or of a named peak and its baseline."""
+        return () if self.function else parts_of(self.name)
+
+    @property
+    def peaks(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if part.is_peak)
+
+    @property
+    def is_sum(self) -> bool:
+        return bool(self.parts) and self.name not in CATALOGUE
+
+    @property
+    def places_peaks(self) -> bool:
+        """Whether its peaks are placed one at a time. The general search serves one peak of one width as well."""
+        return any(self.is_sum or len(part.shape.widths) > 1 for part in self.peaks)
+
+    @property
+    def derived(self) -> tuple[str, ...]:
+        """The functions of its parameters that it is reported with."""
+        return self.named.derived if self.named else ()
+
+    @property
+    def domain(self) -> dict[str, tuple[float, float]]:
+        """The bounds that it has of itself."""
+        return dict.fromkeys(self.named.never_negative if self.named else (), (0.0, math.inf))
+
+    def without_traces(self, values: Mapping[str, float]) -> Values:
+        """With zero for any width that the other width of its peak leaves no trace of."""
+        found = dict(values)
+        for part in self.peaks:
+            powers = {part.names[name]: power for name, power in zip(part.shape.widths, part.shape.powers, strict=True)}
+            whole = sum(abs(values.get(name, 0.0)) for name in powers)
+            found |= {k: 0.0 for k, p in powers.items() if k in values and abs(values[k]) < _TRACE ** (1 / p) * whole}
+        return found
+
+    def with_peaks(self, kinds: Sequence[str]) -> Model:
+        """A sum, with its peaks of these kinds from left to right."""
+        each = iter(kinds)
+        return named_model(spelt([next(each) if part.is_peak else part.kind for part in self.parts]))
 
     @property
     def families(self) -> list[Family]:
@@ -149,11 +193,19 @@ def round_origin(low: float, high: float) -> float:
 
 @lru_cache
 def named_model(name: str) -> Model:
-    expr = e.rewrite(
-        parse(CATALOGUE[name].formula).right,
-        lambda n: n if n.op != "name" else e.data(0) if n.value == "x" else e.param(n.value),
-    )
+    expr = _in_x((row_of(name) or CATALOGUE[name]).formula)
     return Model(name, expr, tuple(e.leaves(expr, "param")))
+
+
+def part_expression(part: Part) -> Node:
+    return _in_x(part.formula)
+
+
+@lru_cache(maxsize=256)
+def _in_x(formula: str) -> Node:
+    return e.rewrite(
+        parse(formula).right, lambda n: n if n.op != "name" else e.data(0) if n.value == "x" else e.param(n.value)
+    )
 
 
 @lru_cache(maxsize=16)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.models import special
+from slopewise.models import special, voigt
 from slopewise.models.expression import ONE, TWO, ZERO, Node, add, div, mul, neg, number, power, sub, walk
 
 
@@ -136,6 +136,7 @@ FUNCTIONS = {
     "j0": Operator(special.from_scipy("j0"), lambda u, f: neg(Node("j1", u)), _of("J_0"), "BESSELJ(%s,0)"),
     "j1": Operator(special.from_scipy("j1"), lambda u, f: _bessel_derivative(1, u), _of("J_1"), "BESSELJ(%s,1)"),
     "lambertw": Operator(special.lambert_w, lambda u, f: div(Node("exp", neg(f)), add(ONE, f)), _of("W")),
+    "voigt": Operator(voigt.voigt, voigt.partials, _of(r"\mathrm{voigt}"), unit_power=0, arity=3),
 }
 COMPARISONS = {
     "<": _comparison(np.less, "<", "<"),

@@ -15,7 +15,7 @@ from slopewise.errors import InputError
 from slopewise.formatting import as_cell, decimals, general, share
 from slopewise.inference import nesting
 from slopewise.inference.findings import data_notes
-from slopewise.models.catalogue import lookup
+from slopewise.models.sums import name_of
 from slopewise.notes import Note, Test
 from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document, Grid, Text
@@ -75,7 +75,7 @@ class Comparison(Result):
     def test(self, first: str, second: str) -> Test:
         """Does the larger of two of the models, which must contain the other, fit better than chance would make it?"""
         fits = self.fits
-        names = [name if name in fits else lookup(str(name)) or name for name in (first, second)]
+        names = [name if name in fits else name_of(str(name)) or name for name in (first, second)]
         if absent := [name for name in names if name not in fits]:
             raise InputError(f"{absent[0]!r} is not among the models that were ranked: {listed(fits)}.")
         if (found := self._nested_test(*names)) is None:

@@ -23,6 +23,7 @@ from slopewise.inference import (
     equation,
     lack_of_fit,
     parameters,
+    peaks,
     prediction,
     readings,
     stated_values,
@@ -41,7 +42,7 @@ from slopewise.penalty import Shrinkage
 from slopewise.report.book import Book, with_table
 from slopewise.report.document import Chart, Document
 from slopewise.report.style import PLAIN, Style
-from slopewise.results import fit_book, fit_chart, fit_report
+from slopewise.results import fit_book, fit_chart, fit_report, parts
 from slopewise.results.frames import frame_writers
 from slopewise.results.result import Result, Writer, frozen
 from slopewise.solution import Limits, Solution
@@ -224,6 +225,17 @@ class Fit(Result):
         values = prediction.values(self.solution, columns, n)
         return float(values[0]) if one else values
 
+    @property
+    def peaks(self) -> pl.DataFrame:
+        """A row for each peak: `center`, `height`, `fwhm` and `area`, each with its `_stderr`."""
+        return parts.peak_frame(self.solution)
+
+    def components(self, x: Any) -> dict[str, Any]:
+        """The values of each part of a sum, which add up to the prediction."""
+        columns, n, one = prediction.inputs(self.solution, x)
+        found = peaks.components(self.solution, columns, n)
+        return {label: float(values[0]) if one else values for label, values in found.items()}
+
     def band(
         self,
         x: Any,
@@ -373,10 +385,16 @@ class Fit(Result):
         )
         return replace(self, answers=answers)
 
+    @cached_property
+    def _shown(self) -> Answers:
+        """What was asked, and what the model is always reported with."""
+        own = peaks.reported_with(self.solution, "profile" if self.answers.limits else "auto")
+        return self.answers._replace(derived=[*self.answers.derived, *own]) if own else self.answers
+
     def to_dict(self) -> dict[str, Any]:
         from slopewise.results.saved.state import described
 
-        return described(self.solution, self.findings, self.answers, self.limits)
+        return described(self.solution, self.findings, self._shown, self.limits)
 
     def saved(self) -> dict[str, Any]:
         from slopewise.results.saved.state import rows_state
@@ -385,14 +403,17 @@ class Fit(Result):
 
     def book(self, style: Style = PLAIN) -> Book:
         book = fit_book.book(self.solution, self.answers, self.limits, self.chart(style))
+        book = parts.with_peak_sheet(book, self.solution)
         return book if self.answers.unknowns is None else with_table(book, self.answers.unknowns)
 
     def writers(self) -> dict[str, Writer]:
         table = self.answers.unknowns
+        if table is None and self.solution.model.peaks:
+            return super().writers() | frame_writers(lambda: self.peaks)
         return super().writers() | ({} if table is None else frame_writers(lambda: table))
 
     def report(self) -> Document:
-        return fit_report.document(self.solution, self.findings, self.answers, self.limits)
+        return fit_report.document(self.solution, self.findings, self._shown, self.limits)
 
     def chart(self, style: Style = PLAIN) -> Chart:
         return fit_chart.chart(self.solution, self.equation, style)

@@ -15,6 +15,7 @@ from slopewise.report.document import GREY, SERIES, Chart, Marks, Panel
 from slopewise.report.scales import y_range
 from slopewise.report.style import Style, styled
 from slopewise.results.curve_marks import Trace, as_series, grid_over, line_and_band, log_axes, measured, traces_of
+from slopewise.results.parts import part_marks, through_peaks
 from slopewise.solution import Solution
 
 DRAWN_POINTS = 5000
@@ -31,7 +32,9 @@ def chart(solution: Solution, equation: str, style: Style) -> Chart:
     main, below = _along_x(traces, style) if traces else against_fitted(solution, rows)
     if len(traces) <= 1:
         main = main._replace(marks=[main.marks[0]._replace(label=_rows_label(solution, rows, style)), *main.marks[1:]])
-    panels = [framed(main._replace(equation=equation)), below]
+    is_long = len(solution.model.peaks) > 1
+    main = main._replace(title=solution.model.title) if is_long else main._replace(equation=equation)
+    panels = [framed(main), below]
     return styled(Chart(panels, "residuals", one_curve=len(traces) <= 1), style, ["points"] if traces else [])
 
 
@@ -72,10 +75,16 @@ def _along_x(traces: list[Trace], style: Style) -> tuple[Panel, Panel]:
     origin_is_near = abs(grid).min() < np.ptp(grid)
     if solution.model.through_origin and origin_is_near and not (log_x or log_y):
         grid = np.union1d(grid, 0.0)
+    grid = through_peaks(solution, grid)
     main, below = [], []
     for i, trace in enumerate(traces):
         curve, *band = line_and_band(trace, grid)
-        marks = [*measured(trace, style), curve, *(band if len(traces) <= len(SERIES) else [])]
+        marks = [
+            *measured(trace, style),
+            *part_marks(solution, grid),
+            curve,
+            *(band if len(traces) <= len(SERIES) else []),
+        ]
         name = trace.name if len(traces) <= _MOST_NAMED else ""
         misses = [Marks("points", trace.x, residuals(solution, trace.rows), rows=row_numbers(trace.rows.rows))]
         main += as_series(marks, i, name) if len(traces) > 1 else marks

@@ -23,6 +23,7 @@ from slopewise.report.document import Document, Grid, Text
 from slopewise.results import penalty_report
 from slopewise.results.fit_chart import is_transformed, response_label
 from slopewise.results.parameter_table import parameter_grid
+from slopewise.results.parts import peak_grids
 from slopewise.results.result import data_lines, paragraph
 from slopewise.solution import Limits, Solution
 
@@ -38,6 +39,7 @@ def document(solution: Solution, findings: Findings, answers: Answers, limits: L
     leading = [paragraph(note) for note in findings.notes if _leads(solution, note)]
     parts: list[Text | Grid] = [*(note for note in notes if note.role == "warning"), *leading]
     parts += [Text(findings.equation, "equation"), parameter_part(solution, findings, limits)]
+    parts += peak_grids(solution)
     parts += [Text(_quality(solution, findings))]
     if shrinkage := solution.estimates.shrinkage:
         parts.append(penalty_report.summary(solution, shrinkage))

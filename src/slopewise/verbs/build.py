@@ -17,11 +17,12 @@ from slopewise.data.summary import Rules
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
 from slopewise.models import expression as e
-from slopewise.models.catalogue import lookup, takes_many_x
+from slopewise.models.catalogue import takes_many_x
 from slopewise.models.expression import Node
 from slopewise.models.model import Model, linear_model, named_model
 from slopewise.models.printing import Notation, quote
 from slopewise.models.signature import Function, function_of
+from slopewise.models.sums import name_of
 from slopewise.noise.base import Noise
 from slopewise.noise.kinds import noise_of
 from slopewise.noise.preparation import Preparation
@@ -33,7 +34,7 @@ from slopewise.verbs.covariance import covariance_as_columns
 from slopewise.verbs.equations import bind_typed
 from slopewise.verbs.functions import as_columns, tried
 from slopewise.verbs.penalties import check_weights
-from slopewise.verbs.roles import Given, Roles, choose, gather, mentioned_by, refuse_as_inputs
+from slopewise.verbs.roles import Given, Roles, choose, gather, mentioned_by, refuse_as_inputs, with_optional_x
 from slopewise.verbs.spec import ModelLike, Spec
 
 _MAY_BE_ZERO = (("sigma_x", 0), ("systematic", 0))
@@ -78,7 +79,7 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     )
     resolved, rows = linear_in(rows) if many_x else with_levels(bound.model, rows)
     constraints = options.constraints(resolved.params, spec.start, spec.fixed, spec.bounds)
-    problem = Problem(resolved, rows, noise, *constraints, spec.errors, spec.penalty)
+    problem = Problem(resolved, rows, noise, *constraints, spec.errors, spec.penalty).within_domain()
     check_weights(problem.penalty, noise)
     return tried(problem, keys) if resolved.function else problem
 
@@ -131,9 +132,11 @@ def linear_in(data: Rows) -> tuple[Model, Rows]:
 
 
 def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequence[str]) -> Bound:
-    name, many_x = lookup(model) if isinstance(model, str) else None, takes_many_x(model)
+    name, many_x = name_of(model) if isinstance(model, str) else None, takes_many_x(model)
     if isinstance(model, str) and name is None:
         return bind_typed(model, given, aside, insisted)
+    if name is not None and not many_x and not named_model(name).expr.has_data and given.x is None:
+        return Bound(named_model(name), with_optional_x(given, aside), [])
     roles = choose(given, aside, many=many_x)
     if many_x:
         return Bound(Model("", e.ZERO, ()), roles, [])  # its terms wait for the levels of text columns

@@ -115,7 +115,7 @@ def _constrained(problem: Problem, constraints: Constraints) -> Problem:
     known = names_for(params)
     own = {option: {k: v for k, v in values.items() if k in known} for option, values in constraints.items()}
     start, fixed, bounds = options.constraints(params, **own)
-    return replace(problem, start=start, fixed=fixed, bounds=bounds)
+    return replace(problem, start=start, fixed=fixed, bounds=bounds).within_domain()
 
 
 def insisting(spec: Spec, names: Collection[str]) -> Spec:
@@ -136,7 +136,7 @@ def _on_the_same_rows(spec: Spec, models: Sequence[ModelLike], constraints: Cons
                 problem = replace(plain, model=named_model(name))
             else:
                 problem = build_problem(insisting(spec._replace(model=model), insisted), carry)
-                plain = problem if name in CATALOGUE else plain
+                plain = problem if name in CATALOGUE and problem.data.layout.x else plain
             label = problem.model.name
             while label in problems and problem.model.function:
                 label += "'"

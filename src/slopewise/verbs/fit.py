@@ -74,6 +74,10 @@ def fit(
 
 
 def fitted(problem: Problem) -> Fit:
+    if len({part.kind for part in problem.model.peaks}) > 1:
+        from slopewise.solve.peaks.starts import arranged
+
+        problem = arranged(problem)
     return fit_of(solve(about_origin(problem)))
 
 

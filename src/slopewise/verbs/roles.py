@@ -132,6 +132,14 @@ def choose(given: Given, aside: Collection[str] = (), *, many: bool = False) -> 
     raise _undecided(given._replace(x=x, y=y), usable, rest)
 
 
+def with_optional_x(given: Given, aside: Collection[str]) -> Roles:
+    """For a model that reads no x. If one is evident it is kept, to draw the rows and judge their scatter along."""
+    usable = [c for c in given.table.columns if c.kind != "text" and c.name not in aside]
+    has_y = given.y is not None or bool(matches(usable, "y"))
+    wants_x = len(usable) == 2 or matches(usable, "x") or (len(usable) > 2 and not has_y)
+    return choose(given if wants_x and len(usable) > 1 else given._replace(x=[]), aside)
+
+
 def mentioned_by(per_row: Mapping[str, Any], columns: Sequence[Column]) -> tuple[list[str], list[str]]:
     """Of the columns in these options, those that hold uncertainties, and those that may or may not.
 

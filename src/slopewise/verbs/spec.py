@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from slopewise.columns import listed
-from slopewise.models.catalogue import lookup
 from slopewise.models.statements import names_in
+from slopewise.models.sums import name_of
 from slopewise.noise.base import Noise
 from slopewise.noise.kinds import DEFAULTS, PER_ROW, kind_of
 from slopewise.noise.normal import Normal
@@ -78,7 +78,7 @@ class Spec(NamedTuple):
     @property
     def mentioned(self) -> list[str]:
         """The names in the model's formula, some of which may be columns."""
-        typed = isinstance(self.model, str) and lookup(self.model) is None
+        typed = isinstance(self.model, str) and name_of(self.model) is None
         return names_in(str(self.model)) if typed else []
 
 

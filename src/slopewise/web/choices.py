@@ -10,9 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model
 from slopewise.columns import number_or_text, typed_end
 from slopewise.data.tables import Table
 from slopewise.errors import InputError
-from slopewise.models.catalogue import lookup, takes_many_x
+from slopewise.models.catalogue import takes_many_x
 from slopewise.models.parser import names_of, parse
 from slopewise.models.statements import names_in, statements
+from slopewise.models.sums import name_of
 from slopewise.verbs.roles import Given, choose
 from slopewise.verbs.spec import OPTIONS, READING, Spec
 from slopewise.web import limits
@@ -102,7 +103,7 @@ class Choices(create_model("Options", **_FIELDS), BaseModel):  # type: ignore[mi
     def columns_for(self, model: str) -> dict[str, Any]:
         """`x` and `y`, except where a formula names its own."""
         x = self.x if takes_many_x(model) else self.x[0]
-        if lookup(model):
+        if name_of(model):
             return {"x": x, "y": self.y}
         if len(statements(model)) > 1:
             return {"x": x} if "x" in names_in(model) else {}

@@ -9,7 +9,7 @@ import numpy as np
 from slopewise.columns import Column
 from slopewise.data.block import Block
 from slopewise.data.layout import Layout
-from slopewise.inference import parameters, prediction
+from slopewise.inference import parameters, peaks, prediction
 from slopewise.inference.findings import Answers, Findings
 from slopewise.models.curve import Shape
 from slopewise.models.design import Basis
@@ -66,6 +66,7 @@ def _summary(solution: Solution, findings: Findings, answers: Answers, limits: L
         "r_squared": solution.r_squared(),
         **({} if has_intercept(solution) else {"r_squared_uncentered": solution.r_squared(centred=False)}),
         "parameters": table,
+        **({"peaks": [peak._asdict() for peak in peaks.table(solution)]} if solution.model.peaks else {}),
         "alternatives": findings.alternatives,
         "notes": (*findings.notes, *answers.notes),
         "excluded": left_out.rows if left_out else [],

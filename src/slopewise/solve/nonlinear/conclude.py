@@ -72,7 +72,7 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
         check_rows([curve.expr], data)
         raise FitError("The model has no value on some rows at the best parameters found. Give start or bounds.")
     point, lost = polisher.descend(first)
-    values = dict(zip(curve.names, point.theta.tolist(), strict=True))
+    values = problem.model.without_traces(dict(zip(curve.names, point.theta.tolist(), strict=True)))
     if held := {name: value for name, value in values.items() if value in problem.bounds.get(name, ())}:
         rest = curve_of(e.substitute(curve.expr, held), tuple(name for name in curve.names if name not in held))
         estimates = polished(problem, rest, values)

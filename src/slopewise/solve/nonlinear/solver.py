@@ -61,6 +61,11 @@ def _minimum(problem: Problem, may_search: bool) -> Estimates:
         if isinstance(found.outcome, Estimates) and (proper or not may_search):
             return found.outcome
         candidates = [found] if found.residual_norm < np.inf else []
+    if problem.model.places_peaks:
+        from slopewise.solve.nonlinear.placed import placed_minima
+
+        if placed := placed_minima(problem):
+            return answer(problem, model.names, [*candidates, *placed])
     search = _search(problem, model, block, intact, {} if started else problem.start)
     candidates = _searched(problem, search, candidates)
     candidates += _by_likelihood(problem, search, candidates)
@@ -205,7 +210,12 @@ def rough_guess(problem: Problem) -> dict[str, float]:
     free = problem.free
     model = separable_of(free.expr, free.params)
     block = _sample_of(problem)
-    theta = _search(problem, model, block, not problem.model.traits.row_wise, problem.start).rough()
+    if problem.model.places_peaks:
+        from slopewise.solve.nonlinear.placed import rough_placement
+
+        theta = rough_placement(problem)
+    else:
+        theta = _search(problem, model, block, not problem.model.traits.row_wise, problem.start).rough()
     if theta is None:
         check_rows([free.expr], problem.data)
         raise FitError("No start was found at which the model has a value on every row. Give start values.")

@@ -59,6 +59,8 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     plain = problem.noise.is_least_squares
     if not wanted.any() or p > _MOST_PARAMETERS or not free.curve.has_formula or (linear and not plain):
         return batch
+    if free.places_peaks and not problem.start.keys() >= _shaping(problem):
+        return batch  # placing each group's peaks is quicker and surer than drawing starts for all of them at once
     parts = list(side_by_side(sizes, wanted))
     if linear:
         solver = partial(_linear, free.curve)
@@ -76,6 +78,12 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
         batch.values[:] = np.where(batch.done | (not linear), np.clip(batch.values.T, *box).T, np.nan)
     batch.cov_factors[..., ~batch.done] = np.nan
     return batch._replace(done=batch.done & plain)
+
+
+def _shaping(problem: Problem) -> set[str]:
+    """The free parameters that do not enter linearly."""
+    model = separable_of(problem.free.expr, problem.free.params)
+    return set(model.names[model.nonlinear])
 
 
 def _pilot(block: Block, sizes: Array, wanted: Array) -> Block:
