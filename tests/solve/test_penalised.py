@@ -84,6 +84,13 @@ def test_constant_duplicated_and_text_columns(rng, kind):
     assert fit.params["twin"] == (0 if kind == "lasso" else approx(fit.params["u"] / 3))
 
 
+def test_every_level_of_a_large_category_is_penalised(rng):
+    level, u = np.arange(900) % 300, rng.normal(size=900)
+    y = u + level % 3 + rng.normal(size=900)
+    fit = sw.fit({"g": [f"site_{i:03}" for i in level], "u": u, "y": y}, "linear", x=["g", "u"], y="y", ridge=50)
+    assert values(fit) == approx(oracle("ridge", 50, np.column_stack([np.eye(300)[level, 1:], u]), y))
+
+
 def test_the_lasso_is_optimal_on_designs_full_of_ties(rng):
     for _ in range(40):
         x, y = rng.integers(0, 2, (8, 12)).astype(float), rng.integers(0, 3, 8).astype(float)

@@ -24,6 +24,7 @@ from slopewise.solve.linear.moments import Moments, cache_rows
 FOLDS = 5
 _MOST_DEALT = 10_000  # above this, hashed folds are equal to a few percent
 _LOPSIDED = 50.0  # the chi-square of the folds' sizes, which distinct rows pass with chance 4e-10
+_CACHES = 2  # the size of one product, in pieces that fit the cache: the quickest measured at 50 columns
 _GOLDEN, _MIXERS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)  # of Steele's SplitMix64
 
 
@@ -74,11 +75,11 @@ def _evened(folds: Folds) -> Folds:
 def _summed(design: Design, block: Block, assign: Callable[[Block], Array]) -> Folds:
     basis, fold = design.basis_for(block.x, block.y), assign(block)
     grams = np.zeros((FOLDS, design.height, design.height))
-    step = cache_rows(design.height)
-    for k, gram in enumerate(grams):
-        members = np.flatnonzero(fold == k)
-        for first in range(0, len(members), step):
-            gram += cross(_matrix(basis, block, members[first : first + step]))
+    step = FOLDS * _CACHES * cache_rows(design.height)
+    for first in range(0, block.n, step):
+        for k, gram in enumerate(grams):
+            members = first + np.flatnonzero(fold[first : first + step] == k)
+            gram += cross(_matrix(basis, block, members))
     return Folds(Moments(basis, grams, block.n), np.bincount(fold, minlength=FOLDS))
 
 
