@@ -92,7 +92,7 @@ class Choices(create_model("Options", **_FIELDS), BaseModel):  # type: ignore[mi
         if self.x and all(name in names for name in (*self.x, self.y)):
             return self
         try:
-            x, y, _ = choose(Given(table, None, None))
+            x, y, *_ = choose(Given(table, None, None))
         except InputError:
             usable = [column for column in table.columns if column.kind != "text"]
             if len(usable) < 2:
