@@ -2,9 +2,10 @@
 
 Take the basis in which the information at the last weights is the identity, and let S be one response's share of it.
 That response has n - tr S degrees of freedom, d. Its residuals give it a variance v, without the bias of the weights,
-and the covariance is the sum of v (S + 4 (S - S²)/d). The second term pays for weights that were themselves estimated
-(Meier, 1953; Kenward and Roger, 1997). Each estimate takes Satterthwaite's degrees of freedom, from the shares of its
-variance. So responses that share no parameter get just the errors and intervals of their separate fits.
+and the covariance is the sum of v (S + 4 (S - S²)/(d - 2)). The second term pays for weights that were themselves
+estimated (Meier, 1953; Kenward and Roger, 1997); their d becomes d - 2, as in the mean of 1/chi-square. Each estimate
+takes Satterthwaite's degrees of freedom, from the shares of its variance. So responses that share no parameter get just
+the errors and intervals of their separate fits.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.layout import short_names
 from slopewise.data.rows import Rows
-from slopewise.data.stacking import response_of
+from slopewise.data.stacking import own_layout, response_of
 from slopewise.data.summary import RowSummary
 from slopewise.estimates import Estimates
 from slopewise.models import expression as e
@@ -34,11 +35,12 @@ from slopewise.noise.residuals import response_totals, weighted_rows
 from slopewise.noise.responses import ByResponse, seen_by
 from slopewise.noise.scatter.assessment import Assessment, Correction
 from slopewise.noise.scatter.single import assess
+from slopewise.noise.working import CurrentFit
 from slopewise.problem import Problem
 from slopewise.solution import Solution
 
 _LEAST_DOF = 1e-3  # of a response that the fit passes through
-_TINY_SHARE = 1e-300
+_LEAST_DIVISOR = 0.5  # for d - 2: it brought the coverage of two responses of four rows from 89% to 92%
 
 
 class Component(NamedTuple):
@@ -205,7 +207,7 @@ class JointSolution(Solution):
         root = loadings @ correction.factor if correction else loadings
         if not self.noise.dispersion_known:
             left_to_others = np.maximum(1 - lengths(loadings.T) ** 2, 0.0)
-            root = np.hstack([root, loadings * np.sqrt(4 * left_to_others / component.dof)])
+            root = np.hstack([root, loadings * np.sqrt(4 * left_to_others / max(component.dof - 2, _LEAST_DIVISOR))])
         return root * math.sqrt(self._variance(component))
 
     @cached_property
@@ -222,13 +224,13 @@ class JointSolution(Solution):
         if not variances.sum() > 0:
             return self.error_dof
         uncertainty = float(((variances / variances.sum()) ** 2 / self._dofs).sum())
-        return 1 / uncertainty if uncertainty > _TINY_SHARE else math.inf
+        return 1 / uncertainty if uncertainty else math.inf
 
 
 def _combined(roots: Sequence[Array]) -> Array:
     """A square factor of the sum of their covariances."""
     wide = np.hstack([*roots, np.zeros((len(roots[0]),) * 2)])
-    return np.linalg.qr(wide.T, mode="r").T
+    return np.transpose(np.linalg.qr(wide.T, mode="r"))
 
 
 @dataclass(frozen=True)
@@ -273,7 +275,7 @@ class _Branch:
         """The `component` stands in for rows that are gone."""
         whole, data = self.whole, self.whole.data
         x = tuple(data.layout.x[i] for i in self.inputs)
-        layout = data.layout._replace(x=x, y=data.layout.responses[self.index], responses=())
+        layout = own_layout(data.layout, self.index, whole.model.left is not None)._replace(x=x)
         if data.has_values:
             block, left_out = self.block(data.sample, size), data.summary.left_out
             left_out = left_out and self.block(left_out, None)
@@ -286,7 +288,9 @@ class _Branch:
             )
         expr = self.expression(whole.model.expr)
         params = tuple(name for name in whole.model.params if name in expr.params)
-        return replace(whole, model=replace(whole.model, expr=expr, params=params), data=rows, noise=self.noise)
+        left = whole.model.left and self.expression(whole.model.left)
+        model = replace(whole.model, expr=expr, params=params, left=left if left and left.args else None)
+        return replace(whole, model=model, data=rows, noise=self.noise)
 
     def estimates(self, joint: Estimates, component: Component) -> Estimates:
         own_basis = component.loadings / lengths(component.loadings.T) ** 2 / component.size
@@ -315,7 +319,7 @@ def _component(branch: _Branch, joint: Estimates) -> Component:
     stacked = branch.whole.data.sample
     block = stacked.take(response_of(stacked) == branch.index)
     whitened = weighted_rows(joint, block)
-    size = _size(branch.whole.noise, joint, block)
+    size = _size(branch.whole, joint, block)
     problem = branch.problem(size)
     rows, norm = problem.data, float(lengths(whitened[-1])) * size
     loadings = seen_by(joint.cov_factor.T @ whitened[:-1]).loadings
@@ -329,9 +333,10 @@ def _component(branch: _Branch, joint: Estimates) -> Component:
     )
 
 
-def _size(noise: Noise, estimates: Estimates, block: Block) -> float:
+def _size(problem: Problem, estimates: Estimates, block: Block) -> float:
+    noise = problem.noise
     if not isinstance(noise, ByResponse):
         return 1.0
-    fitted = block.y - estimates.residuals(block)
+    fitted = CurrentFit(estimates.shape, estimates.theta, problem.model.left).response(block)
     stated = noise.weights.stated([*block.x, fitted, *block.extra], block.n) if noise.weights else 1.0
     return float(np.nanmedian(np.sqrt(np.abs(stated)) / block.weigh(np.ones(block.n))))

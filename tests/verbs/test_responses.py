@@ -83,6 +83,15 @@ def test_responses_that_share_nothing_get_their_separate_fits(options):
     assert tuple(joint.invert(2.5, response="B")) == approx(tuple(alone.invert(2.5)), rel=1e-4)
 
 
+@pytest.mark.parametrize("options", [{}, {"sigma": 0.2}, {"weights": "1/(1 + y^2)"}])
+def test_each_equation_may_have_its_own_left_side(options):
+    data, equations = reaction(9), ["A = a0*exp(-k*t)", "log(B + 2) = c + d*sqrt(t)"]
+    joint, alone = sw.fit(data, "; ".join(equations), **options), sw.fit(data, equations[1], **options)
+    assert joint.intervals()["d"] == approx(alone.intervals()["d"], rel=1e-5)
+    assert joint.band(3.0, "prediction")["B"] == approx(alone.band(3.0, "prediction"), rel=1e-5)
+    assert joint.equation.endswith(alone.equation)
+
+
 def test_neither_a_unit_nor_the_order_of_rows_matters():
     data, order = reaction(), np.random.default_rng(1).permutation(20)
     fit = sw.fit(data, MODEL)
@@ -202,6 +211,7 @@ def test_models_of_the_same_responses_are_compared_by_likelihood():
         (lambda d: sw.fit(d, MODEL, sigma={"A": 0.1, "C": 0.1}), "names 'C'"),
         (lambda d: sw.fit(d, "A = a*t; B = b*A"), "'A' is a response"),
         (lambda d: sw.fit(d, "A = a*t; A = b*t"), "two equations"),
+        (lambda d: sw.fit(d, "A = a*t; log(B - 1) = b*t"), r"^ln\(B - 1\) has no value in row 0"),
         (lambda d: sw.fit(d, "A = a*t; b*t"), "names no response"),
         (lambda d: sw.fit(d, "A = a*t; B = b*log(t)"), r"^ln\(t\) has no value in row 0"),
         (lambda d: sw.fit(d | {"B": np.where(d["t"] > 9, d["B"], np.nan)}, MODEL), "pass through all 2"),

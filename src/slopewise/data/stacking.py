@@ -13,20 +13,31 @@ from slopewise.data.summary import Rules, as_float
 from slopewise.errors import InputError
 
 RESPONSE_INDEX = Column("<response>")
+AS_MEASURED = Column("<measured>")
+"""Holds the place of the extra column that a left side needs."""
 
 
 def response_of(block: Block) -> Array:
     return block.x[-1].astype(np.intp)
 
 
+def own_layout(layout: Layout, index: int, has_left: bool) -> Layout:
+    """One response's. With a left side, the first extra column is the response as it was measured."""
+    y = layout.responses[index]
+    return layout._replace(y=y, extra=(y, *layout.extra[1:]) if has_left else layout.extra, responses=())
+
+
 def stacked_rows(
-    raws: Sequence[Block], needed: Sequence[Collection[int]], layout: Layout, rules: Rules, provenance: Provenance
+    raws: Sequence[Block],
+    needed: Sequence[Collection[int]],
+    rules: Sequence[Rules],
+    layout: Layout,
+    provenance: Provenance,
 ) -> Rows:
     """`raws` are each response's rows as read. Only a blank in one of the columns that it `needed` loses a row."""
     blocks, summaries = [], []
-    for index, (response, raw, columns) in enumerate(zip(layout.responses, raws, needed, strict=True)):
-        names = [column.name for column in layout._replace(y=response).columns]
-        block, summary = rules._replace(names=names).apply(_marked(as_float(raw), index, columns))
+    for index, response in enumerate(layout.responses):
+        block, summary = rules[index].apply(_marked(as_float(raws[index]), index, needed[index]))
         if not block.n:
             raise InputError(
                 f"{response.name!r} has no rows to fit: each is blank or left out. Leave out its equation, or check "

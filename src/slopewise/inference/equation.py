@@ -98,11 +98,16 @@ def _filled(shape: Shape, theta: Array) -> Node:
     return e.substitute(shape.expr, dict(zip(shape.names, theta.tolist(), strict=True)))
 
 
+def _of_column(side: Node, old: int, new: int) -> Node:
+    return e.rewrite(side, lambda n: e.data(new) if n == e.data(old) else n)
+
+
 def units_of(problem: Problem) -> dict[str, str]:
     layout = problem.data.layout
     units = ["d" if column.kind == "date" else layout.unit(column) for column in layout.columns]
-    if layout.responses:  # each right side over its response is a pure number
-        ratios = (e.div(e.branch(problem.model.expr, i), e.data(len(units) + i)) for i in range(len(layout.responses)))
-        right = Node("add", *ratios)
+    if layout.responses:  # each right side over its left side is a pure number
+        each = range(len(layout.responses))
+        lefts = (_of_column(e.branch(left_side(problem), i), len(layout.x), len(units) + i) for i in each)
+        right = Node("add", *map(e.div, (e.branch(problem.model.expr, i) for i in each), lefts))
         return parameter_units(e.ONE, right, problem.model.params, [*units, *map(layout.unit, layout.responses)])
     return parameter_units(left_side(problem), problem.model.expr, problem.model.params, units)

@@ -9,7 +9,7 @@ from slopewise.report.book import Book, book_of
 from slopewise.report.document import Chart
 from slopewise.responses import JointSolution
 from slopewise.results.fit_book import HEADER, LIVE, faithful, rows_sheet
-from slopewise.results.fit_chart import response_label
+from slopewise.results.fit_chart import is_transformed, response_label
 from slopewise.results.joint_report import model_text
 from slopewise.solution import Limits, Solution
 
@@ -21,10 +21,11 @@ def book(solution: JointSolution, limits: Limits, chart: Chart) -> Book:
     parts = list(solution.parts.values()) if solution.data.has_values else []
     is_live, sheets = all(map(_can_be_live, parts)), []
     for count, part in enumerate(parts, 1):
+        named = response_label(part), is_transformed(part)
         for name, rows in (("Data", part.data.sample), ("Left out", part.data.summary.left_out)):
             if rows is not None:
                 right = part.model.expr if is_live else prediction.drawn(part, rows.x, rows.n)
-                sheets.append(rows_sheet(f"{name} {count}", part.layout, rows, right, response_label(part))[0])
+                sheets.append(rows_sheet(f"{name} {count}", part.layout, rows, right, *named)[0])
     drawn = book_of(chart)
     remarks = [model_text(solution), *([LIVE if is_live else _NUMBERS] if parts else [])]
     remarks.append("The charts show the fit as it was made, and do not follow the cells.")

@@ -25,12 +25,13 @@ def chart(solution: JointSolution, equation: str, style: Style) -> Chart:
     own = Style(style.x_scale, "linear" if style.y_scale == "auto" else style.y_scale, points=style.points)
     each = {name: fit_chart.chart(part, "", own).panels for name, part in parts.items()}
     mains = [panels[0] for panels in each.values()]
-    units = {column.unit for column in solution.layout.responses}
+    labels = [fit_chart.response_label(part) if part.model.left else name for name, part in parts.items()]
+    units = {"" if part.model.left else part.layout.y.unit for part in parts.values()}
     is_readable = can_overlay and len(units) == 1 and len(mains) <= len(SERIES) and _of_like_size(mains)
     if style.layout == "grid" or (style.layout == "auto" and not is_readable):
         return _apart(mains, style)
     unit = f" ({units.pop()})" if len(units) == 1 and all(units) else ""
-    top = _overlaid(mains, list(each))._replace(y_label=listed(each, 4, quote=False) + unit)
+    top = _overlaid(mains, labels)._replace(y_label=listed(labels, 4, quote=False) + unit)
     top = fit_chart.framed(top._replace(equation=equation if len(mains) <= _MOST_EQUATIONS else ""))
     if not solution.data.has_values:
         return styled(Chart([top]), style, ["layout"])

@@ -12,6 +12,7 @@ from slopewise.notes import Note
 from slopewise.report.document import Document, Grid, Text
 from slopewise.responses import JointSolution
 from slopewise.results import fit_report
+from slopewise.results.fit_chart import response_label
 from slopewise.results.result import data_lines, paragraph
 from slopewise.solution import Limits
 
@@ -43,11 +44,11 @@ def _title(solution: JointSolution) -> str:
 
 
 def _responses(solution: JointSolution) -> Grid:
-    noise, layout = solution.noise, solution.layout
+    noise = solution.noise
     scatter = "scatter at weight 1" if noise.weights else "scatter"
     rows = [
-        (layout.label(column), as_cell(each.n), share(each.r_squared), general(each.scatter), general(each.dof, 3))
-        for column, each in zip(layout.responses, solution.components, strict=True)
+        (response_label(part), as_cell(each.n), share(each.r_squared), general(each.scatter), general(each.dof, 3))
+        for part, each in zip(solution.parts.values(), solution.components, strict=True)
     ]
     return Grid(("response", "n", "R²", "scatter over expected" if noise.dispersion_known else scatter, "dof"), rows)
 

@@ -4,7 +4,6 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from slopewise.algebra import compiled
@@ -12,7 +11,7 @@ from slopewise.columns import Column, listed, matches, scaled_alike
 from slopewise.data.block import row_numbers
 from slopewise.data.layout import Layout, short_names
 from slopewise.data.rows import Rows
-from slopewise.data.stacking import RESPONSE_INDEX
+from slopewise.data.stacking import AS_MEASURED, RESPONSE_INDEX
 from slopewise.data.summary import Rules
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
@@ -90,11 +89,16 @@ def _stacked_problem(spec: Spec, table: Table, bound: Bound, per_row: Mapping[st
     each = [_expressions(per_row, table.columns, bound.roles._replace(x=x, y=y), extra) for y in bound.roles.responses]
     stated = {option: responses.selected(len(x) - 1, [own[option] for own in each]) for option in each[0]}
     measured, inputs = _as_numbers(bound.roles.responses), as_categories(_as_numbers(x), model, stated.values())
-    layout = Layout(inputs, measured[0], _as_numbers(extra), responses=measured)
+    others = _as_numbers([measured[0] if column == AS_MEASURED else column for column in extra])
+    layout = Layout(inputs, measured[0], others, responses=measured)
     table = as_written(table, inputs, model)
     noise = noise_of(spec.noise_kind, stated, len(x)).tied_to(layout, model)
-    rules = partial(_rules, table, spec, _preparation(None, noise, layout))
-    noise, rows = responses.weighed(noise, responses.open_stacked(table, layout, [model.expr, *stated.values()], rules))
+
+    def rules(left: Node | None, own: Layout, piece: Piece) -> Rules:
+        found = _rules(table, spec, _preparation(left, noise, own), own._replace(x=own.x[:-1]), piece)
+        return found._replace(names=[column.name for column in own.columns])
+
+    noise, rows = responses.weighed(noise, responses.open_stacked(table, layout, model, stated.values(), rules))
     model, rows = with_levels(model, rows)
     constraints = options.constraints(model.params, spec.start, spec.fixed, spec.bounds)
     return Problem(model, rows, noise, *constraints, spec.errors)

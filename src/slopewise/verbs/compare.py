@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from slopewise.columns import Column, listed
-from slopewise.data.stacking import response_of
+from slopewise.data.stacking import own_layout, response_of
 from slopewise.errors import FitError, InputError
 from slopewise.inference.equation import left_side
+from slopewise.models import expression as e
 from slopewise.models.catalogue import CATALOGUE, competitors, lookup
 from slopewise.models.categories import for_each_level, names_for
 from slopewise.models.model import named_model
@@ -151,11 +152,12 @@ def _on_the_same_rows(spec: Spec, models: Sequence[ModelLike], constraints: Cons
 
 
 def _response(problem: Problem) -> str:
-    if responses := problem.data.layout.responses:
-        counts = np.bincount(response_of(problem.data.sample))
-        return listed(
-            sorted(f"{n:,} readings of {c.bare}" for c, n in zip(responses, counts, strict=True)), 30, quote=False
-        )
+    if (layout := problem.data.layout).responses:
+        each = []
+        for index, n in enumerate(np.bincount(response_of(problem.data.sample))):
+            notation = Notation(own_layout(layout, index, False).short_names)
+            each.append(f"{n:,} readings of {notation.write(e.branch(left_side(problem), index))}")
+        return listed(sorted(each), len(each), quote=False)
     return Notation(problem.data.layout.short_names).write(left_side(problem))
 
 

@@ -5,8 +5,10 @@ model's expression selects on it. What the right sides have in common is evaluat
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from slopewise.columns import Column, closest, find, listed, matches
+from slopewise.data.stacking import AS_MEASURED
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
@@ -46,24 +48,36 @@ def _bind_several(parts: Sequence[str], given: Given, aside: Collection[str], in
     responses = [_response(part, formula, given.table.columns) for part, formula in zip(parts, formulas, strict=True)]
     _check_responses(responses, formulas, given)
     name = "; ".join(parts)
-    together = Formula(formulas[0].left, Node("select", *(formula.right for formula in formulas)))
+    together = Formula(
+        Node("quoted", value=responses[0].name), Node("select", *(formula.right for formula in formulas))
+    )
     bound = bind_formula(name, given._replace(y=None), [*aside, *(c.name for c in responses)], insisted, together)
-    return bound_equations(name, bound.roles.x, list(zip(responses, bound.model.expr.args, strict=True)))
+    bound = bound_equations(name, bound.roles.x, list(zip(responses, bound.model.expr.args, strict=True)))
+    return _with_left_sides(bound, [formula.left for formula in formulas if formula.left])
+
+
+def _with_left_sides(bound: Bound, sides: Sequence[Node]) -> Bound:
+    if not any(side.args for side in sides):
+        return bound
+    index, y = e.data(len(bound.roles.x)), e.data(len(bound.roles.x) + 1)
+    left = e.select(index, [e.rewrite(side, lambda n: n if n.op == "number" else y) for side in sides])
+    return bound._replace(model=replace(bound.model, left=left), extra=[AS_MEASURED])
 
 
 def _response(text: str, formula: Formula, columns: Sequence[Column]) -> Column:
     left = formula.left
     if left is None or left.op == "~":
         raise InputError(f"{text!r} names no response. Among several equations, write each as column = formula.")
-    if left.op not in ("name", "quoted"):
+    if len(names := names_of(left)) != 1:
         raise InputError(
-            f"Among several equations, the left side of {text!r} must be one column. Make a column of it, and fit that."
+            f"Among several equations, the left side of {text!r} must hold one column and no other name. Make a column "
+            "of it, and fit that."
         )
-    if not matches(columns, left.value):
-        close = closest(left.value, columns)
+    if not matches(columns, name := names[0]):
+        close = closest(name, columns)
         hint = f"Did you mean {quote(close)}?" if close else f"The columns are {listed(c.name for c in columns)}."
-        raise InputError(f"Each equation fits a column, and {left.value!r} is none. {hint}")
-    return find(columns, left.value)
+        raise InputError(f"Each equation fits a column, and {name!r} is none. {hint}")
+    return find(columns, name)
 
 
 def _check_responses(responses: Sequence[Column], formulas: Sequence[Formula], given: Given) -> None:

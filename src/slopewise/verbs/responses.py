@@ -1,19 +1,20 @@
 """The rows and the noise of several responses."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from slopewise.algebra import compiled
 from slopewise.columns import Column, listed, matches
 from slopewise.data.layout import Layout
 from slopewise.data.rows import Rows
-from slopewise.data.stacking import stacked_rows
+from slopewise.data.stacking import own_layout, stacked_rows
 from slopewise.data.store import Provenance
 from slopewise.data.summary import Rules
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
+from slopewise.models.model import Model
 from slopewise.models.statements import statements
 from slopewise.noise.base import Noise
 from slopewise.noise.normal import Normal
@@ -27,7 +28,7 @@ _SUPPORTED = {("noise", "normal"), ("noise", "poisson"), ("noise", "binomial"), 
 def spread_by_response(spec: Spec) -> dict[str, Any]:
     """`Spec.per_row`, in which an option that is given by response has an entry for each, such as `sigma of A`."""
     several = isinstance(spec.model, str) and len(statements(spec.model)) > 1
-    found = {}
+    found: dict[str, Any] = {}
     for option, value in spec.per_row.items():
         if several and isinstance(value, str) and "=" in value:
             pairs = (part.partition("=") for part in statements(value))
@@ -84,12 +85,13 @@ def weighed(noise: Noise, rows: Rows) -> tuple[Noise, Rows]:
 def open_stacked(
     table: Table,
     layout: Layout,
-    expressions: Sequence[Node],
-    rules_for: Callable[[Layout, Piece], Rules],
+    model: Model,
+    stated: Iterable[Node],
+    rules_for: Callable[[Node | None, Layout, Piece], Rules],
 ) -> Rows:
-    """`expressions` are those of the model and the noise, which say what columns each response needs."""
+    """`stated` are the noise's expressions. `rules_for` takes one response's left side and layout."""
     compiled.reconsider()
-    inputs = layout.x[:-1]
+    inputs, indices = layout.visible.x, range(len(layout.responses))
     every = Layout(inputs, layout.y, (*layout.responses, *layout.extra))
     piece = table.load(every.names)
     if piece is None:
@@ -99,12 +101,10 @@ def open_stacked(
         )
     every = every.coded(table, piece)
     layout = layout._replace(codings=every.codings, styles=every.styles)
-    rules = rules_for(layout._replace(x=inputs), piece)
-    raws = [layout._replace(x=inputs, y=y).block(piece, table.places, rules.exclude) for y in layout.responses]
-    needed = [
-        {column for node in expressions for column in e.leaves(e.branch(node, index), "data")}
-        for index in range(len(raws))
-    ]
-    return stacked_rows(
-        raws, needed, layout, rules, Provenance(table.paths, table.description, table.places, table.columns)
-    )
+    each = [own_layout(layout, index, model.left is not None) for index in indices]
+    rules = [rules_for(model.left and e.branch(model.left, index), each[index], piece) for index in indices]
+    raws = [own._replace(x=inputs).block(piece, table.places, rules[0].exclude) for own in each]
+    nodes = [model.expr, *stated]
+    needed = [{column for node in nodes for column in e.leaves(e.branch(node, index), "data")} for index in indices]
+    provenance = Provenance(table.paths, table.description, table.places, table.columns)
+    return stacked_rows(raws, needed, rules, layout, provenance)
