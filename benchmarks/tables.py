@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, hunt, nist, planted, questions, redraw, scatter, spectra, travel
+from benchmarks import coverage, harness, hunt, nist, planted, questions, redraw, responses, scatter, spectra, travel
 
 _SEEDS = range(100, 120)
 
@@ -136,6 +136,7 @@ TABLES = {
     "search": search,
     "hunt": hunt.table,
     "spectra": spectra.table,
+    "responses": responses.table,
     "linear-intervals": linear_intervals,
     "curve-intervals": curve_intervals,
     "scatter-intervals": scatter_intervals,

@@ -159,3 +159,10 @@ def test_what_keeps_it_from_starting_is_a_clear_error(command, monkeypatch):
     monkeypatch.setattr(import_module("slopewise.cli.serve"), "find_spec", lambda name: None)
     code, _, err = command("app")
     assert (code, ".[app]" in err) == (2, True)
+
+
+def test_several_responses_are_fitted_and_predicted(ask):
+    page = ask(TABLE, model="signal = a*exp(-t/tau) + c; s = d + 0*t", predict=["2"]).json()
+    assert page["columns_used"]["x"] == ["t (s)"]
+    assert not page["errors"]
+    assert "predicted signal" in json.dumps(page)
