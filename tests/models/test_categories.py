@@ -10,6 +10,7 @@ from scipy.optimize import curve_fit
 
 import slopewise as sw
 from slopewise.data import tables
+from slopewise.noise.scatter import levels as scatter_levels
 
 SATURATION = "vmax[state]*conc/(km + conc)"
 
@@ -124,6 +125,17 @@ def test_errors_in_x_and_a_window_apply_to_the_one_number():
     options = {"sigma": 3, "sigma_x": 0.01, "x_range": (0.2, 2.5)}
     fit, plain = sw.fit(frame, SATURATION, **options), sw.fit(frame, "vmax*conc/(km + conc)", **options)
     assert list(fit.params.values()) == pytest.approx(list(plain.params.values()), rel=1e-6)
+
+
+@pytest.mark.parametrize(("kind", "scatter"), [("uneven", "noise*t"), ("serial", "noise + 2*sin(7*t)")])
+def test_many_levels_are_corrected_as_by_the_whole_jacobian(monkeypatch, kind, scatter):
+    rng, level, t = np.random.default_rng(0), np.arange(16).repeat(40), np.tile(np.linspace(0.1, 4, 40), 16)
+    frame = pd.DataFrame({"level": level, "t": t, "noise": rng.normal(size=len(t))})
+    frame = frame.eval(f"y = (5 + level)*exp(-t/2) + 0.05*({scatter})")
+    fit = sw.fit(frame, "y = a[level]*exp(-k[level]*t) + c")
+    assert fit.solution.correction.kind == kind
+    monkeypatch.setattr(scatter_levels, "_MANY", 1000)
+    assert fit.stderr == pytest.approx(sw.fit(frame, "y = a[level]*exp(-k[level]*t) + c").stderr, rel=1e-5)
 
 
 def test_a_stream_gives_the_same_fit(monkeypatch, tmp_path):

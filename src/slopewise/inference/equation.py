@@ -8,9 +8,10 @@ from slopewise.data.block import Block
 from slopewise.data.layout import Layout
 from slopewise.inference import prediction
 from slopewise.models import expression as e
+from slopewise.models.categories import as_typed
 from slopewise.models.curve import Shape, curve_of
 from slopewise.models.expression import Node
-from slopewise.models.printing import Notation
+from slopewise.models.printing import Notation, quote
 from slopewise.models.units import parameter_units
 from slopewise.problem import Problem
 from slopewise.solution import Solution
@@ -34,6 +35,11 @@ def left_side(problem: Problem) -> Node:
 def written(problem: Problem, right: Node) -> str:
     notation = notation_for(problem.data.layout)
     return f"{notation.write(left_side(problem))} = {notation.write(right)}"
+
+
+def as_formula(problem: Problem) -> str:
+    """With its parameters' names, and `name[column]` for those of each category."""
+    return written(problem, as_typed(problem.model.expr, list(map(quote, problem.data.layout.short_names))))
 
 
 def as_text(solution: Solution) -> str:

@@ -8,7 +8,7 @@ from slopewise.columns import Array, listed
 from slopewise.data.block import Block, row_numbers, spread_over
 from slopewise.data.layout import Layout
 from slopewise.inference import prediction
-from slopewise.inference.equation import left_side, notation_for
+from slopewise.inference.equation import as_formula, left_side, notation_for
 from slopewise.models.parser import NAME
 from slopewise.models.printing import quote
 from slopewise.report.document import GREY, SERIES, Chart, Marks, Panel
@@ -20,10 +20,13 @@ from slopewise.solution import Solution
 
 DRAWN_POINTS = 5000
 _MOST_NAMED = 3 * len(SERIES)  # curves: a longer legend does not fit beside the panel
+_MOST_LEVEL_VALUES = 4  # in the equation over a figure: with more, it shows the formula as typed
 _LONGEST_NAME = 18  # in an equation
 
 
 def chart(solution: Solution, equation: str, style: Style) -> Chart:
+    if sum(len(family.members) for family in solution.model.families) > _MOST_LEVEL_VALUES:
+        equation = as_formula(solution.problem)
     equation = _with_short_names(equation, solution.layout)
     if not solution.data.has_values:
         return styled(Chart([_without_rows(solution, equation, style)], one_curve=True), style)

@@ -11,12 +11,10 @@ from slopewise.data.block import name_rows
 from slopewise.formatting import as_cell, general, interval, plus_minus, share, to_error
 from slopewise.inference import parameters
 from slopewise.inference.alternatives import RATIO_NAMES, RATIOS
-from slopewise.inference.equation import left_side, written
+from slopewise.inference.equation import as_formula, left_side
 from slopewise.inference.findings import Answers, Findings
 from slopewise.inference.warnings import typos
 from slopewise.models import expression as e
-from slopewise.models.categories import as_typed
-from slopewise.models.printing import quote
 from slopewise.noise.reading import NewReading
 from slopewise.notes import Estimate, Note
 from slopewise.report.document import Document, Grid, Text
@@ -204,7 +202,7 @@ def _names(solution: Solution) -> str:
         return f"Categories are compared with rows where {listed(firsts, quote=False)}." if text else ""
     if model.needs_no_formula:
         return ""
-    line = f"Model: {written(solution.problem, as_typed(model.expr, list(map(quote, layout.short_names))))}."
+    line = f"Model: {as_formula(solution.problem)}."
     if not model.is_typed:
         return line
     used = dict.fromkeys([*e.leaves(left_side(solution.problem), "data"), *e.leaves(model.expr, "data")])

@@ -57,9 +57,9 @@ class Projected(NamedTuple):
     def of(cls, jacobian: Array, residuals: Array, levels: Levels | None = None) -> Projected:
         """The basis is the orthonormal one that is nearest to `jacobian`, whose rows should be near it already."""
         if levels is not None:
-            levels = levels.normalised()
+            levels, pivots = levels.orthonormal()
             rest = cls.of(levels.removed_from(jacobian[0])[None], levels.removed_from(residuals))
-            return rest._replace(rank=rest.rank + np.count_nonzero(levels.squares), levels=levels)
+            return rest._replace(rank=rest.rank + len(pivots), levels=levels)
         sizes, directions = np.linalg.eigh(jacobian @ jacobian.mT)
         kept = sizes > RANK_TOLERANCE * sizes.max(axis=1, keepdims=True, initial=0.0)
         inverse_roots = np.where(kept, sizes, np.inf) ** -0.5
@@ -70,7 +70,7 @@ class Projected(NamedTuple):
     @property
     def leverage(self) -> Array:
         leverage = np.einsum("bpn,bpn->bn", self.basis, self.basis)
-        return leverage if self.levels is None else leverage + self.levels.values**2
+        return leverage if self.levels is None else leverage + (self.levels.values**2).sum(axis=0)
 
     @property
     def squares(self) -> Array:

@@ -67,11 +67,11 @@ def _with_levels(z: Array, levels: Levels, weights: Array) -> Array:
     absent = np.eye(z.shape[1]) - z[0] @ z[0].T
     log_pivots = []
     for roots in np.sqrt(weights[0]):
-        weighted = levels.times(roots)
-        squares, rest = weighted.squares, weighted.normalised().removed_from(z[0] * roots)
+        weighted, pivots = levels.times(roots).orthonormal()
+        rest = weighted.removed_from(z[0] * roots)
         gram = rest @ rest.T + absent
         gram *= 1 + _JITTER * np.eye(len(gram))
-        log_pivots.append([np.log(squares[squares > 0]).sum(), *2 * np.log(np.linalg.cholesky(gram).diagonal())])
+        log_pivots.append([np.log(pivots).sum(), *2 * np.log(np.linalg.cholesky(gram).diagonal())])
     return np.transpose(log_pivots)[None]
 
 

@@ -117,7 +117,7 @@ def judge(batch: Batch, rows: Projected, loadings: Projected) -> Serial:
 
 def _with_levels(batch: Batch, means: Means, loadings: Levels, basis: Levels) -> Means:
     """With the means of the levels' directions before those of the other loadings, and of the rest of the basis."""
-    roots = means_of(batch, np.ones((1, 1, len(basis.values))), STRETCHES).values[0, 0]
+    roots = means_of(batch, np.ones((1, 1, len(basis.of_row))), STRETCHES).values[0, 0]
     cells = np.arange(len(roots)).repeat(np.rint(roots**2).astype(np.intp))
     first, second = (levels.in_cells(cells, len(roots)) / roots for levels in (loadings, basis))
     others, half = means.values[0], means.values.shape[1] // 2

@@ -24,13 +24,14 @@ from slopewise.noise.normal import EQUAL_SCATTER
 from slopewise.problem import Problem
 from slopewise.solve.domain import check_rows
 from slopewise.solve.irls import LeastSquares
+from slopewise.solve.nonlinear.conclude import polished
 from slopewise.solve.shared.joint import Joint
 from slopewise.solve.shared.solver import Solver, descend_shared, solve_shared
 
 T = TypeVar("T")
 
 _MOST_SEARCHED = 12  # parameters: the general search is quick up to here, and seldom finds the minimum beyond
-_FEW_LINEAR = 100  # parameters: up to here the linear solver is as quick, and exact to the last digit
+_MANY_PARAMETERS = 100  # up to here the general solvers are quick, and the linear one is exact to the last digit
 _OPEN = (-math.inf, math.inf)
 
 
@@ -38,7 +39,7 @@ _OPEN = (-math.inf, math.inf)
 def solve_by_level(problem: Problem, may_search: bool, general: LeastSquares, solve: Solver) -> Estimates:
     """`general` is least squares that knows nothing of levels, and `solve` fits the rows of one."""
     free, data = problem.free, problem.data
-    if free.design and len(free.params) <= _FEW_LINEAR:
+    if free.design and len(free.params) <= _MANY_PARAMETERS:
         return general(problem, may_search)
     block = data.sample if data.in_fixed_order else data.in_memory("The levels need", "Load the table first.")
     check_rows([problem.model.pooled.expr], Rows.of(block, data.layout), limits=True)
@@ -79,12 +80,20 @@ def _finished(
     found, failure = [], None
     for trial in trials:
         try:
-            found.append(general(trial, search))
+            found.append(_from_start(trial, search, general))
         except FitError as error:
             failure = error
     if failure and not found:
         raise failure
     return min(found, key=lambda estimates: estimates.loss_norm)
+
+
+def _from_start(problem: Problem, search: bool, general: LeastSquares) -> Estimates:
+    """The general solver's checks of a minimum grow steeply with the parameters, so many only take its last steps."""
+    if len(problem.free.params) > _MANY_PARAMETERS:
+        with suppress(FitError):
+            return polished(problem, problem.free.curve, problem.start)
+    return general(problem, search)
 
 
 class _Levels:
