@@ -112,6 +112,15 @@ def test_responses_that_disagree_reach_the_lower_minimum_and_say_so():
     assert messages(fit, "responses_disagree")
 
 
+def test_a_badly_fitted_response_may_take_the_lead_from_a_precise_one():
+    rng, t = np.random.default_rng(0), np.linspace(0, 10, 15)
+    for sizes in (0.002, 0.02), (0.02, 0.002):
+        means = curves(t, 5, 0.2)[0], curves(t, 4, 0.9)[1]
+        data = {"t": t, "A": rng.normal(means[0], sizes[0]), "B": rng.normal(means[1], sizes[1])}
+        minima = [least(lambda p, d=data: loss(d, *curves(t, *p)), start).fun for start in ([5, 0.2], [4, 0.9])]
+        assert sw.fit(data, MODEL).deviance == approx(min(minima))
+
+
 @pytest.mark.parametrize("sizes", [(0, 0.3), (0, 0)])
 def test_a_response_may_be_exact(sizes):
     fit = sw.fit(reaction(sizes=sizes), MODEL)
@@ -212,6 +221,7 @@ def test_models_of_the_same_responses_are_compared_by_likelihood():
         (lambda d: sw.fit(d, "A = a*t; B = b*A"), "'A' is a response"),
         (lambda d: sw.fit(d, "A = a*t; A = b*t"), "two equations"),
         (lambda d: sw.fit(d, "A = a*t; log(B - 1) = b*t"), r"^ln\(B - 1\) has no value in row 0"),
+        (lambda d: sw.fit(d, "A = decay; B = b*t"), "'decay' is a named model"),
         (lambda d: sw.fit(d, "A = a*t; b*t"), "names no response"),
         (lambda d: sw.fit(d, "A = a*t; B = b*log(t)"), r"^ln\(t\) has no value in row 0"),
         (lambda d: sw.fit(d | {"B": np.where(d["t"] > 9, d["B"], np.nan)}, MODEL), "pass through all 2"),

@@ -25,7 +25,8 @@ from slopewise.solve.irls import LeastSquares, reweighted
 from slopewise.solve.search.multistart import patterned
 
 _STRAINED = 1 / 3  # of a response's residual sum that it could shed alone; its term stops being convex at a half
-_LEAD = 30.0  # the factor of the leading response's residuals
+_LEAD = 30.0  # the leader's residuals count this many times the others', in each direction that it sees
+_MOST_LEAD = 1e6  # more would drown the others in rounding
 _EXACT = 0.25  # the mean square of residuals that are below the least scatter that earns weight
 _SAME_LOSS = 1e-6
 _RIVAL = 3.84  # in loss: the 95% point of chi-square
@@ -81,8 +82,10 @@ def _trials(problem: Problem, first: _Minimum) -> Iterator[Problem]:
             continue
         has_pattern = bool(patterned(r[block.x[0][own].argsort()], np.zeros(())))
         is_patterned |= has_pattern
-        if has_pattern or lengths(seen_by(jacobian[:, own]).tangents @ r) ** 2 > _STRAINED * (r @ r):
-            led = _with_rows(problem, scaled(block, np.where(np.arange(len(each)) == index, 1 / _LEAD, 1.0)))
+        loadings, tangents = seen_by(jacobian[:, own])
+        if len(tangents) and (has_pattern or lengths(tangents @ r) ** 2 > _STRAINED * (r @ r)):
+            lead = min(_LEAD / lengths(loadings.T).min(), _MOST_LEAD)
+            led = _with_rows(problem, scaled(block, np.where(np.arange(len(each)) == index, 1 / lead, 1.0)))
             yield replace(led, start=estimates.with_bounded)
             if has_pattern and may_search:
                 yield led

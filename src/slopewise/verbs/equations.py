@@ -11,6 +11,7 @@ from slopewise.columns import Column, closest, find, listed, matches
 from slopewise.data.stacking import AS_MEASURED
 from slopewise.errors import InputError
 from slopewise.models import expression as e
+from slopewise.models.catalogue import lookup
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
 from slopewise.models.parser import Formula, names_of, parse
@@ -52,8 +53,17 @@ def _bind_several(parts: Sequence[str], given: Given, aside: Collection[str], in
         Node("quoted", value=responses[0].name), Node("select", *(formula.right for formula in formulas))
     )
     bound = bind_formula(name, given._replace(y=None), [*aside, *(c.name for c in responses)], insisted, together)
+    _refuse_named_curves(bound.model.expr.args, insisted)
     bound = bound_equations(name, bound.roles.x, list(zip(responses, bound.model.expr.args, strict=True)))
     return _with_left_sides(bound, [formula.left for formula in formulas if formula.left])
+
+
+def _refuse_named_curves(rights: Sequence[Node], insisted: Collection[str]) -> None:
+    for name in (name for right in rights if not right.has_data for name in e.leaves(right, "param")):
+        if lookup(name) and name not in insisted:
+            raise InputError(
+                f"{name!r} is a named model, which cannot be one of several equations. Write out its formula."
+            )
 
 
 def _with_left_sides(bound: Bound, sides: Sequence[Node]) -> Bound:
