@@ -97,13 +97,16 @@ class Placement:
         self.most = self._spreads(np.array([_WIDEST]))[0]
         self.floor = _EXACT * float(spectrum.y @ spectrum.y)
 
-    def run(self, count: int) -> Placed:
+    def filled(self, count: int) -> Placed:
         placed = self._pinned()
         while len(placed.peaks) < count:
             placed = self._grown(placed.peaks, _QUICK)
-        placed = self.finished(placed.peaks)
+        return self._best([placed.peaks], _THOROUGH)
+
+    def improved(self, placed: Placed) -> Placed:
+        count = len(placed.peaks)
         for _ in range(count if count > len(self.pins.centres) else 0):
-            if self.is_clear(placed) or (swapped := self._swapped(placed)) is None:
+            if (self.is_clear(placed) and self._are_apart(placed.peaks)) or (swapped := self._swapped(placed)) is None:
                 break
             placed = self.finished(swapped.peaks)
         return placed
@@ -120,6 +123,12 @@ class Placement:
         gain = self._gains(r, 0)[0].max()
         is_noise = gain < _NOISE * placed.cost / len(r) and not patterned(r, np.zeros(()))
         return bool(is_noise and self._losses(placed.peaks)[0].min() > _CLEAR * gain)
+
+    def _are_apart(self, peaks: Array) -> bool:
+        """Peaks that overlap can share one outline out in several ways."""
+        peaks = peaks[peaks[:, CENTRE].argsort()]
+        half_widths = self.spectrum.half_widths(peaks)
+        return bool((np.diff(peaks[:, CENTRE]) > half_widths[1:] + half_widths[:-1]).all())
 
     def box(self, count: int) -> Box:
         pinned = len(self.pins.centres)

@@ -1,7 +1,8 @@
 """From a model with peaks, and what the caller said of them, to starts for all its parameters.
 
-Peaks of unlike shapes are placed as Voigt profiles, which include the others. A baseline that is not linear stands in
-as a polynomial until it can be fitted under the peaks, and then as its own tangent plane.
+Peaks of unlike shapes are placed as Voigt profiles, which include the others. A baseline that is not linear gives way
+to its tangent plane, taken first where it fits all the rows and then where it fits under the peaks. If that leaves a
+pattern, polynomials take the first place in turn.
 """
 
 import math
@@ -21,9 +22,9 @@ from slopewise.models.sums import Part
 from slopewise.problem import Problem
 from slopewise.solve.local.marquardt import minimise
 from slopewise.solve.local.separable import separable_of
-from slopewise.solve.peaks.placement import NO_PINS, Pins, Placed, Placement, Templates, finest_gap
+from slopewise.solve.peaks.placement import NO_PINS, Pins, Placement, Templates, finest_gap
 from slopewise.solve.peaks.spectrum import CENTRE, HEIGHT, SPREADS, Spectrum
-from slopewise.solve.search.multistart import Search
+from slopewise.solve.search.multistart import Search, patterned
 from slopewise.solve.search.pooling import in_order, pooled, pooled_in_one_pass
 
 _PLACED_ROWS, _ROWS_A_PEAK = 150, 30  # means of neighbouring rows, on which peaks are placed
@@ -34,6 +35,7 @@ _STAND_IN_DEGREES = 2, 5
 _STEPS, _TOLERANCE = 40, 1e-5
 _NO_WIDTH = 1e-3  # of a peak's half-width: one of its widths that is smaller has reached zero
 _RIVAL = 1.5  # times the least cost: any other placement is not worth finishing
+_HOPELESS = 3  # times the cost of a fit that leaves only noise: no swaps will mend a first placement beyond this
 _OPEN = -math.inf, math.inf
 
 
@@ -84,11 +86,14 @@ class PeakSearch:
         if baseline.linear.stop == len(baseline.names):
             return [(peaks, {}) for peaks in self._placed(np.zeros(len(baseline.names)))]
         found = []
-        for degree in _STAND_IN_DEGREES:
-            peaks = self._placed(degree)[0]
-            if (theta := self._baseline_under(peaks)) is not None:
-                values = dict(zip(baseline.names, theta.tolist(), strict=True))
-                found += [(each, values) for each in (peaks, *self._placed(theta))]
+        for stand_in in (self._baseline_under(np.zeros((0, len(self.shape.names)))), *_STAND_IN_DEGREES):
+            if stand_in is None or (theta := self._baseline_under(peaks := self._placed(stand_in)[0])) is None:
+                continue
+            values = dict(zip(baseline.names, theta.tolist(), strict=True))
+            again = self._placed(theta)
+            found += [(each, values) for each in (peaks, *again)]
+            if not patterned(self._spectrum(self.coarse, theta).residuals(again[0]), np.zeros(())):
+                break
         return found
 
     def shapes_in_order(self, peaks: Array) -> list[list[Part]]:
@@ -148,13 +153,14 @@ class PeakSearch:
         coarse, fine = self._spectrum(self.coarse, baseline), self._spectrum(self.rows, baseline)
         templates, found = Templates.of(coarse), []
         for pins in (NO_PINS, *self._pins()):
-            tried: list[Placed] = []
-            for sign in self._signs(coarse):
-                placement = Placement(coarse, templates, self.gap, sign, pins)
-                placed = placement.run(len(self.parts))
-                tried.append(Placement(fine, templates, self.gap, sign, pins).finished(placed.peaks))
-                if not self._is_constrained and placement.is_clear(placed):
-                    break
+            ways = [Placement(coarse, templates, self.gap, sign, pins) for sign in self._signs()]
+            first = sorted(((way.filled(len(self.parts)), way) for way in ways), key=lambda pair: pair[0].cost)
+            tried, to_beat = [], math.inf
+            for placed, way in first:
+                if placed.cost < to_beat or self._is_constrained:
+                    better = way.improved(placed)
+                    tried.append(Placement(fine, templates, self.gap, way.sign, pins).finished(better.peaks))
+                    to_beat = _HOPELESS * better.cost if way.is_clear(better) else math.inf
             tried.sort(key=lambda each: each.cost)
             kept = [each for each in tried if self._is_constrained or not each.cost > _RIVAL * tried[0].cost]
             found += [self._in_order(each.peaks, pins) for each in kept]
@@ -168,13 +174,12 @@ class PeakSearch:
     def _is_constrained(self) -> bool:
         return any(sign is not None for sign in self._stated_signs)
 
-    def _signs(self, spectrum: Spectrum) -> list[int]:
-        """The ways that the peaks may point, the likelier first: they skew the response their own way."""
+    def _signs(self) -> list[int]:
+        """The ways that the peaks may point: up, down, or each its own."""
         stated = set(self._stated_signs)
         if stated in ({1}, {-1}):
             return [1 if 1 in stated else -1]
-        likelier = 1 if (spectrum.y**3 / spectrum.w).sum() >= 0 else -1
-        return [likelier, -likelier, *([0] if self._is_constrained else [])]
+        return [1, -1, 0] if self._is_constrained else [1, -1]
 
     def _place_of(self, part: Part) -> tuple[float, float, float] | None:
         """Where the caller put a peak, and the least and most that its centre may be."""
