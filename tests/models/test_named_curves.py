@@ -110,3 +110,8 @@ def test_any_other_term_makes_it_a_formula(text):
 def test_a_sum_beyond_the_limits_is_refused(text, reason):
     with pytest.raises(sw.InputError, match=reason):
         sw.fit(model=text, x=X, y=X)
+
+
+def test_a_slip_in_a_sum_is_named():
+    with pytest.raises(sw.InputError, match="'gaus' is no model's name"):
+        sw.fit(model="3*gaus + line", x=X, y=X)

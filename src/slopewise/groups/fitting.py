@@ -76,7 +76,7 @@ def _origins(problem: Problem, block: Block, sizes: Array, may_move: bool) -> tu
     """
     common, some = problem.model.origin, np.flatnonzero(sizes)
     origins = np.full(len(sizes), common)
-    if not (may_move and block.n):
+    if not (may_move and block.n) or problem.model.is_sum:  # moving the rows would move a sum's other parts too
         return origins, block
     low, high = (end.reduceat(block.x[0], (np.cumsum(sizes) - sizes)[some]) for end in (np.minimum, np.maximum))
     far = np.flatnonzero((np.maximum(low - common, common - high) > _FAR * (high - low)) & (low < high))

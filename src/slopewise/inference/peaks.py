@@ -11,7 +11,6 @@ from slopewise.columns import Array, Columns
 from slopewise.errors import InputError
 from slopewise.inference import derived, prediction
 from slopewise.models.curve import curve_of
-from slopewise.models.model import part_expression
 from slopewise.models.sums import Part
 from slopewise.notes import Estimate
 from slopewise.solution import Solution
@@ -36,7 +35,7 @@ def components(solution: Solution, x: Columns, n: int) -> dict[str, Array]:
     for part in solution.model.parts:
         names = tuple(part.names.values())
         theta = np.array([params[name] for name in names])
-        found[part.label] = curve_of(part_expression(part), names).values(x, theta, n)
+        found[part.label] = curve_of(solution.model.expression_of(part), names).values(x, theta, n)
     return found
 
 

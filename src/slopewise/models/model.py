@@ -141,7 +141,8 @@ class Model:
     def with_peaks(self, kinds: Sequence[str]) -> Model:
         """A sum, with its peaks of these kinds from left to right."""
         each = iter(kinds)
-        return named_model(spelt([next(each) if part.is_peak else part.kind for part in self.parts]))
+        name = spelt([next(each) if part.is_peak else part.kind for part in self.parts])
+        return named_model(name).about(self.origin)
 
     @property
     def families(self) -> list[Family]:
@@ -176,9 +177,19 @@ class Model:
         """A named model of x - origin."""
         if origin == self.origin:
             return self
-        shifted = e.sub(e.data(0), e.number(origin))
-        plain = named_model(self.name)
-        return replace(plain, expr=e.rewrite(plain.expr, lambda n: shifted if n.op == "data" else n), origin=origin)
+        plain = replace(named_model(self.name), origin=origin)
+        expr = e.add(*map(plain.expression_of, plain.parts)) if plain.is_sum else _about(plain.expr, origin)
+        return replace(plain, expr=expr)
+
+    def expression_of(self, part: Part) -> Node:
+        """Only an exponential part is written about the origin."""
+        expr = _in_x(part.formula)
+        return _about(expr, self.origin) if self.origin and CATALOGUE[part.kind].shifting else expr
+
+
+def _about(expr: Node, origin: float) -> Node:
+    shifted = e.sub(e.data(0), e.number(origin))
+    return e.rewrite(expr, lambda n: shifted if n.op == "data" else n)
 
 
 def round_origin(low: float, high: float) -> float:
@@ -195,10 +206,6 @@ def round_origin(low: float, high: float) -> float:
 def named_model(name: str) -> Model:
     expr = _in_x((row_of(name) or CATALOGUE[name]).formula)
     return Model(name, expr, tuple(e.leaves(expr, "param")))
-
-
-def part_expression(part: Part) -> Node:
-    return _in_x(part.formula)
 
 
 @lru_cache(maxsize=256)

@@ -142,6 +142,7 @@ def row_of(name: str) -> Named | None:
         " + ".join(part.formula for part in parts),
         f"Sum of {name}",
         partial(_canonical, parts),
+        shifting=tuple(part.names[each] for part in parts for each in CATALOGUE[part.kind].shifting),
         derived=tuple(derived),
         never_negative=tuple(part.names[each] for part in parts for each in CATALOGUE[part.kind].never_negative),
     )

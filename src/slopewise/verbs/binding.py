@@ -8,7 +8,7 @@ from typing import NamedTuple
 from slopewise.columns import Column, closest, find, listed, matches, matrix_names
 from slopewise.errors import InputError
 from slopewise.models import expression as e
-from slopewise.models.catalogue import CATALOGUE, REGRESSION
+from slopewise.models.catalogue import CATALOGUE, REGRESSION, lookup
 from slopewise.models.categories import indexed_in
 from slopewise.models.expression import Node
 from slopewise.models.model import Model
@@ -211,6 +211,11 @@ def _check_parameters(expr: Node, params: Sequence[str], columns: Sequence[Colum
             raise InputError(f"{name} is a function. Write {name}(...), or give the parameter another name.")
     others = [c for c in columns if c != response]
     if not expr.has_data and len(params) > 1:
+        if any(map(lookup, params)) and (strays := [name for name in params if not lookup(name)]):
+            raise InputError(
+                f"{listed(strays)} is no model's name, so this is neither a sum of models nor a formula in x. "
+                "Write a sum with names alone, such as 3*gauss + constant."
+            )
         guesses = [f" Did you mean {quote(close)} for {name}?" for name in params if (close := closest(name, others))]
         raise InputError(
             f"The right-hand side uses no column: {listed(params)} would all be parameters.{''.join(guesses)} "

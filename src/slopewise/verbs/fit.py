@@ -74,11 +74,12 @@ def fit(
 
 
 def fitted(problem: Problem) -> Fit:
+    problem = about_origin(problem)
     if len({part.kind for part in problem.model.peaks}) > 1:
         from slopewise.solve.peaks.starts import arranged
 
         problem = arranged(problem)
-    return fit_of(solve(about_origin(problem)))
+    return fit_of(solve(problem))
 
 
 def _scanned(data: Rows) -> Array:

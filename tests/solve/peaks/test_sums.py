@@ -119,6 +119,13 @@ def test_peaks_are_found_on_a_decay():
     assert [fit.params[name] for name in ("center_1", "center_2", "k")] == pytest.approx([3, 7, 0.8], abs=0.02)
 
 
+def test_only_the_decay_is_written_about_a_far_origin():
+    y = peak(2, 4, 0.3) + 5 * np.exp(-0.6 * X) + noise(12)
+    fit = sw.fit(model="gauss + decay", x=X + 2000, y=y)
+    assert [fit.params[name] for name in ("center_1", "a", "k")] == pytest.approx([2004, 5, 0.6], abs=0.03)
+    assert sum(fit.components(X + 2000).values()) == pytest.approx(fit.predict(X + 2000))
+
+
 def test_counts_reach_the_greatest_likelihood():
     counts = np.random.default_rng(9).poisson(peak(30, 3, 0.3) + peak(6, 7, 0.5) + 0.5)
 

@@ -16,7 +16,6 @@ from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.models import expression as e
 from slopewise.models.catalogue import Values
-from slopewise.models.model import part_expression
 from slopewise.models.peak_shapes import VOIGT
 from slopewise.models.sums import Part
 from slopewise.problem import Problem
@@ -73,7 +72,7 @@ class PeakSearch:
         self.left, self.span = float(rows.x[0][0]), float(np.ptp(rows.x[0]))
         self.unit = float(np.ptp(rows.y)) or 1.0
         self.gap = finest_gap((rows.x[0] - self.left) / self.span)
-        others = (part_expression(part) for part in problem.model.parts if not part.is_peak)
+        others = (problem.model.expression_of(part) for part in problem.model.parts if not part.is_peak)
         expr = e.substitute(e.add(*others), problem.fixed)
         self.baseline = separable_of(expr, tuple(e.leaves(expr, "param")))
 
