@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import slopewise as sw
-from benchmarks import inputs, peers
+from benchmarks import inputs, peers, spectra
 from benchmarks.harness import Case, Peer
 
 START = (2, 1, 0)
@@ -108,6 +108,13 @@ CASES = [
         lambda x, y, frame: sw.fit_each(frame, "decay", by="g").table["k"],
         ("curve_fit loop", lambda x, y, frame: [peers.curve_fit(x, each, START) for each in y], 16),
         ("JAXopt vmap", lambda x, y, frame: peers.jaxopt(x, y, START), 2),
+    ),
+    Case(
+        "Five overlapping peaks on a line, 1,000 rows, no start",
+        spectra.overlapping,
+        lambda xy: answer(sw.fit(model="5*gauss + line", x=xy[0], y=xy[1]), "slope"),
+        [Peer("lmfit, with starts", lambda xy: spectra.by_lmfit(*xy), 1)],
+        lambda ours, theirs: abs(ours / theirs - 1) < 1e-4,
     ),
     Case(
         "100,000 lines of 20 rows",

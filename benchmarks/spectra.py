@@ -81,3 +81,24 @@ def table(only):
                 str(_RUNS - sum(solved)),
                 *times,
             )
+
+
+_OVERLAPPING = (2, 2.5, 0.4), (1, 3.6, 0.45), (3, 4.8, 0.4), (1.5, 6, 0.5), (2, 7.2, 0.4)
+
+
+def overlapping():
+    """Five Gaussians on a line, for the table of speeds."""
+    x = np.linspace(0, 10, 1000)
+    y = sum(a * SHAPES["gauss"](x - centre, width) for a, centre, width in _OVERLAPPING)
+    return x, y + 0.1 * x + np.random.default_rng(0).normal(0, 0.03, len(x))
+
+
+def by_lmfit(x, y):
+    """The slope, from starts that are a tenth off."""
+    from lmfit.models import GaussianModel, LinearModel
+
+    model, start = LinearModel(), {"slope": 0.1, "intercept": 0.01}
+    for i, (a, centre, width) in enumerate(_OVERLAPPING):
+        model += GaussianModel(prefix=f"p{i}_")
+        start |= {f"p{i}_amplitude": 2.75 * a * width, f"p{i}_center": centre + 0.1, f"p{i}_sigma": 1.1 * width}
+    return model.fit(y, model.make_params(**start), x=x).params["slope"].value
