@@ -6,7 +6,6 @@ complement, one small system for the shared ones, on which Levenberg-Marquardt s
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -34,8 +33,9 @@ from slopewise.solve.local.polish import VAST_ERROR, runaways
 from slopewise.solve.local.separable import System, moved, separable_of
 from slopewise.solve.nonlinear.conclude import canonical_columns
 from slopewise.solve.nonlinear.twins import same_curves
-from slopewise.solve.search.multistart import JUDGED_ROWS, SAME
+from slopewise.solve.search.multistart import JUDGED_ROWS, SAME, Search
 from slopewise.solve.search.poles import may_have_pole
+from slopewise.solve.search.pooling import in_order
 from slopewise.solve.shared.joint import Joint, shifted_basis
 from slopewise.solve.shared.qr import r_factors, row_lengths, schur_factor, solve_block_arrow
 from slopewise.solve.shared.separate import solve_each
@@ -194,9 +194,17 @@ def _separately(problem: Problem, block: Block, sizes: Array, in_full: int, solv
 
 
 def _alone(problem: Problem, rows: Block, solve: Solver) -> Iterator[Mapping[str, float]]:
-    with suppress(FitError, InputError):
+    """The fit of these rows. If that drifts, the lowest point that the search reaches is still worth a start."""
+    try:
         estimates = solve(replace(problem, data=Rows.of(rows, problem.data.layout), noise=EQUAL_SCATTER)).estimates
-        yield {**estimates.values, **estimates.at_bound}
+        yield estimates.with_bounded
+    except InputError:
+        return
+    except FitError:
+        model = separable_of(problem.free.expr, problem.free.params)
+        if model.curve.has_formula:
+            lowest = Search(model, in_order(rows.unadjusted()), problem.start, problem.bounds).run().theta[:, :1]
+            yield from (dict(zip(model.names, theta.tolist(), strict=True)) for theta in lowest.T)
 
 
 class _Outer:
