@@ -7,7 +7,20 @@ from functools import partial
 from importlib import import_module
 
 import slopewise as sw
-from benchmarks import coverage, harness, hunt, nist, planted, questions, redraw, responses, scatter, spectra, travel
+from benchmarks import (
+    categories,
+    coverage,
+    harness,
+    hunt,
+    nist,
+    planted,
+    questions,
+    redraw,
+    responses,
+    scatter,
+    spectra,
+    travel,
+)
 
 _SEEDS = range(100, 120)
 
@@ -135,6 +148,7 @@ TABLES = {
     "nist-nonlinear": nist_nonlinear,
     "search": search,
     "hunt": hunt.table,
+    "categories": categories.table,
     "spectra": spectra.table,
     "responses": responses.table,
     "linear-intervals": linear_intervals,
