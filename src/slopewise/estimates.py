@@ -16,17 +16,37 @@ class OtherMinimum(NamedTuple):
 
 
 class ChangePoint(NamedTuple):
-    """What a scan found of a step's position."""
+    """What a scan found of the position of a jump or a corner."""
 
     lows: tuple[tuple[float, float], ...]
     """From the outside in: a rise of the residual sum, in variances, and the lowest position that it allows."""
     highs: tuple[tuple[float, float], ...]
     curves: tuple[dict[str, float], dict[str, float]]
     """The free parameters, refitted at each end of the 95% interval."""
+    is_corner: bool = False
+    """If so the profile is continuous, and the root of its rise is interpolated."""
 
     def interval(self, limit: float) -> tuple[float, float]:
-        low, high = (next(end for rise, end in side if not rise > limit) for side in (self.lows, self.highs))
-        return low, high
+        return self._end(self.lows, limit), self._end(self.highs, limit)
+
+    def limit(self, level: float, dof: float) -> float:
+        return (corner_limit if self.is_corner else step_limit)(level, dof)
+
+    def _end(self, records: tuple[tuple[float, float], ...], limit: float) -> float:
+        i = next(i for i, (rise, _) in enumerate(records) if not rise > limit)
+        if not (self.is_corner and i):
+            return records[i][1]
+        (above, outer), (below, inner) = records[i - 1], records[i]
+        share = (math.sqrt(limit) - math.sqrt(below)) / (math.sqrt(above) - math.sqrt(below))
+        return inner + share * (outer - inner)
+
+
+def corner_limit(level: float, dof: float = math.inf) -> float:
+    """The ordinary profile's limit, t squared: a corner's position is asymptotically normal (Feder, 1975)."""
+    from scipy.special import ndtri, stdtrit
+
+    tail = (1 - level) / 2
+    return float(ndtri(tail) if dof == math.inf else stdtrit(dof, tail)) ** 2
 
 
 def step_limit(level: float, dof: float = math.inf) -> float:
@@ -67,7 +87,7 @@ class Estimates(NamedTuple):
     shape_null: Array | None = None
     """`null` in the shape's working parameters, where those are not the model's own."""
     steps: Mapping[str, ChangePoint] = {}
-    """For each parameter that places a step. The shape holds it as a constant."""
+    """For each parameter that places a break. The shape holds that of a jump as a constant."""
     deviance: float | None = None
     """What was minimised, if that is not the square of `residual_norm`."""
     log_likelihood: float | None = None
@@ -80,6 +100,10 @@ class Estimates(NamedTuple):
     @property
     def rank(self) -> int:
         return self.cov_factor.shape[1]
+
+    @property
+    def jumps(self) -> list[str]:
+        return [name for name, step in self.steps.items() if not step.is_corner]
 
     @property
     def loss_norm(self) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from slopewise.data.rows import Rows
 from slopewise.errors import InputError
+from slopewise.models.breaks import SWITCHES, Edge, edges_in
 from slopewise.models.model import Model
 from slopewise.noise.base import Noise
 from slopewise.noise.normal import EQUAL_SCATTER
@@ -49,8 +50,27 @@ class Problem:
 
     @property
     def edges(self) -> tuple[str, ...]:
-        """The free parameters that place a step."""
+        """The free parameters that place a corner or a jump."""
+        return self.jumps if not self.model.has_formula else tuple(edge.name for edge in self._edges)
+
+    @property
+    def jumps(self) -> tuple[str, ...]:
+        """Those of the `edges` at which the curve jumps, so that the cost has no slope along them."""
+        if self.model.has_formula:
+            return tuple(edge.name for edge in self._edges if edge.jumps)
         return tuple(name for name in self.model.traits.edges if name not in self.fixed)
+
+    @property
+    def _edges(self) -> tuple[Edge, ...]:
+        return () if SWITCHES.isdisjoint(self.model.curve.operations) else edges_in(self.free.expr)
+
+    def refuse_jumps(self, option: str) -> None:
+        """For a method that only follows slopes."""
+        if self.jumps:
+            raise InputError(
+                f"{self.jumps[0]} places a step in the model, so the cost has no slope along it, and {option} cannot "
+                f"find it. Use fit or fit_each without {option}, or give {self.jumps[0]} a fixed value."
+            )
 
     @property
     def movable(self) -> bool:

@@ -94,6 +94,7 @@ def descend(
     spec = Spec.of("descend", locals() | {"reading": _reading_only(reading)})
     _check_options(method, steps, batch_size, seed)
     problem = build_problem(spec)
+    problem.refuse_jumps("descend")
     if problem.noise.mean_dependent:
         raise InputError(
             f"descend cannot take {problem.noise.option} as an expression of the fitted value: the cost itself would "

@@ -66,7 +66,7 @@ class Questions:
         from slopewise.groups.together import Together
 
         noise, model = self.problem.noise, self.problem.model
-        if self.grouped is None or not noise.can_share(model.left) or model.traits.edges:
+        if self.grouped is None or not noise.can_share(model.left) or self.problem.jumps:
             return None
         if self.grouped.borrowed:
             self.fit_of(int(np.isnan(self.by_curve.values[0]).argmin()))  # refuses rows that have changed

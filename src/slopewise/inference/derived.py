@@ -58,6 +58,9 @@ def derive(solution: Solution, text: str, level: float, method: str = "auto") ->
         return Estimate(value, math.inf, -math.inf, math.inf)
     if not expr.params.isdisjoint(estimates.at_bound):
         return Estimate(value, math.nan, math.nan, math.nan)
+    if len(free.params) == 1 and (edge := min(free.params)) in estimates.steps:
+        scanned = parameters.limits(solution, level, "wald").ends[edge]
+        return Estimate(value, error, *profile.mapped(curve_of(free, (edge,)), params[edge], *scanned))
     if profiled and error > 0:
         textbook = float(lengths(gradient @ solution.at_weights.param_cov_factor))
         rise = parameters.threshold(solution, level, error, textbook, solution.dof_of(gradient))

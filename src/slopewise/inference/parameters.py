@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from slopewise.errors import FitError, InputError
-from slopewise.estimates import step_limit
 from slopewise.inference import profile
 from slopewise.inference.distributions import quantile, two_sided_p
 from slopewise.inference.equation import units_of
@@ -102,12 +101,14 @@ def _mean_inflation(solution: Solution) -> float:
 
 
 def _symmetric(solution: Solution, level: float) -> Intervals:
-    """But for the position of a step, which has the interval of its scan."""
+    """But for the position of a break, which has the interval of its scan."""
     dofs, params, found = solution.error_dofs, solution.params, {}
     quantiles = {dof: quantile(level, dof) for dof in set(dofs.values())}
     for name, error in solution.stderr.items():
         half_width = error * quantiles[dofs[name]] if 0 < error < math.inf else error
         found[name] = params[name] - half_width, params[name] + half_width
     for name, step in solution.estimates.steps.items():
-        found[name] = step.interval(step_limit(level, max(solution.error_dof, 1)) * _mean_inflation(solution))
+        error, textbook = solution.stderr[name], solution.textbook.stderr[name]
+        inflation = (error / textbook) ** 2 if step.is_corner and 0 < textbook < math.inf else _mean_inflation(solution)
+        found[name] = step.interval(step.limit(level, max(solution.error_dof, 1)) * inflation)
     return found

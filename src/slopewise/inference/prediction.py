@@ -83,11 +83,12 @@ def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
         return np.concatenate([[], *map(lengths, shape.runs_along(x, solution.cov_factor, n))])
     jacobian = _jacobian(solution, x, n)
     found = lengths(jacobian @ solution.cov_factor)
-    for step in estimates.steps.values():  # within a step's interval, the curve may be on either side of it
+    for step in estimates.steps.values():  # within a break's interval, the curve may be on either side of it
         free = solution.problem.free
         ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
         apart = np.abs(free.curve.values(x, ends, n) - fitted).max(axis=0)
-        found = found + np.nan_to_num(apart) / quantile(0.95, solution.error_dof)
+        reach = np.nan_to_num(apart) / quantile(0.95, solution.error_dof)
+        found = np.maximum(found, reach) if step.is_corner else found + reach  # the covariance has a corner's share
     if (null := shape_null(solution)) is None:
         return found
     moved = _moved(estimates, null, jacobian)

@@ -61,7 +61,7 @@ def of_parameters(solution: Solution, thresholds: Mapping[str, float]) -> Interv
     None are returned where the symmetric ones are exact.
     """
     problem, estimates, names = _whole(solution)
-    if problem.edges:
+    if estimates.steps:
         return _beside_steps(solution, thresholds)
     block = None if is_quadratic(problem) else _rows(problem, estimates, min(thresholds.values(), default=0.0))
     if block is None:
@@ -75,9 +75,9 @@ def of_function(solution: Solution, expr: Node, threshold: float) -> tuple[float
     if len(expr.params) == 1:
         (name,) = expr.params
         ends = of_parameters(solution, {name: threshold}).get(name)
-        return ends and _mapped(curve_of(expr, (name,)), solution.params[name], *ends)
+        return ends and mapped(curve_of(expr, (name,)), solution.params[name], *ends)
     problem, estimates, names = _whole(solution)
-    if problem.edges or not expr.params or (block := _rows(problem, estimates, threshold)) is None:
+    if problem.jumps or not expr.params or (block := _rows(problem, estimates, threshold)) is None:
         return None
     expr = e.rewrite(expr, lambda node: e.param(names[node.value]) if node.op == "param" else node)
     return _Profile(*_with_function(problem, estimates, block, expr), _DERIVED, threshold).ends()
@@ -110,18 +110,20 @@ def _rows(problem: Problem, estimates: Estimates, threshold: float) -> Block | N
 
 
 def _beside_steps(solution: Solution, thresholds: Mapping[str, float]) -> Intervals:
-    """The other parameters' profiles with the steps held, widened to their values as each step goes to its limits."""
-    from slopewise.solve.functions.steps import holding_edges
+    """The other parameters' profiles with the jumps held, widened to their values as each break goes to its limits."""
+    from slopewise.solve.breaks.solver import holding
 
-    estimates, held = solution.estimates, holding_edges(solution.problem, solution.estimates.with_bounded)
+    estimates, problem = solution.estimates, solution.problem
+    held = holding(problem, problem.jumps, estimates.with_bounded)
     curves = [curve for step in estimates.steps.values() for curve in step.curves]
-    others = {name: rise for name, rise in thresholds.items() if name not in held.fixed}
-    found = of_parameters(replace(solution, problem=held), others) if others else {}
+    others = {name: rise for name, rise in thresholds.items() if name not in (*held.fixed, *estimates.steps)}
+    smooth = replace(solution, problem=held, estimates=estimates._replace(steps={}), whole=None)
+    found = of_parameters(smooth, others) if others else {}
     reached = {name: [*ends, *(curve[name] for curve in curves)] for name, ends in found.items()}
     return {name: (min(values), max(values)) for name, values in reached.items()}
 
 
-def _mapped(function: Curve, centre: float, low: float, high: float) -> tuple[float, float]:
+def mapped(function: Curve, centre: float, low: float, high: float) -> tuple[float, float]:
     """The range of a function of one parameter over its interval, as far as it has values and no pole."""
     reached = []
     for end in low, high:

@@ -101,6 +101,8 @@ CATALOGUE = {
         "bottom + (top - bottom)/(1 + (ec50/x)^hill)", "Four-parameter dose response", _top_above_bottom, competes=True
     ),
     "michaelis_menten": Named("vmax*x/(km + x)", "Michaelis-Menten curve", competes=True),
+    "segmented": Named("level + slope1*min(x - knot, 0) + slope2*max(x - knot, 0)", "Two lines that meet"),
+    "step": Named("if(x < edge, before, after)", "Step"),
 }
 OTHER_NAMES = {
     "poly1": "line",

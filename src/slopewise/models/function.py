@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,11 +28,8 @@ _TRACED: dict[str, Callable[..., Node]] = {
     "positive": lambda u: u,
     "square": lambda u: e.power(u, e.TWO),
 }
-_UNARY = {
-    function.evaluate.__name__.strip("_"): name
-    for name, function in FUNCTIONS.items()
-    if name not in ("min", "max", "sign")
-}
+_NAMED = {function.evaluate.__name__.strip("_"): name for name, function in FUNCTIONS.items()}
+_COMPARED = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
 _MAX_OPERATIONS = 2000
 
 
@@ -64,15 +62,33 @@ class _Symbol(NDArrayOperatorsMixin):
         self.node, self.size_so_far = node, size
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> _Symbol:
-        if method != "__call__" or options or not all(isinstance(i, _Symbol | numbers.Real) for i in inputs):
+        if method != "__call__" or options:
             self.__array__()
-        args = [i.node if isinstance(i, _Symbol) else e.number(i) for i in inputs]
         name = ufunc.__name__
-        node = _TRACED[name](*args) if name in _TRACED else Node(_UNARY[name], *args)
+        if name in _COMPARED:
+            return self._record(lambda a, b: Node("if", Node(_COMPARED[name], a, b), e.ONE, e.ZERO), inputs)
+        return self._record(_TRACED[name] if name in _TRACED else partial(Node, _NAMED[name]), inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> _Symbol:
+        return self._record({np.where: _where, np.clip: _clip}[function], args) if not options else self.__array__()
+
+    def _record(self, build: Callable[..., Node], inputs: Sequence[Any]) -> _Symbol:
+        if not all(isinstance(i, _Symbol | numbers.Real) for i in inputs):
+            self.__array__()
+        node = build(*(i.node if isinstance(i, _Symbol) else e.number(i) for i in inputs))
         size = 1 + sum(i.size_so_far for i in inputs if isinstance(i, _Symbol))
         return _Symbol(node, size) if node.depth <= MAX_DEPTH and size <= _MAX_OPERATIONS else self.__array__()
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError("cannot be traced")
 
-    __bool__ = __array_function__ = __array__
+    __bool__ = __array__
+
+
+def _where(condition: Node, then: Node, otherwise: Node) -> Node:
+    is_comparison = condition.op == "if" and condition.args[1:] == (e.ONE, e.ZERO)
+    return Node("if", condition.args[0] if is_comparison else Node("!=", condition, e.ZERO), then, otherwise)
+
+
+def _clip(u: Node, low: Node, high: Node) -> Node:
+    return Node("min", Node("max", u, low), high)

@@ -216,8 +216,9 @@ def assumptions(solution: Solution) -> str:
     if solution.error_dof <= 0:
         return "There is no error estimate: the rows only just determine the parameters. Add rows, or give sigma."
     scanned = "".join(
-        f" The interval of {name} spans every gap between rows where the step could lie."
-        for name in solution.estimates.steps
+        f" The interval of {name} spans every "
+        + ("position where the corner could lie." if step.is_corner else "gap between rows where the step could lie.")
+        for name, step in solution.estimates.steps.items()
     )
     noise, correction = solution.noise, solution.correction
     assumed = f"{noise.dependence}{noise.assumptions}"

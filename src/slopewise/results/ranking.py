@@ -64,7 +64,7 @@ def ranked(fits: Mapping[str, Fit], short: Sequence[str], not_applied: Mapping[s
 def _aicc(solution: Solution, scale: float | None) -> float:
     n, k = solution.n, len(solution.problem.free.params) + solution.noise.own_parameters
     deviance = solution.noise.ranking_loss(solution.estimates, solution.data, _rounding(solution), scale)
-    scanned = _PER_STEP * len(solution.estimates.steps)
+    scanned = _PER_STEP * len(solution.estimates.jumps)
     return deviance + 2 * (k + scanned) + 2 * k * (k + 1) / (n - k - 1)
 
 

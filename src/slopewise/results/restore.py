@@ -15,7 +15,7 @@ from slopewise.data.layout import Layout
 from slopewise.data.rows import Provenance, Rows
 from slopewise.data.summary import RowSummary
 from slopewise.errors import InputError
-from slopewise.estimates import Estimates
+from slopewise.estimates import ChangePoint, Estimates
 from slopewise.inference import parameters, prediction
 from slopewise.inference.diagnostics import Diagnostics
 from slopewise.inference.findings import Findings
@@ -33,6 +33,7 @@ from slopewise.results.saved.expression import node_from, shape_from
 from slopewise.results.saved.schema import (
     FitState,
     SavedBlock,
+    SavedBreak,
     SavedCorrection,
     SavedFit,
     SavedResponse,
@@ -172,9 +173,18 @@ def _estimates(state: FitState, problem: Problem, values: dict[str, float]) -> E
         deviance=state.deviance,
         log_likelihood=state.log_likelihood,
         joint_dof=state.joint_dof,
+        steps={name: _break(name, saved, state) for name, saved in state.breaks.items()},
         shrinkage=state.penalty.restored() if state.penalty else None,
     )
     return estimates._replace(shape_null=_shape_null(state, problem, estimates))
+
+
+def _break(name: str, saved: SavedBreak, state: FitState) -> ChangePoint:
+    lows, highs = (tuple((rise, float(end or 0)) for rise, end in side) for side in (saved.lows, saved.highs))
+    require(name in state.free and all(side and side[-1][0] == 0 for side in (lows, highs)), "a break has no position")
+    needed = {*state.free, *state.at_bound}
+    require(all(curve.keys() >= needed for curve in saved.curves), "a break's curves lack a parameter")
+    return ChangePoint(lows, highs, saved.curves, saved.is_corner)
 
 
 def _shape_null(state: FitState, problem: Problem, estimates: Estimates) -> Array | None:

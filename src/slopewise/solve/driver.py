@@ -12,7 +12,7 @@ from slopewise.problem import Problem
 from slopewise.responses import JointSolution
 from slopewise.solution import Solution
 from slopewise.solve.domain import check_rows
-from slopewise.solve.irls import LeastSquares, reweighted
+from slopewise.solve.irls import LeastSquares, Solved, UnderNoise, reweighted
 from slopewise.solve.linear.constrained import bounds_that_hold, solve_design
 from slopewise.solve.penalised.solver import solve_penalised
 
@@ -23,23 +23,26 @@ def solve(problem: Problem) -> Solution:
     if not problem.data.is_sampled:
         _check_count(problem)
     problem = _with_final_noise(problem)
-    if problem.model.function:
-        from slopewise.solve.functions.solver import solve_function
-
-        problem, estimates = solve_function(problem, _under_noise, _least_squares)
-    else:
-        problem, estimates = _under_noise(problem, _least_squares)
+    problem, estimates = _by_model(problem, _under_noise)
     check_determined(problem, estimates)
     return (JointSolution if problem.data.layout.responses else Solution).of(problem, estimates)
 
 
 def solve_at_weights(problem: Problem) -> Estimates:
     """The minimum at the weights that the rows have, which no longer follow the fit."""
-    if not problem.model.function:
-        return _least_squares(problem)
-    from slopewise.solve.functions.solver import solve_function
+    return _by_model(problem, lambda same, least_squares: (same, least_squares(same, True)))[1]
 
-    return solve_function(problem, lambda same, least_squares: (same, least_squares(same, True)), _least_squares)[1]
+
+def _by_model(problem: Problem, under_noise: UnderNoise) -> Solved:
+    if problem.model.function:
+        from slopewise.solve.functions.solver import solve_function
+
+        return solve_function(problem, under_noise, _least_squares)
+    if problem.edges:
+        from slopewise.solve.breaks.solver import solve_formula
+
+        return solve_formula(problem, under_noise, _least_squares)
+    return under_noise(problem, _least_squares)
 
 
 def _with_final_noise(problem: Problem) -> Problem:

@@ -28,6 +28,8 @@ from slopewise.solve.line_search import Judgement, line_search
 
 LeastSquares = Callable[[Problem, bool], Estimates]
 """Solves at frozen weights. The flag says whether it may search for starts."""
+Solved = tuple[Problem, Estimates]
+UnderNoise = Callable[[Problem, LeastSquares], Solved]
 
 _MOST_TURNS = 1000
 _PATIENCE = 50  # turns in which the change must shrink a little

@@ -218,6 +218,13 @@ class SavedShrinkage(Struct):
 End = Number | Literal["inf", "-inf"]
 
 
+class SavedBreak(Struct):
+    lows: list[tuple[Annotated[float, Meta(ge=0)], End]]
+    highs: list[tuple[Annotated[float, Meta(ge=0)], End]]
+    curves: tuple[dict[str, float], dict[str, float]]
+    is_corner: bool
+
+
 class FitState(Struct):
     """Format 1 lacks the entries that have defaults."""
 
@@ -253,6 +260,7 @@ class FitState(Struct):
     deviance: Annotated[float, Meta(ge=0)] | None = None
     log_likelihood: Number = None
     joint_dof: int | None = None
+    breaks: dict[str, SavedBreak] = {}
     lack_of_fit: SavedTest | None = None
     responses: tuple[SavedResponse, ...] = ()
     penalty: SavedShrinkage | None = None

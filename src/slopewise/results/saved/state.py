@@ -9,6 +9,7 @@ import numpy as np
 from slopewise.columns import Column
 from slopewise.data.block import Block
 from slopewise.data.layout import Layout
+from slopewise.estimates import ChangePoint
 from slopewise.inference import parameters, peaks, prediction
 from slopewise.inference.findings import Answers, Findings
 from slopewise.models.curve import Shape
@@ -157,6 +158,7 @@ def _state(solution: Solution, findings: Findings, limits: Limits) -> dict[str, 
         "totals": solution.totals,
         "scatter": estimates.error_scatter and list(map(float, estimates.error_scatter)),
         **({"lack_of_fit": findings.lack_of_fit.to_dict()} if findings.lack_of_fit else {}),
+        **({"breaks": {name: _break(step) for name, step in estimates.steps.items()}} if estimates.steps else {}),
         "own_notes": len(findings.notes),
         "verdict": {
             "hc3": diagnostics.hc3,
@@ -168,6 +170,13 @@ def _state(solution: Solution, findings: Findings, limits: Limits) -> dict[str, 
 
 def correction_state(correction: Correction | None) -> dict[str, Any] | None:
     return correction and {**correction._asdict(), "variance": correction.variance._asdict()}
+
+
+def _break(step: ChangePoint) -> dict[str, Any]:
+    lows, highs = (
+        [(rise, str(end) if np.isinf(end) else end) for rise, end in side] for side in (step.lows, step.highs)
+    )
+    return {**step._asdict(), "lows": lows, "highs": highs}
 
 
 def layout_state(layout: Layout) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The way from a problem whose model is a Python function to its solution."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 
 import numpy as np
@@ -10,18 +9,16 @@ from slopewise.errors import InputError
 from slopewise.estimates import Estimates
 from slopewise.models.calls import observed
 from slopewise.problem import Problem
+from slopewise.solve.breaks.solver import solve_formula
 from slopewise.solve.functions import traits
 from slopewise.solve.functions.steps import StepAwareSolver
-from slopewise.solve.irls import LeastSquares
-
-Solved = tuple[Problem, Estimates]
-UnderNoise = Callable[[Problem, LeastSquares], Solved]
+from slopewise.solve.irls import LeastSquares, Solved, UnderNoise
 
 
 def solve_function(problem: Problem, under_noise: UnderNoise, formula: LeastSquares) -> Solved:
     """What the trial calls showed is tried again at the answer, and the fit is redone if it fails there."""
     if problem.model.opaque is None:
-        solved = under_noise(problem, formula)
+        solved = solve_formula(problem, under_noise, formula)
         problem = traits.with_checked_trace(problem, problem.data.sample, solved[1].with_bounded)
         if problem.model.opaque is None:
             return solved

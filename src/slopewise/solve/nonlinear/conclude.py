@@ -18,7 +18,7 @@ from slopewise.problem import Problem
 from slopewise.solve.domain import check_rows
 from slopewise.solve.local.equivalents import tidy
 from slopewise.solve.local.marquardt import approach
-from slopewise.solve.local.polish import Polisher
+from slopewise.solve.local.polish import Iterate, Polisher
 from slopewise.solve.local.separable import Separable, separable_of
 
 _ORTHOGONAL_STEPS = 100
@@ -77,8 +77,13 @@ def polished(problem: Problem, curve: Curve, values: Mapping[str, float]) -> Est
         rest = curve_of(e.substitute(curve.expr, held), tuple(name for name in curve.names if name not in held))
         estimates = polished(problem, rest, values)
         return estimates._replace(at_bound=held | dict(estimates.at_bound))
-    factor = point.factor
-    unseen = np.zeros(len(theta), bool) if factor.null is None else f.moved_by(factor.null, 1 / factor.column_norms)
+    return estimates_at(curve, point, lost)
+
+
+def estimates_at(curve: Curve, point: Iterate, lost: tuple[str, ...]) -> Estimates:
+    """`lost` names the parameters that were running off to infinity."""
+    factor, values = point.factor, dict(zip(curve.names, point.theta.tolist(), strict=True))
+    unseen = np.zeros(len(values), bool) if factor.null is None else f.moved_by(factor.null, 1 / factor.column_norms)
     undetermined = tuple(name for name, moved in zip(curve.names, unseen, strict=True) if moved or name in lost)
     estimates = Estimates(
         curve, point.theta, factor.cov_factor, values, factor.cov_factor, point.residual_norm, factor.null

@@ -57,7 +57,13 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
     batch = BatchEstimates.blank(p, count)
     wanted = (sizes >= p) & (sizes <= (_MOST_ROWS if linear else JUDGED_ROWS))
     plain = problem.noise.is_least_squares
-    if not wanted.any() or p > _MOST_PARAMETERS or not free.curve.has_formula or (linear and not plain):
+    if (
+        problem.edges
+        or not wanted.any()
+        or p > _MOST_PARAMETERS
+        or not free.curve.has_formula
+        or (linear and not plain)
+    ):
         return batch
     if free.places_peaks and not problem.start.keys() >= _shaping(problem):
         return batch  # placing each group's peaks is quicker and surer than drawing starts for all of them at once

@@ -72,6 +72,7 @@ def solve_shared(
     `x` is what the model reads in place of the block's own inputs. Values that are `known` to be the answer spare
     the search.
     """
+    problem.refuse_jumps("shared")
     basis = shifted_basis(problem, shared, block)
     if basis is None and known is not None:
         outer = _Outer(problem, tuple(shared), block._replace(x=x), sizes, solve)

@@ -1,0 +1,1 @@
+"""Corners and jumps, whose positions are found by a scan."""
