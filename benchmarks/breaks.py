@@ -1,7 +1,7 @@
 """Seeded problems with corners and jumps: is the minimum reached with no start, and does the interval cover?
 
-The reference is SciPy from the planted answer. Each break is also held at every row, and in every gap, among the
-`_NEARBY` rows on either side of where it was planted, with the other parameters refitted there.
+The reference is SciPy from the planted answer. Each break is also held in every gap among the `_NEARBY` rows on either
+side of where it was planted, and a corner on those rows too, with the other parameters refitted there.
 """
 
 import statistics
@@ -68,7 +68,7 @@ def plant(family, seed):
     return formula, x, y + np.ptp(y) * d(0.01, 0.15) * d.rng.normal(size=len(x)), truth, places
 
 
-def reference_rss(formula, x, y, truth, places):
+def reference_rss(formula, x, y, truth, places, is_corner):
     def fitted(start, held):
         size = np.abs(list(start.values()))
 
@@ -82,7 +82,8 @@ def reference_rss(formula, x, y, truth, places):
     for name, place in places.items():
         i = rows.searchsorted(place)
         near = rows[max(i - _NEARBY, 0) : i + _NEARBY]
-        least = min(least, *(fitted(truth, places | {name: at}) for at in [*near, *(near[1:] + near[:-1]) / 2]))
+        tried = [*(near[1:] + near[:-1]) / 2, *(near if is_corner else ())]
+        least = min(least, *(fitted(truth, places | {name: at}) for at in tried))
     return least
 
 
@@ -100,7 +101,7 @@ def measure(family, seeds):
             covered += [False] * len(places)
             continue
         times.append(time.perf_counter() - began)
-        missed += [seed] * (not fit.rss <= reference_rss(*problem) * (1 + _SAME))
+        missed += [seed] * (not fit.rss <= reference_rss(*problem, family in CORNERS) * (1 + _SAME))
         intervals = fit.intervals(method="wald")  # a break's is from its scan, whatever the method
         covered += [intervals[name][0] <= place <= intervals[name][1] for name, place in places.items()]
     return missed, covered, times

@@ -8,6 +8,7 @@ from importlib import import_module
 
 import slopewise as sw
 from benchmarks import (
+    breaks,
     categories,
     coverage,
     harness,
@@ -149,6 +150,7 @@ TABLES = {
     "search": search,
     "hunt": hunt.table,
     "categories": categories.table,
+    "breaks": breaks.table,
     "spectra": spectra.table,
     "responses": responses.table,
     "linear-intervals": linear_intervals,

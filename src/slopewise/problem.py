@@ -69,7 +69,7 @@ class Problem:
         if self.jumps:
             raise InputError(
                 f"{self.jumps[0]} places a step in the model, so the cost has no slope along it, and {option} cannot "
-                f"find it. Use fit or fit_each without {option}, or give {self.jumps[0]} a fixed value."
+                f"find it. Use a plain fit or fit_each, or give {self.jumps[0]} a fixed value."
             )
 
     @property

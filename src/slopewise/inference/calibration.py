@@ -234,7 +234,7 @@ def _root(solution: Solution, y: float, grid: Array, low: float, high: float) ->
     for i in brackets[np.argsort(distance[brackets], kind="stable")][:_MOST_ROOTS]:
         root = _crossing(lambda at, s=sign[i + 1]: s * residual(at), grid[i], grid[i + 1])  # type: ignore[misc]
         left_over, ends = abs(residual(np.array([root]))[0]), np.abs(residuals[i : i + 2])
-        if not solution.model.has_formula and ends.max() >= left_over > _JUMP * ends.sum() + _ROUNDING * abs(y):
+        if not solution.model.curve.is_smooth and ends.max() >= left_over > _JUMP * ends.sum() + _ROUNDING * abs(y):
             jumps.append(root)
         elif left_over <= ends.min() + _ROUNDING * abs(y):
             roots.append(root)

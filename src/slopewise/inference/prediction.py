@@ -9,7 +9,7 @@ from slopewise.algebra.factor import by_svd, lengths, moved_by, r_factor
 from slopewise.columns import Array, Columns, matrix_names
 from slopewise.data.block import spread_over
 from slopewise.errors import InputError
-from slopewise.estimates import Estimates
+from slopewise.estimates import ChangePoint, Estimates
 from slopewise.formatting import general
 from slopewise.inference.distributions import quantile
 from slopewise.models import expression as e
@@ -84,10 +84,7 @@ def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
     jacobian = _jacobian(solution, x, n)
     found = lengths(jacobian @ solution.cov_factor)
     for step in estimates.steps.values():  # within a break's interval, the curve may be on either side of it
-        free = solution.problem.free
-        ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
-        apart = np.abs(free.curve.values(x, ends, n) - fitted).max(axis=0)
-        reach = np.nan_to_num(apart) / quantile(0.95, solution.error_dof)
+        reach = _reach(solution, step, x, fitted).max(axis=0)
         found = np.maximum(found, reach) if step.is_corner else found + reach  # the covariance has a corner's share
     if (null := shape_null(solution)) is None:
         return found
@@ -95,6 +92,14 @@ def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
     if (known := _only_known_at(solution, null)) is not None:
         moved |= np.abs(x[0][:, None] - known).min(axis=1) > _SAME_X * np.ptp(known)
     return np.where(moved, math.inf, found)
+
+
+def _reach(solution: Solution, step: ChangePoint, x: Columns, fitted: Array) -> Array:
+    """How far the curve moves down, and up, as a break goes to the ends of its interval: as standard errors."""
+    free = solution.problem.free
+    ends = np.array([[curve[name] for name in free.params] for curve in step.curves])
+    moves = np.nan_to_num(free.curve.values(x, ends, len(fitted)) - fitted)
+    return np.maximum([-moves.min(axis=0), moves.max(axis=0)], 0) / quantile(0.95, solution.error_dof)
 
 
 def with_errors(solution: Solution, x: Columns, n: int, reading: NewReading | None = None) -> tuple[Array, Array]:
@@ -124,11 +129,21 @@ def _predicted(solution: Solution, x: Columns, fitted: Array) -> Predicted:
 def band(solution: Solution, x: Columns, n: int, level: float, reading: NewReading | None) -> tuple[Array, Array]:
     fitted, found = with_errors(solution, x, n)
     if reading is None:
-        return confidence_band(solution, fitted, found, level)
+        return band_at(solution, x, fitted, found, level)
     if reading.sigma is not None:
         solution.refuse_if_penalised("A band for a stated sigma", "Leave sigma out.")
     q, found = quantile(level, solution.error_dof), _of_curve(solution, found)
     return solution.noise.reading_band(reading, _predicted(solution, x, fitted), solution.error_scale, found, q)
+
+
+def band_at(solution: Solution, x: Columns, fitted: Array, errors: Array, level: float) -> tuple[Array, Array]:
+    """The confidence band. Beside a jump it widens only towards the other side."""
+    estimates = solution.estimates
+    if not estimates.jumps:
+        return confidence_band(solution, fitted, errors, level)
+    reaches = [_reach(solution, estimates.steps[name], x, fitted) for name in estimates.jumps]
+    down, up = errors - np.sum([reach.max(axis=0) - reach for reach in reaches], axis=0)
+    return confidence_band(solution, fitted, down, level)[0], confidence_band(solution, fitted, up, level)[1]
 
 
 @np.errstate(all="ignore")

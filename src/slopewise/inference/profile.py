@@ -61,7 +61,7 @@ def of_parameters(solution: Solution, thresholds: Mapping[str, float]) -> Interv
     None are returned where the symmetric ones are exact.
     """
     problem, estimates, names = _whole(solution)
-    if estimates.steps:
+    if estimates.steps or problem.jumps:
         return _beside_steps(solution, thresholds)
     block = None if is_quadratic(problem) else _rows(problem, estimates, min(thresholds.values(), default=0.0))
     if block is None:

@@ -1,5 +1,7 @@
 """Exact derivatives of expressions."""
 
+from collections.abc import Callable
+
 from slopewise.models.expression import ONE, ZERO, Node, add, choice, div, mul, neg, number, power, select, sub, walk
 from slopewise.models.operators import OPERATORS, branches
 
@@ -32,11 +34,19 @@ def derivative(node: Node, leaf: Node) -> Node:
         case "pow":
             v, dv = node.args[1], inner[1]
             lowered = power(u, number(v.value - 1)) if v.op == "number" else div(node, u)
-            return add(mul(mul(v, du), lowered), mul(mul(dv, Node("log", u)), node))
+            return add(_chained(du, lambda d: mul(mul(v, d), lowered)), mul(mul(dv, Node("log", u)), node))
         case "call":
             partials = (Node("call", *node.args, value=node.value.partial(i)) for i in range(len(inner)))
             return add(*map(mul, inner, partials))
     rule = OPERATORS[node.op].derivative
     assert rule is not None
     outer = rule(*node.args, node)
-    return mul(du, outer) if isinstance(outer, Node) else add(*map(mul, inner, outer))
+    return _chained(du, lambda d: mul(d, outer)) if isinstance(outer, Node) else add(*map(mul, inner, outer))
+
+
+def _chained(inner: Node, times_outer: Callable[[Node], Node]) -> Node:
+    """Branch by branch, so that where sqrt(max(u, 0)) is flat its derivative is 0, and not 0 times infinity."""
+    if inner.op != "if" or ZERO not in inner.args[1:]:
+        return times_outer(inner)
+    condition, then, otherwise = inner.args
+    return choice(condition, times_outer(then), times_outer(otherwise))

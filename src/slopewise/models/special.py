@@ -37,8 +37,12 @@ def spherical_bessel(order: Any, u: Any) -> Any:
 
 def comparing(holds: np.ufunc) -> Callable[[Any, Any], Any]:
     """A comparison as 1 or 0, which has no value where a side has none."""
-    return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, holds(a, b))
+    return lambda a, b: _blanked(holds(a, b).astype(float), np.isnan(a) | np.isnan(b))
 
 
 def choose(condition: Any, then: Any, otherwise: Any) -> Any:
-    return np.where(condition == 1, then, np.where(condition == 0, otherwise, np.nan))
+    return _blanked(np.where(condition == 1, then, otherwise), np.isnan(condition))
+
+
+def _blanked(values: Any, lacking: Any) -> Any:
+    return np.where(lacking, np.nan, values) if lacking.any() else values

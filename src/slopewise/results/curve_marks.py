@@ -203,7 +203,7 @@ def line_and_band(trace: Trace, grid: Array) -> list[Marks]:
     else:
         _, grid, values, *_ = line(trace, grid)
     errors = prediction.errors(solution, trace.inputs(grid), values)
-    ends = prediction.confidence_band(solution, values, _finite(errors), 0.95)
+    ends = prediction.band_at(solution, trace.inputs(grid), values, _finite(errors), 0.95)
     order = np.argsort(grid, kind="stable")
     grid, values, low, high = (each[order] for each in (grid, values, *ends))
     curve = Marks("line", grid, values, label="fit", colour=1)

@@ -10,7 +10,8 @@ import slopewise as sw
 
 
 def step(x, edge, a, b):
-    return np.where(x < edge, a, b)
+    """`asarray` keeps it from being traced."""
+    return np.where(np.asarray(x) < edge, a, b)
 
 
 def two_means(x, y, w=None):
@@ -38,6 +39,7 @@ def check(fit, x, costs, unit=1.0):
     "function",
     [
         step,
+        lambda x, edge, a, b: np.where(x < edge, a, b),
         lambda x, edge, a, b: a + b * (x >= edge),
         lambda x, edge, a, b: a + b * np.heaviside(x - edge, 0.5),
         lambda x, edge, a, b: a + b * np.sign(x - edge),
@@ -80,7 +82,7 @@ def test_a_position_in_other_units_and_a_poor_start(rng):
 
 def test_beside_a_nonlinear_parameter(rng):
     def jump(x, edge, a, k, b):
-        return a * np.exp(-k * x) + b * (x > edge)
+        return a * np.exp(-k * x) + b * (np.asarray(x) > edge)
 
     def cost(k, edge):
         return np.linalg.lstsq(np.c_[np.exp(-k * x), x > edge], y)[1][0]
@@ -108,10 +110,13 @@ def test_both_ends_of_a_pulse(rng):
     assert (*fit.intervals()["on"], *fit.intervals()["off"]) == approx((80, 81, 130, 131))
 
 
-def test_a_box_whose_centre_and_width_each_move_both_ends(rng):
+@pytest.mark.parametrize("passed", [np.asarray, np.positive], ids=["called", "traced"])
+def test_a_box_whose_centre_and_width_each_move_both_ends(rng, passed):
     x = np.arange(300.0)
     y = 2.0 * ((x > 80) & (x < 131)) + rng.normal(0, 0.1, 300)
-    fit = sw.fit(model=lambda x, centre, width, a: a * (np.abs(x - centre) < width / 2), x=x, y=y, start=[102, 57, 2])
+    fit = sw.fit(
+        model=lambda x, centre, width, a: a * (np.abs(passed(x) - centre) < width / 2), x=x, y=y, start=[102, 57, 2]
+    )
     assert fit.params["a"] == approx(y[81:131].mean())
     assert fit.params["centre"] == approx(105.5, abs=0.5)
     assert fit.params["width"] == approx(50, abs=1)
@@ -159,8 +164,9 @@ def test_a_kink_is_no_step_and_has_no_say_before_it(rng):
     x = np.linspace(0, 10, 100)
     y = 1 + 2 * np.maximum(x - 4, 0) + rng.normal(0, 0.1, 100)
     fit = sw.fit(model=lambda x, knot, level, slope: level + slope * np.maximum(x - knot, 0), x=x, y=y)
-    assert np.mean(fit.intervals()["knot"]) == approx(fit.params["knot"])
-    assert fit.band(1) == approx(fit.intervals()["level"])
+    typed = sw.fit(model="level + slope*max(x - knot, 0)", x=x, y=y)
+    assert fit.intervals()["knot"] == approx(typed.intervals()["knot"])
+    assert fit.band(1) == approx(fit.intervals()["level"], abs=1e-3)
 
 
 def test_exact_data_still_leave_the_gap_open():

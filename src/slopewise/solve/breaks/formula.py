@@ -20,7 +20,7 @@ from slopewise.models.curve import curve_of, stack
 from slopewise.models.expression import Node
 from slopewise.models.tape import Tape
 from slopewise.problem import Problem
-from slopewise.solve.breaks.scan import FIRST_POSITIONS, INSIDE, LEAST_DISTANCE, Line, Point, Scan
+from slopewise.solve.breaks.scan import FIRST_POSITIONS, INSIDE, LEAST_DISTANCE, NEGLIGIBLE, Line, Point, Scan
 
 _AT_ONCE = 1 << 15  # rows times positions: a batch this small costs little more than one position
 _MOST_PARTS = 8  # into which a stretch is split
@@ -110,7 +110,7 @@ class FormulaScan(Scan):
         stretches = list(pairwise(self.points))
         lower = [a if a.cost <= b.cost else b for a, b in stretches]
         costs = np.array([point.cost for point in lower])
-        hopeful = np.flatnonzero(self._floors(costs, self._apart(stretches)) <= costs.min()) if stretches else []
+        hopeful = np.flatnonzero(self._floors(costs, self._apart(stretches)) <= self.best.cost).tolist()
         chosen = sorted(hopeful, key=costs.__getitem__)[: max(min(_DESCENTS, _AT_ONCE // self.rows.n), 2)]
         middles = [(stretches[i][0].position + stretches[i][1].position) / 2 for i in chosen]
         near = np.transpose([self.best.theta, *(lower[i].theta for i in chosen)])
@@ -121,6 +121,9 @@ class FormulaScan(Scan):
         i = int(self._candidates.searchsorted(self.best.position))
         if len(nearby := self._candidates[max(i - 1, 0) : i + 1]):
             self._add(self._refit(np.clip(nearby, *self.limits), self.best.theta[:, None]))
+
+    def _is_past_the_rows(self, outermost: Point, further: Point) -> bool:
+        return self._apart([(outermost, further)])[0] <= NEGLIGIBLE * self.variance
 
     def _between(self, a: Point, b: Point) -> Array:
         candidates = self._candidates
@@ -142,7 +145,7 @@ class FormulaScan(Scan):
             divisible |= [math.isfinite(a.cost + b.cost) for a, b in stretches]
         distances = np.zeros(len(stretches))
         if divisible.any():
-            distances[divisible] = self._apart([stretches[i] for i in np.flatnonzero(divisible)])
+            distances[divisible] = self._apart([stretches[i] for i in np.flatnonzero(divisible).tolist()])
         if self.is_corner or not len(self.knots):
             return list(np.where(distances > _SMOOTH * self.variance, distances, 0.0))
         return list(np.where(divisible, np.maximum(distances, LEAST_DISTANCE * self.variance), 0.0))

@@ -108,6 +108,10 @@ class Scan(ABC):
     def _expression(self, values: Mapping[str, float]) -> Node:
         return self.problem.free.expr
 
+    def _is_past_the_rows(self, outermost: Point, further: Point) -> bool:
+        """Whether moving on can be known to change nothing."""
+        return False
+
     def _run(self) -> None:
         self._extend(-1)
         self._extend(1)
@@ -183,7 +187,7 @@ class Scan(ABC):
         return self.points[i + side].position if jump is None else jump
 
     def _extend(self, side: int) -> None:
-        """Go on outward while the outermost position still fits, and moving it still changes the fit."""
+        """Go on outward while the outermost position still fits."""
         for _ in range(_OUTWARD):
             outermost = self.points[-1 if side > 0 else 0]
             position = outermost.position + side * (self.points[-1].position - self.points[0].position)
@@ -192,7 +196,7 @@ class Scan(ABC):
                 break
             (further,) = self._refit([position], outermost.theta[:, None])
             self._add([further])
-            if self._apart([(outermost, further)])[0] <= NEGLIGIBLE * self.variance:
+            if self._is_past_the_rows(outermost, further):
                 break
 
     def _refine(self) -> None:

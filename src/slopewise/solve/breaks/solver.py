@@ -66,7 +66,7 @@ class BreakSolver:
             option = problem.noise.option
             raise InputError(f"{option} cannot be combined with a step in the model. Leave {option} out.")
         self._turns += 1
-        rows = _every_row(problem)
+        rows = _for_scans(problem)
         # Weights settle geometrically, so few turns can move a jump. Each moves a corner a little.
         due = may_search or self._turns.bit_count() == 1 or problem.edges != problem.jumps
         if not self._values:
@@ -107,7 +107,7 @@ def _polished(problem: Problem, values: Values) -> Estimates:
 @np.errstate(all="ignore")
 def _with_scans(kind: type[Scan], problem: Problem, estimates: Estimates, values: Values) -> Estimates:
     """With each edge's interval, the jumps among the values, and their uncertainty in the covariance."""
-    noise, rows = problem.noise, _every_row(problem)
+    noise, rows = problem.noise, _for_scans(problem)
     dof = max(rows.n - estimates.rank - len(problem.jumps), 0)
     # Exact data still leave the gap open, and an error is kept as a multiple of the scatter.
     residual_norm = max(estimates.residual_norm, EPS * float(lengths(rows.weigh(rows.y))))
@@ -168,6 +168,13 @@ def _spread(matrix: Array, estimates: Estimates, names: list[str]) -> Array:
     spread = np.zeros((len(names), matrix.shape[1]))
     spread[[names.index(name) for name in estimates.values]] = matrix
     return spread
+
+
+def _for_scans(problem: Problem) -> Block:
+    """Sorted where the order means nothing, since a branch is chosen several times faster along runs of rows."""
+    rows = _every_row(problem)
+    is_free = problem.model.has_formula and not problem.noise.couples_rows
+    return rows.take(rows.x[0].argsort(kind="stable")) if is_free else rows
 
 
 def _every_row(problem: Problem) -> Block:
