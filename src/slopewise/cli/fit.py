@@ -72,8 +72,9 @@ def fit(file: str, model: str, as_json: bool, outputs: Sequence[Path], **options
 
     FILE is a table: text, a workbook, Parquet, a quoted glob, or - for standard input.
 
-    MODEL is a formula such as "a*exp(-x/tau)", or one of line, origin, poly2 to poly20, log, linear, exp, power,
-    decay, gauss, lorentz, sine, damped_sine, sigmoid, dose_response and michaelis_menten.
+    MODEL is a formula such as "a*exp(-x/tau)" or "dA/dt = -k*A", several joined by ";", a sum such as
+    "3*voigt + line", or one of constant, line, origin, poly2 to poly20, log, linear, exp, power, decay, decay2, gauss,
+    lorentz, voigt, sine, damped_sine, sigmoid, gompertz, dose_response, michaelis_menten, segmented and step.
 
     Several -y, or a run such as -y A1..H12, fit a curve to each column.
     """
