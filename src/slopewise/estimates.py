@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from slopewise.algebra.factor import EPS
 from slopewise.columns import Array
 from slopewise.data.block import Block
-from slopewise.models.curve import Shape
+from slopewise.models.curve import Curve, Shape
 from slopewise.penalty import Shrinkage
 
 
@@ -96,6 +97,11 @@ class Estimates(NamedTuple):
     """For one curve of a shared fit: the residual degrees of freedom of them all."""
     shrinkage: Shrinkage | None = None
     """Of a penalised fit. Its covariance is NaN, and its `error_scatter` is the cross-validated error."""
+
+    @property
+    def precision(self) -> float:
+        """The relative error of the fitted values."""
+        return self.shape.precision if isinstance(self.shape, Curve) else EPS
 
     @property
     def rank(self) -> int:

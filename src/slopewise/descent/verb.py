@@ -139,6 +139,8 @@ def _misfit_of_start(problem: Problem) -> float:
 def _start_of(problem: Problem) -> Mapping[str, float]:
     """The given starts, with zero for the rest of a linear model and a rough guess for those of any other."""
     names = problem.free.params
+    if problem.model.curve.is_integrated:
+        raise InputError("descend cannot be combined with differential equations. Use fit.")
     if problem.free.design or len(problem.start) == len(names):
         return {name: problem.start.get(name, 0.0) for name in names}
     from slopewise.solve.nonlinear.solver import rough_guess

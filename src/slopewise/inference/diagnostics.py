@@ -37,7 +37,7 @@ def diagnose(solution: Solution) -> Diagnostics:
     if not noise.is_complete or estimates.shrinkage:
         return Diagnostics(notes)
     r = weighted_residuals(estimates, block)
-    if not r.any() or (lengths(r) < _EXACT_COUNTS if noise.counts else is_exact(block, r)):
+    if not r.any() or (lengths(r) < _EXACT_COUNTS if noise.counts else is_exact(block, r, estimates.precision)):
         return Diagnostics(notes)
     discounted = row_numbers(block.rows)[noise.discounts(r)].tolist()
     if block.n - estimates.rank < FEWEST_DOF or (len(estimates.theta) + 1) * block.n > _MOST_CELLS:

@@ -12,11 +12,14 @@ from slopewise.models.categories import as_typed
 from slopewise.models.curve import Shape, curve_of
 from slopewise.models.expression import Node
 from slopewise.models.printing import Notation, quote
+from slopewise.models.rates import language
+from slopewise.models.rates.state import states_in
 from slopewise.models.units import parameter_units
 from slopewise.problem import Problem
 from slopewise.solution import Solution
 
 _DIGITS = range(4, 18)
+_DIGITS_OF_RATES = 5  # always, so that every response writes the equations that they share alike
 _OF_SCATTER = 0.005  # rounding may move the curve by this share of the residual scatter
 _OF_SCALE = 2e-10  # or, on exact data, by this share of the response
 _ROWS = 500
@@ -34,7 +37,11 @@ def left_side(problem: Problem) -> Node:
 
 def written(problem: Problem, right: Node) -> str:
     notation = notation_for(problem.data.layout)
-    return f"{notation.write(left_side(problem))} = {notation.write(right)}"
+    left = notation.write(left_side(problem))
+    if states := states_in(right):
+        measured = [] if notation.write(right) == left else [f"{left} = {notation.write(right)}"]
+        return "; ".join([*language.written(states[0], notation), *measured])
+    return f"{left} = {notation.write(right)}"
 
 
 def as_formula(problem: Problem) -> str:
@@ -49,6 +56,9 @@ def as_text(solution: Solution) -> str:
 @np.errstate(all="ignore")
 def rounded(solution: Solution) -> Node:
     """The right side with numbers in it. A polynomial that no digits can carry is written about the data's centre."""
+    if solution.model.curve.is_integrated:
+        curve, theta = forms(solution)[0]
+        return _filled(curve, _shortened(theta, _DIGITS_OF_RATES))
     block = probe(solution)
     exact = prediction.drawn(solution, block.x, block.n)
     allowed = max(

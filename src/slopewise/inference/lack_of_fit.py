@@ -29,7 +29,7 @@ def of(solution: Solution) -> Test | None:
     if not data.has_values or solution.noise.couples_rows or not _may_repeat(block.x):
         return None
     r, rank = weighted_residuals(estimates, block), estimates.rank
-    if not np.isfinite(r).all() or not r.any() or is_exact(block, r):
+    if not np.isfinite(r).all() or not r.any() or is_exact(block, r, solution.estimates.precision):
         return None
     r = r / lengths(r)
     if data.is_sampled or estimates.error_scatter or solution.noise.adjust:

@@ -21,7 +21,7 @@ from slopewise.solution import Solution
 from slopewise.solve.driver import solve
 
 _EXACT = 1e-9  # of the curve's variation
-_ROUNDING = 1e-14  # of its size
+_ROUNDINGS = 45  # times the error of its values
 _POINTS = 60  # at which the curves must agree: a model can pass through any few
 _WORSE = 1e-6  # of the loss: a larger model that fits worse by this cannot contain the smaller
 
@@ -41,7 +41,8 @@ def is_nested(smaller: Solution, larger: Solution) -> bool:
         found = solve(problem).estimates
     except (FitError, InputError):
         return False
-    allowed = _EXACT * lengths(rows.y - rows.y.mean()) + _ROUNDING * lengths(rows.y)
+    rounding = _ROUNDINGS * max(each.model.curve.precision for each in (smaller, larger))
+    allowed = _EXACT * lengths(rows.y - rows.y.mean()) + rounding * lengths(rows.y)
     return bool(found.residual_norm <= allowed and not found.runaway)
 
 

@@ -27,25 +27,35 @@ from slopewise.solution import Intervals, Solution
 
 _MOST_POINTS = 60
 _FAR = 1e9  # in standard errors: a profile still below the limit here is open
-_TOLERANCE = 1e-6  # of the rise
 _GROWTH = 2.5  # the most that the distance grows at first, on the way out
 _FAR_FROM_LIMIT = 0.05  # of the rise: a secant that still misses by this gives way to bisection
 _NARROW = 1e-9  # of the distance: a bracket this small holds a jump of the profile
 _SHORT_OF_ZERO = 1e-6  # of the estimate
 _PAST_ZERO = 2e-4  # in counts: the deviance holds a mean at zero so firmly that a profile passes it by less
 _PAST_ZERO_SHARE = 1e-3  # of the interval: a limit that is further below zero is not of that kind
-_REFIT_STEPS = 50
 _MANY = 7  # parameters: with fewer, several starts side by side cost little more than one
 _TRIAL_STEPS = 12
 _AS_FORECAST = 0.3  # of the rise that the standard error forecasts
-_REFIT_TOLERANCE = 1e-8  # of the limit's rise
 _RESOLVED = 1e-7  # of the residual norm: a smaller threshold is lost in the sum's rounding
-_EXACT = 1e-12  # of the response
+_EXACT = 4500  # times the error of the fitted values
 _DERIVED = "<derived>"
 _MAPPED = 2001  # values within one parameter's interval, over which a function of it alone is followed
 _NEWTON_STEPS = 60
 _NEWTON_REACH = 0.75  # of the parameter or its error: the longest step
 _SOLVED = 1e-10  # of the same
+
+
+class _Effort(NamedTuple):
+    tolerance: float
+    """Of the rise."""
+    refit_tolerance: float
+    """Of the limit's rise."""
+    refit_steps: int
+    starts: int
+
+
+_FULL = _Effort(tolerance=1e-6, refit_tolerance=1e-8, refit_steps=50, starts=4)
+_SPARING = _Effort(tolerance=2e-4, refit_tolerance=1e-4, refit_steps=25, starts=1)  # where each value is an integration
 
 
 def is_quadratic(problem: Problem) -> bool:
@@ -102,7 +112,7 @@ def _rows(problem: Problem, estimates: Estimates, threshold: float) -> Block | N
     """None if the fit is exact."""
     data = problem.data
     response = 0.0 if problem.noise.counts else float(lengths(data.sample.weigh(data.sample.y)))
-    if not threshold > max(_RESOLVED * estimates.loss_norm, _EXACT * response):
+    if not threshold > max(_RESOLVED * estimates.loss_norm, _EXACT * problem.model.curve.precision * response):
         return None
     block = data.in_memory("Profile intervals need", "Use the symmetric ones.")
     refuse_if_changed(estimates, data)
@@ -211,6 +221,7 @@ class _Profile:
         self.block = block._replace(w=block.weigh(np.full(block.n, 1 / unit))) if block.adjust is None else block
         self.threshold = threshold / unit
         self.counts = problem.noise.counts
+        self.effort = _SPARING if free.curve.is_integrated else _FULL
         self.one_start = False
         """Whether the profile has so far been near its parabola, so that the tangent leads to each minimum."""
         self.least = (estimates.loss_norm / unit) ** 2
@@ -239,14 +250,16 @@ class _Profile:
         starts = np.array([near + step, near, by_ratio, near * np.exp(step / near)])
         starts = starts if self.box is None else np.clip(starts, *self.box)
         starts[:, -1] = value
-        tolerance = _REFIT_TOLERANCE * min(1.0, self.threshold**2 / (self.least or 1))
+        tolerance = self.effort.refit_tolerance * min(1.0, self.threshold**2 / (self.least or 1))
         if self.one_start:
             found = approach(self.model, self.block, starts[:1].T, self.box, _TRIAL_STEPS, tolerance)
             rise, forecast = self._rise(found.cost[0]), abs(value - self.theta[-1]) / self.first
             self.one_start = bool(found.settled[0]) and abs(rise - forecast) <= _AS_FORECAST * forecast
             if self.one_start:
                 return rise, found.theta[:, 0]
-        found = approach(self.model, self.block, starts.T, self.box, _REFIT_STEPS, tolerance)
+        if self.effort.starts < len(starts):
+            starts = starts[self.model.costs(self.block, starts.T, self.box).argsort()[: self.effort.starts]]
+        found = approach(self.model, self.block, starts.T, self.box, self.effort.refit_steps, tolerance)
         best = int(found.cost.argmin())
         return self._rise(found.cost[best]), found.theta[:, best]
 
@@ -266,7 +279,7 @@ class _Profile:
             # Many curves break at zero, and may fit again beyond it: look there before passing.
             distance = min(distance, room, zero if inner[0] < zero else math.inf)
             rise, theta = self._refit(centre + side * distance, near, tangent)
-            if abs(rise - 1) < _TOLERANCE:
+            if abs(rise - 1) < self.effort.tolerance:
                 break
             if rise < 1 and (distance == room or distance > _FAR * self.first):
                 return bound

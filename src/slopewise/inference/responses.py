@@ -47,7 +47,7 @@ def _disagreement(solution: JointSolution) -> list[Note]:
     for part in solution.parts.values():
         block, rank = part.data.sample, part.estimates.rank
         rows = weighted_rows(part.estimates, block)
-        if not solution.noise.dispersion_known and is_exact(block, rows[-1]):
+        if not solution.noise.dispersion_known and is_exact(block, rows[-1], solution.estimates.precision):
             return []
         shed = float(lengths(part.estimates.cov_factor.T @ rows[:-1] @ rows[-1]))
         if solution.noise.dispersion_known:

@@ -35,6 +35,8 @@ def derivative(node: Node, leaf: Node) -> Node:
             v, dv = node.args[1], inner[1]
             lowered = power(u, number(v.value - 1)) if v.op == "number" else div(node, u)
             return add(_chained(du, lambda d: mul(mul(v, d), lowered)), mul(mul(dv, Node("log", u)), node))
+        case "state":
+            return add(*map(mul, inner, node.value.partials(node.args)))
         case "call":
             partials = (Node("call", *node.args, value=node.value.partial(i)) for i in range(len(inner)))
             return add(*map(mul, inner, partials))

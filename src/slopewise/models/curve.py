@@ -6,11 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from slopewise.algebra.factor import settle
+from slopewise.algebra.factor import EPS, settle
 from slopewise.columns import Array, Columns
 from slopewise.models.calculus import derivative
 from slopewise.models.expression import Node, data, param, walk
 from slopewise.models.tape import Tape
+
+_OF_INTEGRATION = 1e-9  # the integrator's errors add up over its steps
 
 
 class Shape(Protocol):
@@ -48,6 +50,16 @@ class Curve:
     def has_formula(self) -> bool:
         """False if it calls a Python function, whose derivatives are then numerical and whose rows stay together."""
         return "call" not in self.operations
+
+    @property
+    def is_integrated(self) -> bool:
+        """Whether it solves differential equations, so that each value is dear and has fewer digits."""
+        return "state" in self.operations
+
+    @property
+    def precision(self) -> float:
+        """The relative error of its values."""
+        return _OF_INTEGRATION if self.is_integrated else EPS
 
     @property
     def is_smooth(self) -> bool:

@@ -73,6 +73,8 @@ class Notation:
                 return self.param(node.value), ATOM
             case "data":
                 return self.column(node.value), ATOM
+            case "state":
+                return self.param(quote(node.value.name)), ATOM
             case "is":
                 return self.indicator(node.args[0].value, int(node.value)), ATOM
             case "add":

@@ -95,7 +95,7 @@ class Tape:
         elif node.op == "pow" and node.args[1] == TWO:
             slot = self._emit(np.square, self._place(node.args[0], slots))
         else:
-            operator = node.value if node.op == "call" else _OPERATORS[node.op]
+            operator = node.value if node.op in ("call", "state") else _OPERATORS[node.op]
             slot = self._emit(operator, *(self._place(arg, slots) for arg in node.args))
         slots[node] = slot
         return slot

@@ -15,6 +15,7 @@ from slopewise.columns import Array
 from slopewise.models import expression as e
 from slopewise.models.expression import Node
 from slopewise.models.operators import OPERATORS
+from slopewise.models.rates.state import states_in
 
 _MOST_UNKNOWNS = 300
 _MOST_DENOMINATOR = 12  # of a unit's power
@@ -36,12 +37,24 @@ def _is_pure(number: float) -> bool:
     return any(math.isclose(size * f, simple) or math.isclose(f / size, simple) for f in factors for simple in _SIMPLE)
 
 
+def _balances(expr: Node) -> list[tuple[Node, Node]]:
+    """Pairs that share a unit: a state and its initial value, and the state per time and its rate."""
+    pairs: list[tuple[Node, Node]] = []
+    for node in states_in(expr)[:1]:
+        states = node.value.siblings(node.args)
+        pairs += zip(states, node.value.initial(node.args), strict=True)
+        pairs += zip((e.div(state, node.args[0]) for state in states), node.value.rates(node.args), strict=True)
+    return pairs
+
+
 def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequence[str]) -> dict[str, str]:
     """`units` has one entry a data column. A parameter is absent unless its unit follows from known ones."""
     if not any(units):
         return {}
     nodes = [node for side in (left, right) for node in e.walk(side)]
-    loose = [node for node in nodes if node.op in ("pow", "call")]
+    balances = _balances(right)
+    nodes += [node for pair in balances for side in pair for node in e.walk(side)]
+    loose = [node for node in dict.fromkeys(nodes) if node.op in ("pow", "call", "state")]
     constants = [node for node in dict.fromkeys(nodes) if node.op == "number" and not _is_pure(node.value)]
     unknowns = [*map(e.param, names), *loose, *constants]
     if len(unknowns) > _MOST_UNKNOWNS:
@@ -64,7 +77,7 @@ def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequen
     def powers(node: Node) -> Array:
         if node.op == "data":
             return axes[len(unknowns) + kinds.index(units[node.value] or node.value)]
-        if node.op in ("param", "call") or node in constants:
+        if node.op in ("param", "call", "state") or node in constants:
             return axes[unknowns.index(node)]
         if node.op == "add":
             # 1 + b*x makes b*x a pure number, while the constant of T + 273.15 takes the unit of T.
@@ -92,6 +105,8 @@ def parameter_units(left: Node, right: Node, names: Sequence[str], units: Sequen
         return none
 
     equations.append(powers(left) - powers(right))
+    for pair in balances:
+        alike(pair)
     system = np.array(equations)
     a, b = system[:, : len(unknowns)], -system[:, len(unknowns) :]
     inverse = np.linalg.pinv(a)

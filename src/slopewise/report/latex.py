@@ -13,6 +13,7 @@ from slopewise.models.expression import PI, Node
 from slopewise.models.operators import OPERATORS, fill
 from slopewise.models.parser import NAME, parse
 from slopewise.models.printing import ATOM, PRODUCT, Notation, quote, split_sign
+from slopewise.models.rates.language import INITIAL, RATE, unquoted
 from slopewise.models.statements import statements
 from slopewise.report.document import Document, Grid, Text
 from slopewise.report.text import PREFIX, printable
@@ -41,6 +42,8 @@ _TEXT = {
 _SCRIPTS = re.compile("([⁰¹²³⁴-⁹⁺⁻]+|[₀-₉]+)")
 _JOINERS = {"": "", " ± ": r" \pm ", " to ": "$ to $"}
 _INDICATOR = re.compile(rf"`(?:[^`]|``)+`(\[[^\]]*\])?|{NAME.pattern}(\[[^\]]*\])?")
+_TIME = re.compile(r"-?[0-9.]+(e-?[0-9]+)?")
+_GAP = ",   "  # between equations on one line
 _LINE = 62  # characters of the plain equation that fit across a page
 
 
@@ -117,7 +120,12 @@ def equation_lines(text: str, math: MathNotation, letters: int) -> list[str]:
         return quote(match[0].removesuffix(level).strip("`").replace("``", "`") + level) if level else match[0]
 
     if len(several := statements(text)) > 1:
-        return [line for each in several for line in equation_lines(each, math, letters)]
+        return _of_several(several, math, letters)
+    if typed := _of_a_state(text):
+        name, along = math.param(unquoted(typed[1])), unquoted(typed[2])
+        side = math.rate(name, math.param(along)) if typed.re is RATE else f"{name}({math.number(float(along))})"
+        first, *rest = equation_lines(text[typed.end() :], math, letters - typed.end())
+        return [f"{side} = {first}", *rest]
     left, right = parse(_INDICATOR.sub(as_one_name, text))
     lines = [f"{math.write(_named(left))} = " if left else ""]
     used = len(text.partition(" = ")[0])
@@ -133,6 +141,27 @@ def equation_lines(text: str, math: MathNotation, letters: int) -> list[str]:
     return lines
 
 
+def _of_a_state(text: str) -> re.Match[str] | None:
+    """The left side of a rate or an initial value. That of ln(y) = ... holds no number."""
+    initial = INITIAL.match(text)
+    return RATE.match(text) or (initial if initial and _TIME.fullmatch(initial[2]) else None)
+
+
+def _of_several(equations: Sequence[str], math: MathNotation, letters: int) -> list[str]:
+    """Rates and initial values share a line where they fit."""
+    lines: list[str] = []
+    room = 0
+    for text in equations:
+        own = equation_lines(text, math, letters)
+        if _of_a_state(text) and len(text) <= room:
+            lines[-1] += r",\quad " + own.pop(0)
+        else:
+            room = letters if _of_a_state(text) else 0
+        lines += own
+        room -= len(text + _GAP)
+    return lines
+
+
 def _named(side: Node) -> Node:
     return e.rewrite(side, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
 
@@ -145,6 +174,9 @@ class MathNotation(Notation):
         if re.fullmatch(r"[A-Za-z]\d*", name):
             return f"{name[0]}_{{{name[1:]}}}" if name[1:] else name
         return f"\\{name}" if name in _GREEK else self.word(name)
+
+    def rate(self, state: str, time: str) -> str:
+        return rf"\frac{{\mathrm{{d}}{state}}}{{\mathrm{{d}}{time}}}"
 
     def word(self, name: str) -> str:
         return f"\\textrm{{{escape(name)}}}"

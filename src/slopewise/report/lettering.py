@@ -32,6 +32,9 @@ def plain(text: str, size: float, room: float, lines: int = _MOST_LINES) -> dict
 
 
 class _Mathtext(MathNotation):
+    def rate(self, state: str, time: str) -> str:
+        return rf"\mathrm{{d}}{state}/\mathrm{{d}}{time}"
+
     def word(self, name: str) -> str:
         if _UNSAFE.search(name) or not name.isprintable() or families_for(name) != families_for(""):
             raise ValueError(f"Mathtext cannot show {name!r}.")
@@ -56,7 +59,8 @@ def typeset(equation: str, size: float, room: float) -> dict[str, Any]:
 def _lines(equation: str, letters: int) -> list[str]:
     lines = equation_lines(equation, _Mathtext(()), letters)
     if len(lines) > _MOST_LINES:
-        lines = [*lines[: _MOST_LINES - 1], lines[_MOST_LINES - 1] + r" + \cdots"]
+        more = r" + \cdots" if lines[_MOST_LINES].startswith(r"\quad") else r",\quad \ldots"
+        lines = [*lines[: _MOST_LINES - 1], lines[_MOST_LINES - 1] + more]
     return ["$" + line.replace(r"\frac", r"\dfrac") + "$" for line in lines]
 
 

@@ -35,6 +35,8 @@ def book(solution: Solution, answers: Answers, limits: Limits, chart: Chart) -> 
     table = [(*row[:5], row.unit or None) for row in parameter_table(solution, limits.ends)]
     if not solution.model.has_formula:
         return _book_of_values(solution, table, chart, "The model is a Python function")
+    if solution.model.curve.is_integrated:
+        return _book_of_values(solution, table, chart, "Spreadsheets cannot solve differential equations")
     if missing := without_cell_form(solution.model.expr):
         return _book_of_values(solution, table, chart, f"Spreadsheets have no {' or '.join(missing)} function")
     right, parameters, remarks = _model(solution, table)

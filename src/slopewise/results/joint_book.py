@@ -34,6 +34,6 @@ def book(solution: JointSolution, limits: Limits, chart: Chart) -> Book:
 
 def _can_be_live(part: Solution) -> bool:
     model, rows = part.model, part.data.sample
-    if not model.has_formula or without_cell_form(model.expr):
+    if not model.has_formula or model.curve.is_integrated or without_cell_form(model.expr):
         return False
     return faithful(model.curve, np.array([*part.params.values()]), rows, prediction.drawn(part, rows.x, rows.n))

@@ -54,14 +54,14 @@ class Turn(NamedTuple):
     residuals: Array
 
 
-def until_settled(take_turn: Callable[[], Turn], noise: Noise) -> None:
-    """Take turns until the fitted values stand still. Give up if their changes stop shrinking."""
+def until_settled(take_turn: Callable[[], Turn], noise: Noise, precision: float = 0.0) -> None:
+    """Take turns until the fitted values stand still, to their `precision`. Give up if their changes stop shrinking."""
     changes: list[float] = []
     while len(changes) <= _MOST_TURNS:
         rows, fitted_before, residuals = take_turn()
         change = float(lengths(rows.weigh(rows.y - residuals - fitted_before)))
         misfit = lengths(rows.weigh(residuals))
-        rounding = _ROUNDING * float(lengths(rows.weigh(rows.y)))
+        rounding = max(_ROUNDING, precision) * float(lengths(rows.weigh(rows.y)))
         at_rounding = len(changes) > 3 and min(changes) <= change <= _NEARLY * misfit
         if change <= _SETTLED * misfit + rounding or at_rounding:
             return
@@ -75,7 +75,7 @@ def until_settled(take_turn: Callable[[], Turn], noise: Noise) -> None:
 def reweighted(problem: Problem, solve: LeastSquares) -> tuple[Problem, Estimates]:
     """The problem with its last weights and its noise's own estimates, and the parameters' estimates."""
     state = _Reweighting(problem, solve)
-    until_settled(state.take_turn, problem.noise)
+    until_settled(state.take_turn, problem.noise, state.estimates.precision)
     noise, estimates = state.noise, state.estimates
     fit = state.fit._replace(shape=estimates.shape, theta=estimates.theta)
     final = problem.data.map(partial(noise.at_fit, fit, True))
@@ -98,7 +98,7 @@ class _Reweighting:
         self.scored = None if noise.robust or noise.couples_rows or data.is_sampled else data.sample
         """Every row, if steps are to be judged by the score."""
         if self.scored and not (problem.bounds or noise.adjust):
-            self.fit = _scored(noise, self.fit, self.estimates.cov_factor, self.scored)
+            self.fit = _scored(noise, self.fit, self.estimates, self.scored)
 
     def take_turn(self) -> Turn:
         problem, last = self.problem, self.estimates
@@ -120,12 +120,13 @@ class _Reweighting:
         return fit._replace(theta=estimates.theta)
 
 
-def _scored(noise: Noise, fit: CurrentFit, directions: Array, block: Block) -> CurrentFit:
+def _scored(noise: Noise, fit: CurrentFit, first: Estimates, block: Block) -> CurrentFit:
     """Fisher's scoring to where the weights and the fit agree.
 
     Solving anew at fixed weights is less safe: one stray count where the curve is tiny outweighs all the rest.
     """
-    least = math.inf
+    least, directions = math.inf, first.cov_factor
+    agreed = max(_AGREED, first.precision)
     for _ in range(_SCORINGS):
         rows = noise.at_fit(fit, False, block)
         jacobian = rows.weigh(directions.T @ fit.shape.gradient(block.x, fit.theta, block.n)).T
@@ -134,7 +135,7 @@ def _scored(noise: Noise, fit: CurrentFit, directions: Array, block: Block) -> C
             break
         step = np.linalg.lstsq(jacobian, r)[0]
         change = float(lengths(jacobian @ step))
-        if not change > _AGREED * lengths(rows.weigh(block.y)) or least <= change <= _NEARLY * lengths(r):
+        if not change > agreed * lengths(rows.weigh(block.y)) or least <= change <= _NEARLY * lengths(r):
             break
         least = min(least, change)
         fit = _along(noise, fit, directions @ step, block)

@@ -75,7 +75,8 @@ def _trials(problem: Problem, first: _Minimum) -> Iterator[Problem]:
     estimates, block = first.estimates, first.problem.data.sample
     whitened = weighted_rows(estimates, block)
     jacobian, each = estimates.cov_factor.T @ whitened[:-1], members(block)
-    may_search, is_patterned = problem.free.design is None, False
+    # The search for rate constants is dear, and has already gone on for as long as it saw a pattern.
+    may_search, is_patterned = problem.free.design is None and not problem.free.curve.is_integrated, False
     for index, own in enumerate(each):
         r = whitened[-1, own]
         if r @ r < _EXACT * len(own):

@@ -18,6 +18,7 @@ from slopewise.models.parser import Formula, names_of, parse
 from slopewise.models.printing import quote
 from slopewise.models.statements import statements
 from slopewise.verbs.binding import Bound, bind_formula
+from slopewise.verbs.rates import are_differential, bind_rates
 from slopewise.verbs.roles import Given, Roles
 
 MAX_RESPONSES = 20
@@ -26,6 +27,9 @@ MAX_RESPONSES = 20
 def bind_typed(text: str, given: Given, aside: Collection[str], insisted: Collection[str]) -> Bound:
     """The arguments are those of `bind_formula`."""
     parts = statements(text)
+    if are_differential(parts, given.table.columns):
+        time, equations = bind_rates(parts, given, aside)
+        return bound_equations("; ".join(parts), [time], equations)
     if len(parts) == 1:
         return bind_formula(parts[0], given, aside, insisted)
     return _bind_several(parts, given, aside, insisted)

@@ -12,6 +12,7 @@ from slopewise.data.tables import Table
 from slopewise.errors import InputError
 from slopewise.models.catalogue import takes_many_x
 from slopewise.models.parser import names_of, parse
+from slopewise.models.rates.language import INITIAL, RATE
 from slopewise.models.statements import names_in, statements
 from slopewise.models.sums import name_of
 from slopewise.verbs.roles import Given, choose
@@ -105,6 +106,9 @@ class Choices(create_model("Options", **_FIELDS), BaseModel):  # type: ignore[mi
         x = self.x if takes_many_x(model) else self.x[0]
         if name_of(model):
             return {"x": x, "y": self.y}
+        if states := sum(bool(RATE.match(each)) for each in statements(model)):
+            is_alone = states == 1 and all(RATE.match(each) or INITIAL.match(each) for each in statements(model))
+            return {"x": x} | ({"y": self.y} if is_alone or "y" in names_in(model) else {})
         if len(statements(model)) > 1:
             return {"x": x} if "x" in names_in(model) else {}
         formula = parse(statements(model)[0])

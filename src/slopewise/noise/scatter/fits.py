@@ -67,10 +67,10 @@ def _is_straight(covariates: Array) -> bool:
     return bool(np.abs(np.abs(fitted - 0.5) - np.abs(x - 0.5)).max() < _SAME_COVARIATE)
 
 
-def is_exact(rows: Block, residuals: Array) -> Array:
-    """For weighted residuals, of one fit or of a row for each of many."""
+def is_exact(rows: Block, residuals: Array, precision: float = 0.0) -> Array:
+    """For weighted residuals, of one fit or of a row for each of many. `precision` is that of the fitted values."""
     variation = lengths(rows.weigh(rows.y - rows.y.mean(axis=-1, keepdims=True)))
-    return lengths(residuals) <= _EXACT * variation + _ROUNDING * lengths(rows.weigh(rows.y))
+    return lengths(residuals) <= _EXACT * variation + max(_ROUNDING, precision) * lengths(rows.weigh(rows.y))
 
 
 @np.errstate(all="ignore")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.factor import EPS
 from slopewise.columns import Array
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
@@ -46,6 +47,8 @@ def assess(noise: Noise, estimates: Estimates, data: Rows, correct: bool) -> Ass
     if noise.couples_rows or not estimates.rank or block.n - estimates.rank < FEWEST_DOF:
         return Assessment()
     stacked, fitted = _stacked(noise, estimates, block)
+    if estimates.precision > EPS and fits.is_exact(stacked, stacked.weigh(stacked.y - fitted), estimates.precision)[0]:
+        return Assessment()
     rows = fits.gathered(noise, data.layout, stacked, fitted, np.array([block.n]))
     unordered = drifts = False
     if data.is_sampled and rows.batch.along is not None and (correct or not data.changed()):

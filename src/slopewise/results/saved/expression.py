@@ -13,7 +13,9 @@ from slopewise.models.expression import Node
 from slopewise.models.model import MAX_COEFFICIENTS
 from slopewise.models.operators import COMPARISONS, FUNCTIONS
 from slopewise.models.parser import MAX_DEPTH
-from slopewise.results.saved.schema import SavedBasis, SavedCurve, Tree, require, shaped
+from slopewise.models.rates.state import State, states_in
+from slopewise.models.rates.system import MAX_STATES, System
+from slopewise.results.saved.schema import Finite, SavedBasis, SavedCurve, Texts, Tree, checked, require, shaped
 
 _ARITY = {
     "neg": 1,
@@ -49,11 +51,24 @@ def node_from(saved: Tree, columns: int, params: Collection[str] = ()) -> Node:
                 return Node("is", build(column, depth + 1), value=float(code))
             case ["select", ["data", _] as index, *branches] if branches:
                 return Node("select", *(build(arg, depth + 1) for arg in (index, *branches)))
+            case ["state", [["data", 0], *_] as args, int() as place, system]:
+                state = State(_system_from(system, len(args)), place)
+                require(0 <= place < len(state.system.states), "an expression names a state that is not there")
+                return Node("state", *(build(arg, depth + 1) for arg in args), value=state)
             case [str() as op, *args] if len(args) == _ARITY.get(op) or (op == "add" and args):
                 return Node(op, *(build(arg, depth + 1) for arg in args))
         raise ValidationError(f"{item!r:.40} is no operation of a formula")
 
     return build(saved, 0)
+
+
+def _system_from(saved: Any, arguments: int) -> System:
+    """Its states' nodes have so many arguments."""
+    states, rates, start, time = checked(saved, tuple[Texts, list[Tree], Finite, str])
+    require(len(rates) == len(states) <= min(MAX_STATES, arguments - 1), "the states do not match their rates")
+    nodes = tuple(node_from(rate, arguments) for rate in rates)
+    require(not states_in(*nodes), "a rate holds a system of its own")
+    return System(states, nodes, arguments - 1 - len(states), start, time)
 
 
 def shape_from(saved: SavedCurve | SavedBasis, inputs: int) -> Shape:

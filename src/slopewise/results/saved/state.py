@@ -206,6 +206,10 @@ def tree(node: Node | None) -> list[Any] | None:
     """`slope*x` is `["mul", ["param", "slope"], ["data", 0]]`."""
     if node is None:
         return None
+    if node.op == "state":
+        system = node.value.system
+        own = [list(system.states), list(map(tree, system.rates)), system.start, system.time]
+        return [node.op, list(map(tree, node.args)), node.value.place, own]
     return [node.op, *map(tree, node.args), *([] if node.value is None else [node.value])]
 
 

@@ -86,7 +86,7 @@ class Polisher:
         self.least_scatter = least_scatter
         """For noise whose size is known, however closely the curve fits."""
         self.by_ratio = np.array([name in amplitudes(curve.expr) for name in curve.names], dtype=bool)
-        self.blur = _NUMERIC_BLUR if not curve.has_formula else EPS
+        self.blur = _NUMERIC_BLUR if not curve.has_formula else curve.precision
         self.blocked = False
         """Whether the last step met the edge of where the formula can be worked out."""
         self.share = 1.0
@@ -206,7 +206,8 @@ class Polisher:
     def _rounding(self, here: Iterate) -> float:
         """How far rounding alone moves the fit."""
         terms = float(np.abs(here.theta).dot(here.factor.column_norms))
-        return EPS * (terms + self.response) + self.blur * math.sqrt(here.factor.inflation) * here.residual_norm
+        of_values = self.curve.precision * (terms + self.response)
+        return of_values + self.blur * math.sqrt(here.factor.inflation) * here.residual_norm
 
     def _scatter(self, here: Iterate) -> float:
         dof = max(self.n - len(here.score), 1)

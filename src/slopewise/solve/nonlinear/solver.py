@@ -15,6 +15,7 @@ from slopewise.solve.domain import check_rows
 from slopewise.solve.local.cancellation import minimise_soundly
 from slopewise.solve.local.marquardt import approach
 from slopewise.solve.local.separable import Separable, separable_of
+from slopewise.solve.nonlinear import rates
 from slopewise.solve.nonlinear.candidates import Candidate, answer, candidate, contenders, far_origin, preferred
 from slopewise.solve.nonlinear.conclude import canonical
 from slopewise.solve.nonlinear.doubts import in_doubt, leaves_pattern, simpler_fits
@@ -66,6 +67,8 @@ def _minimum(problem: Problem, may_search: bool) -> Estimates:
 
         if placed := placed_minima(problem):
             return answer(problem, model.names, [*candidates, *placed])
+    if model.curve.is_integrated:
+        return rates.searched(problem, model, block, candidates, {} if started else problem.start)
     search = _search(problem, model, block, intact, {} if started else problem.start)
     candidates = _searched(problem, search, candidates)
     candidates += _by_likelihood(problem, search, candidates)

@@ -62,6 +62,7 @@ def solve_each(problem: Problem, block: Block, sizes: Array) -> BatchEstimates:
         or not wanted.any()
         or p > _MOST_PARAMETERS
         or not free.curve.has_formula
+        or free.curve.is_integrated
         or (linear and not plain)
     ):
         return batch

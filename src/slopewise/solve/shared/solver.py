@@ -170,7 +170,7 @@ def _equivalents(
 ) -> Iterator[Mapping[str, float]]:
     """Other shared values with which one group has the same curve: it cannot tell which of two rates is shared."""
     model = separable_of(problem.free.expr, problem.free.params)
-    if model.nonlinear.stop - model.nonlinear.start < 2 or not model.curve.has_formula:
+    if model.nonlinear.stop - model.nonlinear.start < 2 or not model.curve.has_formula or model.curve.is_integrated:
         return
     seen = [[values[name] for name in shared]]
     for theta in same_curves(problem, model, rows, np.array([values[name] for name in model.names])).T:

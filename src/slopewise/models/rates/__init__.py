@@ -1,0 +1,1 @@
+"""Differential equations: how they are typed, integrated and placed in an expression."""
