@@ -56,7 +56,7 @@ def curve(formula, x, values):
 
 
 def plant(family, seed):
-    """With 25 to 300 rows for each break, in random units, and noise from 1% to 15% of the curve's range."""
+    """With 25 to 300 rows for each break, in random units, and noise from 1% to 30% of the curve's range."""
     d = Dice([seed, *family.encode()])
     formula, rates, truth = (CORNERS | JUMPS)[family](d)
     places = _places(d, sum(f"k{i}" in formula for i in (1, 2, 3)))
@@ -65,7 +65,7 @@ def plant(family, seed):
     truth = {name: value * (1 if name == "r" else d.v) / d.u ** rates.count(name) for name, value in truth.items()}
     places = {name: (value + shift) * d.u for name, value in places.items()}
     y = curve(formula, x, truth | places)
-    return formula, x, y + np.ptp(y) * d(0.01, 0.15) * d.rng.normal(size=len(x)), truth, places
+    return formula, x, y + np.ptp(y) * d(0.01, 0.3) * d.rng.normal(size=len(x)), truth, places
 
 
 def reference_rss(formula, x, y, truth, places, is_corner):
@@ -107,7 +107,7 @@ def measure(family, seeds):
     return missed, covered, times
 
 
-def table(only, seeds=range(5000, 5060)):
+def table(only, seeds=range(5000, 5100)):
     yield "Break", "Minimum reached", "95% interval covers", "Median time"
     for kind, families in (("corners", CORNERS), ("jumps", JUMPS)):
         found = {family: measure(family, seeds) for family in families if only in family}

@@ -83,15 +83,26 @@ def errors(solution: Solution, x: Columns, fitted: Array) -> Array:
         return np.concatenate([[], *map(lengths, shape.runs_along(x, solution.cov_factor, n))])
     jacobian = _jacobian(solution, x, n)
     found = lengths(jacobian @ solution.cov_factor)
-    for step in estimates.steps.values():  # within a break's interval, the curve may be on either side of it
-        reach = _reach(solution, step, x, fitted).max(axis=0)
-        found = np.maximum(found, reach) if step.is_corner else found + reach  # the covariance has a corner's share
+    for name, step in estimates.steps.items():  # within a break's interval, the curve may be on either side of it
+        if step.is_corner:
+            found = np.maximum(found, _beside_corner(solution, name, jacobian, _reach(solution, step, x, fitted)))
+    for name in estimates.jumps:
+        found = found + _reach(solution, estimates.steps[name], x, fitted).max(axis=0)
     if (null := shape_null(solution)) is None:
         return found
     moved = _moved(estimates, null, jacobian)
     if (known := _only_known_at(solution, null)) is not None:
         moved |= np.abs(x[0][:, None] - known).min(axis=1) > _SAME_X * np.ptp(known)
     return np.where(moved, math.inf, found)
+
+
+def _beside_corner(solution: Solution, name: str, jacobian: Array, reach: Array) -> Array:
+    """The error with the corner held, and its reach in place of the share that the covariance gives it."""
+    factor = solution.cov_factor
+    own = factor[solution.estimates.shape.names.index(name)]
+    direction = own / (lengths(own) or 1.0)
+    held = factor - np.outer(factor @ direction, direction)
+    return np.hypot(lengths(jacobian @ held), reach.max(axis=0))
 
 
 def _reach(solution: Solution, step: ChangePoint, x: Columns, fitted: Array) -> Array:

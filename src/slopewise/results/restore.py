@@ -184,6 +184,7 @@ def _break(name: str, saved: SavedBreak, state: FitState) -> ChangePoint:
     require(name in state.free and all(side and side[-1][0] == 0 for side in (lows, highs)), "a break has no position")
     needed = {*state.free, *state.at_bound}
     require(all(curve.keys() >= needed for curve in saved.curves), "a break's curves lack a parameter")
+    require(not saved.is_corner or name in getattr(state.shape, "names", ()), "a corner is no parameter of the curve")
     return ChangePoint(lows, highs, saved.curves, saved.is_corner)
 
 

@@ -32,7 +32,7 @@ _SAME_KNOT = 1e-11  # of the range of the knots
 _CLEAR = 1e-9  # of a gap: a jump this near its end fits as at the end
 _LADDER = 2.0 ** np.arange(-12, 2)  # of the position, where the knots are unknown
 _DIGITS = 9  # of a tie's ratio
-_MOST_TIES = 2  # with one other edge: the two ends of a box
+_TYPICAL = (0.25, 0.5, 0.75)  # quantiles of the rows' ties
 
 
 class FormulaScan(Scan):
@@ -43,7 +43,9 @@ class FormulaScan(Scan):
             slopes = [derivative(each, e.param(other)) for each in positions]
             found = _on_rows(slopes, problem.data.sample, values)
             ratios = np.unique(np.round(1 / found[np.isfinite(1 / found)], _DIGITS))
-            lines += [Line(name, {other: ratio}) for ratio in ratios.tolist() if len(ratios) <= _MOST_TIES]
+            if len(ratios) > len(_TYPICAL):  # a slanted boundary, which no tie holds still in every row
+                ratios = np.quantile(ratios, _TYPICAL, method="nearest")
+            lines += [Line(name, {other: ratio}) for ratio in ratios.tolist()]
         return lines
 
     @cached_property
