@@ -107,7 +107,7 @@ def measure(family, seeds):
     return missed, covered, times
 
 
-def table(only, seeds=range(5000, 5100)):
+def table(only, seeds=range(6000, 6100)):
     yield "Break", "Minimum reached", "95% interval covers", "Median time"
     for kind, families in (("corners", CORNERS), ("jumps", JUMPS)):
         found = {family: measure(family, seeds) for family in families if only in family}

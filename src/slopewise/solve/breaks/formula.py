@@ -28,6 +28,7 @@ _SMOOTH = 0.05  # variances: the root of a corner's rise is all but straight bet
 _DESCENTS = 12
 _DESCENT_STEPS = 12  # one that takes more has met a knot, which is tried anyway
 _DESCENT_TOLERANCE = 1e-13  # of the cost
+_SPREADS = (0.15, 0.5, 0.85)  # of the room that a neighbouring corner has
 _SAME_KNOT = 1e-11  # of the range of the knots
 _CLEAR = 1e-9  # of a gap: a jump this near its end fits as at the end
 _LADDER = 2.0 ** np.arange(-12, 2)  # of the position, where the knots are unknown
@@ -103,9 +104,26 @@ class FormulaScan(Scan):
 
     def _run(self) -> None:
         self.batch = max(_AT_ONCE // (self.rows.n * _MOST_PARTS), 1)
+        if self.scatter is not None:
+            self._respread()
         super()._run()
         if self._has_slope and self.scatter is None:
             self._descend()
+
+    def _respread(self) -> None:
+        """Other corners have local minima too, and must give way to this one. So they also start spread out."""
+        movable = [i for i in self._neighbours if self.model.names[i] not in self.held]
+        if not movable:
+            return
+        movable.sort(key=lambda i: abs(self.start[i] - self.start[-1]))
+        positions = np.array([point.position for point in self.points])
+        for share in _SPREADS:
+            starts = self._moved(self.start[:, None], positions)
+            for end, is_below in ((self.knots[0], True), (self.knots[-1], False)):
+                side = [i for i in movable if (self.start[i] < self.start[-1]) == is_below]
+                for rank, i in enumerate(side):
+                    starts[i] = positions + (end - positions) * (rank + share) / len(side)
+            self._add(self._refit(positions, starts))
 
     def _descend(self) -> None:
         """From within the stretches that may hold the minimum, with the edge free; and then at the knots nearby."""
