@@ -129,7 +129,7 @@ def test_hostile_names_are_unaltered_string_cells(hostile, tmp_path):
 
 
 def test_a_python_function_gets_numbers_and_says_why(line, tmp_path):
-    fit = sw.fit(line, lambda x, a: a * np.where(x > 0, x, 0))
+    fit = sw.fit(line, lambda x, a: a * np.where(np.asarray(x) > 0, x, 0))
     fit.save(tmp_path / "fit.xlsx")
     book = openpyxl.load_workbook(tmp_path / "fit.xlsx")
     assert column(book["Data"], "predicted") == pytest.approx(fit.predict(line["x"]))
