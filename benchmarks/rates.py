@@ -15,7 +15,7 @@ from scipy.optimize import least_squares
 
 import slopewise as sw
 
-SEEDS = range(5000, 5025)
+SEEDS = range(5000, 5100)
 _REACHED = 0.01  # of the sum of n ln RSS, which is twice a log-likelihood
 
 

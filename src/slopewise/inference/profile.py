@@ -29,7 +29,6 @@ _MOST_POINTS = 60
 _FAR = 1e9  # in standard errors: a profile still below the limit here is open
 _GROWTH = 2.5  # the most that the distance grows at first, on the way out
 _FAR_FROM_LIMIT = 0.05  # of the rise: a secant that still misses by this gives way to bisection
-_NARROW = 1e-9  # of the distance: a bracket this small holds a jump of the profile
 _SHORT_OF_ZERO = 1e-6  # of the estimate
 _PAST_ZERO = 2e-4  # in counts: the deviance holds a mean at zero so firmly that a profile passes it by less
 _PAST_ZERO_SHARE = 1e-3  # of the interval: a limit that is further below zero is not of that kind
@@ -52,10 +51,13 @@ class _Effort(NamedTuple):
     """Of the limit's rise."""
     refit_steps: int
     starts: int
+    narrow: float
+    """Of the distance: a bracket this small holds a jump of the profile."""
 
 
-_FULL = _Effort(tolerance=1e-6, refit_tolerance=1e-8, refit_steps=50, starts=4)
-_SPARING = _Effort(tolerance=2e-4, refit_tolerance=1e-4, refit_steps=25, starts=1)  # where each value is an integration
+_FULL = _Effort(tolerance=1e-6, refit_tolerance=1e-8, refit_steps=50, starts=4, narrow=1e-9)
+_SPARING = _Effort(tolerance=2e-4, refit_tolerance=1e-4, refit_steps=25, starts=1, narrow=1e-5)
+"""Where each value takes an integration."""
 
 
 def is_quadratic(problem: Problem) -> bool:
@@ -290,7 +292,7 @@ class _Profile:
                 near = theta
             else:
                 outer = (distance, rise)
-            if outer[0] - inner[0] < _NARROW * inner[0]:
+            if outer[0] - inner[0] < self.effort.narrow * inner[0]:
                 break
             slope = (rise - last[1]) / (distance - last[0] or math.nan)
             distance = distance + (1 - rise) / slope if 0 < slope < math.inf else math.inf

@@ -24,6 +24,8 @@ _SMALLEST = 1e-3  # of a state's size: below this its tolerance shrinks no furth
 _MOST_CALLS = 60_000  # of the rates: about 200 cycles of an oscillation
 _CALLS_TO_ADVANCE = 1500
 _STALLED = 1e-6  # of the time so far: an advance so small in those calls means a pole, or a switch that chatters
+_STEADY = 1.3  # paces within this factor are the same
+_BLOWN_UP = 1e40  # times the states' size: following growth on to overflow would take eight times as long
 _FORCED_STEPS = 100  # at least, where the time itself appears, so that a pulse is not stepped over
 _PROBES = np.linspace(0, 1, 17)  # of the span
 _STAGES = 5  # of the collocation, whose order is then 9 at the ends of a step and 5 within it
@@ -79,11 +81,14 @@ class Trajectory:
         from scipy.integrate import ODEintWarning, odeint
 
         evaluate, start = self.compiled.on_floats.at_constants(len(self.initial), self.constants), self.system.start
+        blown_up = _BLOWN_UP * float(self._sizes.max() / abs(elapsed[0]))
 
         def rates(t: float, y: Array) -> list[float]:
             visited.append(t)
             found = evaluate(start + t, y)
-            if not math.isfinite(sum(found)) or (len(visited) % _CALLS_TO_ADVANCE == 0 and _is_stuck(visited)):
+            if not math.hypot(*found) < blown_up:
+                raise _Stopped
+            if len(visited) % _CALLS_TO_ADVANCE == 0 and _is_stuck(visited, elapsed):
                 raise _Stopped
             return found
 
@@ -157,9 +162,15 @@ class Trajectory:
         return np.concatenate([ends[:-1, None, :n], stages], axis=1) * sizes[:, None]
 
 
-def _is_stuck(visited: Sequence[float]) -> bool:
-    advance = abs(visited[-1] - visited[-_CALLS_TO_ADVANCE])
-    return len(visited) >= _MOST_CALLS or advance <= _STALLED * abs(visited[-1])
+def _is_stuck(visited: Sequence[float], elapsed: Array) -> bool:
+    """Whether it stands still, or keeps to a pace at which it cannot reach the next time in the calls that are left."""
+    now, before = abs(visited[-1]), abs(visited[-_CALLS_TO_ADVANCE])
+    advance, earlier = now - before, before - abs(visited[max(len(visited) - 2 * _CALLS_TO_ADVANCE, 0)])
+    if len(visited) >= _MOST_CALLS or advance <= _STALLED * now:
+        return True
+    ahead = np.abs(elapsed[np.abs(elapsed) > now])
+    within_reach = now + advance * _MOST_CALLS / _CALLS_TO_ADVANCE
+    return bool(earlier / _STEADY < advance < earlier * _STEADY and len(ahead) and ahead[0] > within_reach)
 
 
 @cache
