@@ -166,3 +166,11 @@ def test_several_responses_are_fitted_and_predicted(ask):
     assert page["columns_used"]["x"] == ["t (s)"]
     assert not page["errors"]
     assert "predicted signal" in json.dumps(page)
+
+
+@pytest.mark.parametrize("model", ["dA/dt = -k*A", "dA/dt = -k*A; dB/dt = k*A; B(0) = 0"])
+def test_differential_equations_are_fitted(ask, model):
+    table = "t,A,B\n0,8.1,0.1\n1,3.9,4.1\n2,2.1,5.9\n3,0.9,7.1\n4,0.6,7.4\n5,0.2,7.8\n"
+    answer = ask(table, model=model, x=["t"], y="A")
+    assert answer.status_code == 200
+    assert "dA/dt = -0." in answer.text
