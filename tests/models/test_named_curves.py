@@ -58,6 +58,27 @@ def test_a_constant_is_the_mean_of_a_lone_column():
     assert fit.r_squared == 0
 
 
+@pytest.mark.parametrize(("name", "y"), [("err", None), ("err", "g"), ("u", None), ("u", "g")])
+def test_a_constant_with_sigma_is_the_weighted_mean(name, y):
+    g, u = np.array([9.81, 9.79, 9.83, 9.80, 9.85]), np.array([0.01, 0.02, 0.02, 0.01, 0.05])
+    fit = sw.fit({"g": g, name: u}, "constant", y=y, sigma=name)
+    assert fit.params["c"] == pytest.approx(np.average(g, weights=u**-2))
+    assert not fit.layout.x
+
+
+def test_a_constant_heeds_no_other_column():
+    g = [9.81, 9.79, 9.83, 9.80]
+    assert sw.fit({"T": [20, None, 21, None], "g": g}, "constant", y="g").params["c"] == pytest.approx(np.mean(g))
+    assert sw.fit({"g": g, "sd": [1, 2, 1, 3]}, "constant").params["c"] == pytest.approx(np.mean(g))
+
+
+@pytest.mark.parametrize("models", [["constant", "line"], ["line", "constant"]])
+def test_a_constant_that_wins_is_drawn_with_its_rivals(models, tmp_path):
+    result = sw.compare({"t": X, "v": (-1.0) ** np.arange(len(X))}, models, y="v")
+    assert result.best.model == "constant"
+    result.save(tmp_path / "best.html")
+
+
 def test_a_constant_is_compared_along_x():
     assert sw.compare({"t": X, "v": X + noise(1)}, ["constant", "line"]).best.model == "line"
 

@@ -15,6 +15,7 @@ from slopewise.errors import InputError
 from slopewise.inference.calibration import extrapolation
 from slopewise.notes import Note
 from slopewise.results.fit import Fit
+from slopewise.results.fit_chart import is_transformed, response_label
 from slopewise.results.joint_fit import JointFit
 
 if TYPE_CHECKING:
@@ -93,11 +94,11 @@ class Predictions:
             yield PredictedRows({name: piece.values[name] for name in self.shown}, predicted, self.inputs)
 
     def _of_fit(self, fit: Fit, inputs: Table, piece: Piece) -> dict[str, Any]:
-        """The columns of several responses begin with their names."""
+        """The columns of several responses begin with their names, or their left sides."""
         if not isinstance(fit, JointFit):
             return self._of_curve(fit, fit, inputs, piece)
         return {
-            f"{response}_{name}": values
+            f"{response_label(part) if is_transformed(part) else response}_{name}": values
             for response, part in fit.solution.parts.items()
             for name, values in self._of_curve(Fit(part), Fit(part.for_readings), inputs, piece).items()
         }

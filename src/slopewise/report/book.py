@@ -28,6 +28,8 @@ class SheetColumn(NamedTuple):
     levels: Sequence[Any] = ()
     """For categories: the label of each value."""
     is_date: bool = False
+    checks_levels: bool = False
+    """Whether the formula gives #N/A for a label that the fit does not know."""
     """Whether the numbers are a spreadsheet's days since 1899-12-30."""
 
 

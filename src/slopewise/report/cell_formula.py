@@ -40,6 +40,13 @@ class CellNotation(Notation):
     def indicator(self, index: int, code: int) -> str:
         return f"EXACT({self.column(index)},{self.labels[index]}${code + 2})"
 
+    def if_known(self, formula: str, counts: Mapping[int, int]) -> str:
+        """`counts` are the numbers of labels by field. One that matches none would pass for the reference, or for 0."""
+        for index, count in counts.items():
+            listed = f"{self.labels[index]}$2:{self.labels[index].partition('!')[2]}${count + 1}"
+            formula = f"IF(SUMPRODUCT(1*EXACT({self.column(index)},{listed}))=0,NA(),{formula})"
+        return formula
+
     def function(self, name: str, arguments: Sequence[str]) -> str:
         template = OPERATORS[name].cell
         assert template is not None, "see `without_cell_form`"

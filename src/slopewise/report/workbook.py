@@ -15,6 +15,7 @@ from xlsxwriter.utility import xl_col_to_name
 
 from slopewise.errors import InputError
 from slopewise.models import expression as e
+from slopewise.models.categories import label_of
 from slopewise.models.tape import Tape
 from slopewise.report.book import Book, Plot, Series, Sheet, SheetColumn
 from slopewise.report.cell_formula import LONGEST, ROW, CellNotation
@@ -157,6 +158,9 @@ class _Writer:
                 text = "=" + notation.write(field.formula)
                 if len(text) > LONGEST:
                     text = "=" + notation.write(_in_parts(field, fields))
+                if field.checks_levels:
+                    counts = {at: len(each.levels) for at, each in enumerate(fields) if each.levels}
+                    text = "=" + notation.if_known(text[1:], counts)
                 look = self.styles["date"] if field.is_date else None
                 for row, value in enumerate(columns[i].tolist(), 1):
                     shown = value if math.isfinite(value) else "#NUM!"
@@ -235,7 +239,7 @@ def _pixels(plot: Plot) -> tuple[int, int]:
 
 
 def _label(level: Any) -> str | None:
-    return None if level is None else str(level)
+    return None if level is None else label_of(level)
 
 
 def _cells(field: SheetColumn) -> list[Any]:

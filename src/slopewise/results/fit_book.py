@@ -46,7 +46,7 @@ def book(solution: Solution, answers: Answers, limits: Limits, chart: Chart) -> 
         if rows is not None and solution.data.has_values:
             sheets.append(rows_sheet(name, layout, rows, right, response, is_transformed(solution))[0])
     asked = input_fields(layout, _to_predict(solution, answers))
-    predict = Sheet("Predict", [*asked, SheetColumn(f"predicted {response}", formula=right)])
+    predict = Sheet("Predict", [*asked, SheetColumn(f"predicted {response}", formula=right, checks_levels=True)])
     remarks += sample_remark(block.n, solution.n) if solution.data.has_values else []
     if _shows_rows_as_they_are(solution, chart):
         drawn = _live_charts(solution, chart, right, sheets)

@@ -16,7 +16,7 @@ from slopewise.data.summary import Rules
 from slopewise.data.tables import Piece, Table
 from slopewise.errors import InputError
 from slopewise.models import expression as e
-from slopewise.models.catalogue import takes_many_x
+from slopewise.models.catalogue import lookup, takes_many_x
 from slopewise.models.expression import Node
 from slopewise.models.model import Model, linear_model, named_model
 from slopewise.models.printing import Notation, quote
@@ -54,7 +54,7 @@ def build_problem(spec: Spec, carry: Sequence[Column] = (), keys: Sequence[str] 
     if callable(model):
         model = replace(function_of(model, named, options.count_of(spec.start)), by_columns=columns is not None)
     given = gather(spec._replace(x=columns) if columns else spec, arrays)
-    uncertainties, in_doubt = mentioned_by(per_row, given.table.columns)
+    uncertainties, in_doubt = mentioned_by(per_row, given.table.columns, 1 if _reads_no_x(model) else 2)
     bound = _bind(model, given, [*arrays, *keys, *uncertainties], named)
     if bound.roles.responses:
         responses.check_options(spec, keys)
@@ -139,7 +139,7 @@ def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequen
     name, many_x = name_of(model) if isinstance(model, str) else None, takes_many_x(model)
     if isinstance(model, str) and name is None:
         return bind_typed(model, given, aside, insisted)
-    if name is not None and not many_x and not named_model(name).expr.has_data and given.x is None:
+    if name is not None and given.x is None and _reads_no_x(name):
         return Bound(named_model(name), with_optional_x(given, aside), [])
     roles = choose(given, aside, many=many_x)
     if many_x:
@@ -155,6 +155,11 @@ def _bind(model: ModelLike, given: Given, aside: Sequence[str], insisted: Sequen
     from slopewise.models.function import function_model
 
     return Bound(function_model(model, len(roles.x)), roles, [])
+
+
+def _reads_no_x(model: ModelLike) -> bool:
+    name = lookup(model) if isinstance(model, str) else None
+    return name is not None and not takes_many_x(name) and not named_model(name).expr.has_data
 
 
 def _is_text_or_number(value: Any) -> bool:

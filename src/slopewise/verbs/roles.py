@@ -133,26 +133,28 @@ def choose(given: Given, aside: Collection[str] = (), *, many: bool = False) -> 
 
 
 def with_optional_x(given: Given, aside: Collection[str]) -> Roles:
-    """For a model that reads no x. If one is evident it is kept, to draw the rows and judge their scatter along."""
-    usable = [c for c in given.table.columns if c.kind != "text" and c.name not in aside]
+    """For a model that reads no x. One is kept if it is called x, or if y is settled by coming after it."""
+    numeric = [c for c in given.table.columns if c.kind != "text" and c.name not in aside]
+    usable = [c for c in numeric if c == given.y or not _named_as_uncertainty(c)] or numeric
     has_y = given.y is not None or bool(matches(usable, "y"))
-    wants_x = len(usable) == 2 or matches(usable, "x") or (len(usable) > 2 and not has_y)
-    return choose(given if wants_x and len(usable) > 1 else given._replace(x=[]), aside)
+    wants_x = len(usable) > 1 and (matches(usable, "x") or not has_y)
+    return choose(given if wants_x else given._replace(x=[]), [*aside, *(c.name for c in numeric if c not in usable)])
 
 
-def mentioned_by(per_row: Mapping[str, Any], columns: Sequence[Column]) -> tuple[list[str], list[str]]:
+def mentioned_by(per_row: Mapping[str, Any], columns: Sequence[Column], needed: int = 2) -> tuple[list[str], list[str]]:
     """Of the columns in these options, those that hold uncertainties, and those that may or may not.
 
     `err/1000` and `0.05*signal` have one form, so within an expression only a column's name can tell.
+    There are none if the table has no more columns than are `needed` for x and y.
     """
     texts = [value for value in per_row.values() if isinstance(value, str)]
-    if not texts or sum(c.kind != "text" and not c.name.startswith("<") for c in columns) <= 2:
+    if not texts or sum(c.kind != "text" and not c.name.startswith("<") for c in columns) <= needed:
         return [], []
     others = [c for c in columns if not (matches([c], "x") or matches([c], "y"))]
     whole = [c.name for text in texts for c in matches(columns, text) if c in others]
     names = [name for text in texts if not matches(columns, text) for name in names_of(*parse(text))]
     inside = [c for name in names for c in matches(columns, name) if c in others and c.name not in whole]
-    certain = [c.name for c in inside if any(re.fullmatch(_UNCERTAINTY, word) for word in _words(c.bare).split())]
+    certain = [c.name for c in inside if _named_as_uncertainty(c)]
     return whole + certain, [c.name for c in inside if c.name not in certain]
 
 
@@ -163,6 +165,10 @@ def refuse_as_inputs(in_doubt: Collection[str], roles: Roles) -> None:
             f"The uncertainties or weights use {listed(both)}, which may or may not be meant as x too. "
             f"Name each x column, from {listed((c.name for c in roles.x), 30)}."
         )
+
+
+def _named_as_uncertainty(column: Column) -> bool:
+    return any(re.fullmatch(_UNCERTAINTY, word) for word in _words(column.bare).split())
 
 
 def _words(name: str) -> str:
