@@ -37,6 +37,7 @@ def cases(hostile):
         "zero dose": sw.fit(x=[0, 1, 3, 10, 30, 100], y=[0.1, 0.4, 1.4, 3.9, 4.8, 5.1], model="dose_response"),
         "left side": sw.fit({"T": X, "p": Y}, "log(p) = A - B/T"),
         "dates": sw.fit({"day": days, "y": Y}),
+        "doses": sw.fit({"t": X, "dose": [0.5, 1.0, 10.0] * 10, "y": Y}, "y = a[dose] + b*t"),
         "categories": hostile[0][-1],
         "wide": sw.fit(x=wide, y=wide.sum(axis=1) + rng.normal(size=420), model="linear"),
     }
@@ -73,6 +74,10 @@ def recalculated(folder):
     edited = openpyxl.load_workbook(folder / "origin.xlsx")
     next(row for row in edited["Parameters"].iter_rows() if row[0].value == "slope")[1].value = 100
     edited.save(bare / "edited.xlsx")
+    for name, dose in (("known", 10), ("unknown", 3)):
+        edited = openpyxl.load_workbook(folder / "doses.xlsx")
+        edited["Predict"]["A2"], edited["Predict"]["B2"] = 0, dose
+        edited.save(bare / f"{name}.xlsx")
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
     command = [office, profile, "--headless", "--convert-to", "xlsx", "--outdir", folder / "done", *bare.iterdir()]
     subprocess.run(command, check=True, capture_output=True, timeout=240)
@@ -94,6 +99,11 @@ def test_predictions_follow_the_parameter_cells(recalculated):
     assert column(book["Predict"], "predicted") == [400, 600]
     assert column(book["Left out"], "residual") == [pytest.approx(2613 - 721)]
     assert column(book["Curve"], "fit")[-1] == pytest.approx(1039)
+
+
+def test_a_typed_level_is_found_or_refused(cases, recalculated):
+    assert column(recalculated("known")["Predict"], "predicted") == [pytest.approx(cases["doses"][0].params["a[10]"])]
+    assert column(recalculated("unknown")["Predict"], "predicted") == ["#N/A"]
 
 
 def test_a_classifier_recalculates_to_our_probabilities(classifier, recalculated):

@@ -168,7 +168,7 @@ class Questions:
     def derive(self, text: str, level: float) -> Array:
         """Four rows, as in `Answers`. There is no value for a curve that failed, or that does not determine it."""
         problem, by_curve = self.problem, self.by_curve
-        expr, names = expression_of(text, problem.model.params), problem.free.params
+        expr, names = expression_of(text, problem.model), problem.free.params
         curve = curve_of(e.substitute(expr, problem.fixed), names)
         value = curve.values([], by_curve.values.T, 1)[:, 0] + 0 * by_curve.residual_norms
         gradient = curve.gradient([], by_curve.values.T, 1)[:, :, 0]

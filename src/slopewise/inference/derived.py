@@ -15,21 +15,23 @@ from slopewise.inference.distributions import quantile
 from slopewise.models import expression as e
 from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
+from slopewise.models.model import Model
 from slopewise.models.parser import parse
 from slopewise.models.printing import quote
 from slopewise.notes import Estimate
 from slopewise.solution import Solution
 
 
-def expression_of(text: str, params: tuple[str, ...]) -> Node:
+def expression_of(text: str, model: Model) -> Node:
+    params, areas = model.params, model.areas
     if str(text).strip() in params:  # a coefficient's name need not be a formula
         return e.param(str(text).strip())
     formula = parse(_with_levels_quoted(str(text), params))
     if formula.left is not None and formula.left.op != "name":
         raise InputError("Give an expression of the parameters, such as log(2)/k, or name = expression.")
-    expr = e.rewrite(formula.right, lambda n: e.param(n.value) if n.op in ("name", "quoted") else n)
+    expr = e.rewrite(formula.right, lambda n: areas.get(n.value, e.param(n.value)) if n.op in ("name", "quoted") else n)
     if unknown := sorted(expr.params - set(params)):
-        raise InputError(f"{listed(unknown)} is no parameter of this fit. Use {listed(params)}.")
+        raise InputError(f"{unknown[0]!r} is no parameter of this fit. Use {listed([*params, *areas])}.")
     return expr
 
 
@@ -43,7 +45,7 @@ def _with_levels_quoted(text: str, params: tuple[str, ...]) -> str:
 def derive(solution: Solution, text: str, level: float, method: str = "auto") -> Estimate:
     """The standard error carries the covariance through to first order. The interval is found as a parameter's is."""
     params, estimates, profiled = solution.params, solution.estimates, parameters.is_profiled(solution, method)
-    expr = expression_of(text, solution.model.params)
+    expr = expression_of(text, solution.model)
     free = e.substitute(expr, {k: v for k, v in params.items() if k not in estimates.values})
     curve, theta = curve_of(free, tuple(estimates.values)), np.array(list(estimates.values.values()))
     value, gradient = float(curve.values([], theta, 1)[0]), curve.gradient([], theta, 1)[:, 0]

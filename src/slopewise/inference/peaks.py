@@ -52,11 +52,12 @@ def _measured(solution: Solution, part: Part) -> Peak:
     spreads = np.abs(widths) ** powers
     by_width = powers * np.abs(widths) ** (powers - 1) * np.sign(widths)
     fwhm, *fwhm_slopes = shape.full_width(*spreads)
-    area, *area_slopes = shape.area(*spreads)
+    names = [a, *width_names]
+    area, theta = curve_of(part.area, tuple(names)), np.array([params[name] for name in names])
     fwhm_error = _error(solution, width_names, by_width * fwhm_slopes)
-    area_error = _error(solution, [a, *width_names], np.r_[area, params[a] * by_width * area_slopes])
-    found = params[center], stderr[center], params[a], stderr[a], fwhm, fwhm_error, params[a] * area, area_error
-    return Peak(*map(float, found))
+    area_error = _error(solution, names, area.gradient([], theta, 1)[:, 0])
+    found = params[center], stderr[center], params[a], stderr[a], fwhm, fwhm_error
+    return Peak(*map(float, (*found, area.values([], theta, 1)[0], area_error)))
 
 
 def _error(solution: Solution, names: list[str], gradient: Array) -> float:

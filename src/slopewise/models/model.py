@@ -111,6 +111,11 @@ class Model:
         return tuple(part for part in self.parts if part.is_peak)
 
     @property
+    def areas(self) -> dict[str, Node]:
+        """Numbered as the peaks' heights are."""
+        return {"area" + part.names["a"].removeprefix("a"): part.area for part in self.peaks}
+
+    @property
     def is_sum(self) -> bool:
         return bool(self.parts) and self.name not in CATALOGUE
 

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slopewise.columns import Array
-from slopewise.models.voigt import complex_density
+from slopewise.models import expression as e
+from slopewise.models import voigt
+from slopewise.models.expression import Node
 
 _HALF_WIDTH = math.sqrt(2 * math.log(2))  # of a Gaussian, in sigmas
 _NEWTON_STEPS = 3  # from a half-width that is good to four digits
@@ -21,8 +23,8 @@ class PeakShape(NamedTuple):
     powers: tuple[int, ...]
     profile: Callable[..., Sequence[Array]]
     """Given x and the spreads: the value, and its derivatives by each of those."""
-    area: Callable[..., Sequence[float]]
-    """Given the spreads: the area, and its derivatives by each."""
+    area: Callable[..., Node]
+    """As an expression of the widths."""
     half_width: Callable[..., Any]
     """At half height, given the spreads, to four digits or better."""
     unit_widths: tuple[float, ...]
@@ -58,7 +60,7 @@ def _lorentzian(x: Array, width: Any) -> Sequence[Array]:
 
 
 def _voigt_density(x: Any, variance: Any, gamma: Any) -> Sequence[Array]:
-    value, first, second = complex_density(x, variance, gamma, range(3))
+    value, first, second = voigt.complex_density(x, variance, gamma, range(3))
     return value.real, first.real, second.real / 2, -first.imag
 
 
@@ -69,22 +71,17 @@ def _voigt(x: Array, variance: Any, gamma: Any) -> Sequence[Array]:
     return value, slope / top, (by_variance - value * top_by_variance) / top, (by_gamma - value * top_by_gamma) / top
 
 
-def _voigt_area(variance: float, gamma: float) -> Sequence[float]:
-    top, _, by_variance, by_gamma = map(float, _voigt_density(0.0, variance, gamma))
-    return 1 / top, -by_variance / top / top, -by_gamma / top / top
-
-
 def _voigt_half_width(variance: Any, gamma: Any) -> Any:
     """Olivero and Longbothum's."""
     return 0.5346 * gamma + np.sqrt(0.2166 * gamma**2 + _HALF_WIDTH**2 * variance)
 
 
-def _in_proportion(factor: float) -> Callable[[float], Sequence[float]]:
-    return lambda width: (factor * width, factor)
+def _in_proportion(factor: float) -> Callable[[Node], Node]:
+    return lambda width: e.mul(e.number(factor), Node("abs", width))
 
 
 GAUSSIAN = PeakShape(
     ("width",), (1,), _gaussian, _in_proportion(math.sqrt(math.tau)), lambda w: _HALF_WIDTH * w, (1 / _HALF_WIDTH,), 0.0
 )
 LORENTZIAN = PeakShape(("width",), (1,), _lorentzian, _in_proportion(math.pi), lambda w: w, (1.0,), 1.0)
-VOIGT = PeakShape(("width", "gamma"), (2, 1), _voigt, _voigt_area, _voigt_half_width, (0.64, 0.42), 0.5)
+VOIGT = PeakShape(("width", "gamma"), (2, 1), _voigt, voigt.area, _voigt_half_width, (0.64, 0.42), 0.5)

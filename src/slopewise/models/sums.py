@@ -8,7 +8,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from slopewise.errors import InputError
+from slopewise.models import expression as e
 from slopewise.models.catalogue import CATALOGUE, CONSTANT, REGRESSION, Named, Values, lookup
+from slopewise.models.expression import Node
 from slopewise.models.peak_shapes import PeakShape
 
 MAX_PEAKS = 20
@@ -32,6 +34,12 @@ class Part(NamedTuple):
         shape = CATALOGUE[self.kind].peak
         assert shape is not None
         return shape
+
+    @property
+    def area(self) -> Node:
+        """Of a peak, as an expression of the parameters."""
+        height, _, *widths = (e.param(self.names[name]) for name in self.shape.names)
+        return e.mul(height, self.shape.area(*widths))
 
     @property
     def is_peak(self) -> bool:

@@ -81,6 +81,11 @@ class _Density(NamedTuple):
         return _Density(*(count + (i == index) for i, count in enumerate(self)))
 
 
+def area(width: Node, gamma: Node) -> Node:
+    """Under `voigt`."""
+    return e.div(e.ONE, Node("call", e.ZERO, e.power(width, e.TWO), gamma, value=_Density()))
+
+
 def partials(x: Node, width: Node, gamma: Node, value: Node) -> tuple[Node, Node, Node]:
     """Of `voigt`, which is the density over its value at the centre."""
 

@@ -164,3 +164,16 @@ def test_the_peaks_are_saved_and_exported(tmp_path):
 def test_a_model_without_peaks_says_so():
     with pytest.raises(sw.InputError, match="no named peaks"):
         _ = fitted("line").peaks
+
+
+@pytest.mark.parametrize("shape", ["gauss", "lorentz", "voigt"])
+def test_areas_can_be_derived_from(shape):
+    x = np.linspace(0, 10, 200)
+    lines = 3 / np.cosh((x - 3) / 0.3) + 2 / np.cosh((x - 7) / 0.4)
+    y = lines + np.random.default_rng(0).normal(0, 0.05, len(x))
+    fit = sw.fit(model=f"2*{shape} + constant", x=x, y=y, errors="textbook")
+    (first, second), error = fit.peaks["area"], fit.peaks["area_stderr"][0]
+    assert fit.derive("area_1").stderr == pytest.approx(error)
+    ratio = fit.derive("area_1/area_2")
+    assert ratio.value == pytest.approx(first / second)
+    assert ratio.high - ratio.low == pytest.approx(2 * 1.97 * ratio.stderr, rel=0.1)
