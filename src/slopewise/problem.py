@@ -30,6 +30,21 @@ class Problem:
         """Whether the errors follow the residuals, should those reject the noise model."""
         return self.errors == "auto" and self.noise.correctable and not self.penalty
 
+    @property
+    def advice_on_start(self) -> str:
+        """For a fit that failed: a sentence, if its equations are integrated from long before the first row."""
+        if not self.model.curve.is_integrated:
+            return ""
+        from slopewise.models.rates.state import states_in
+
+        state, times = states_in(self.model.expr)[0].value, self.data.sample.x[0]
+        if times.min() - state.system.start <= times.max() - times.min():
+            return ""
+        return (
+            f" Integration starts at {state.system.start:g}, long before the first row: to start there, add an "
+            f"equation such as {state.name}({times.min():.15g}) = {state.name}_first."
+        )
+
     def within_domain(self) -> Problem:
         """With the bounds that the model has of itself."""
         if not (domain := self.model.domain):

@@ -292,6 +292,14 @@ class _Branch:
         model = replace(whole.model, expr=expr, params=params, left=left if left and left.args else None)
         return replace(whole, model=model, data=rows, noise=self.noise)
 
+    def jump_loadings(self, joint: Estimates) -> Array:
+        """The last columns of the covariance are the jumps', which no slope shows. Responses share those they hold."""
+        expr, jumps = self.whole.model.expr, joint.jumps
+        held = [e.branch(expr, i).params for i in range(len(self.whole.data.layout.responses))]
+        shares = np.array([(name in held[self.index]) / sum(name in each for each in held) for name in jumps])
+        size = joint.cov_factor.shape[1]
+        return (np.eye(size)[:, size - len(jumps) :] * np.sqrt(shares))[:, shares > 0]
+
     def estimates(self, joint: Estimates, component: Component) -> Estimates:
         own_basis = component.loadings / lengths(component.loadings.T) ** 2 / component.size
         return joint._replace(
@@ -323,6 +331,7 @@ def _component(branch: _Branch, joint: Estimates) -> Component:
     problem = branch.problem(size)
     rows, norm = problem.data, float(lengths(whitened[-1])) * size
     loadings = seen_by(joint.cov_factor.T @ whitened[:-1]).loadings
+    loadings = np.hstack([loadings, branch.jump_loadings(joint)])
     ranges = np.array([(x.min(), x.max()) for x in rows.sample.x]).reshape(-1, 2)
     component = Component(block.n, size, norm, norm, response_totals(rows), loadings, ranges, Assessment())
     own = problem.noise.with_likelihood(branch.estimates(joint, component), rows)

@@ -181,3 +181,33 @@ def test_faults_are_named(model, message):
 def test_descend_refuses_them():
     with pytest.raises(sw.InputError, match="differential equations"):
         sw.descend(only("A"), "dA/dt = -k*A")
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        ("dA/dt = -k*(A - A_0)", "A_0 stands for the initial value"),
+        ("dA/dt = k*A; A(0) = 0", "Every rate is 0"),
+        ("dA/dt = -k*A; db/dt = k*A", "only by case"),
+    ],
+)
+def test_a_clash_of_names_is_refused(model, cause):
+    with pytest.raises(sw.InputError, match=cause):
+        sw.fit({"t": [0, 1, 2, 3], "A": [8, 4, 2, 1.1], "B": [0, 4, 6, 7]}, model)
+
+
+def test_a_doubtful_fit_far_from_the_start_names_the_remedy():
+    years = np.arange(1900, 2001, 10)
+    with pytest.warns(sw.FitWarning, match=r"P\(1900\) = "):
+        sw.fit(
+            {"year": years, "P": 5 + 0.1 * (years - 1900) + np.sin(years)},
+            "dP/dt = a + b",
+            start={"a": 1, "b": 1, "P_0": 0},
+        )
+
+
+def test_swapped_rates_draw_the_same_curve_under_weights_that_follow_the_fit():
+    t = np.linspace(0.5, 20, 14)
+    level = (np.exp(-0.15 * t) - np.exp(-1.2 * t)) * np.random.default_rng(0).normal(1, 0.03, 14)
+    with pytest.warns(sw.FitWarning, match="very same curve"):
+        sw.fit({"t": t, "C": level}, "dG/dt = -ka*G; dC/dt = ka*G/V - ke*C; G(0) = 5; C(0) = 0", weights="1/C^2")

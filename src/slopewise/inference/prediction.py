@@ -1,6 +1,7 @@
 """A fitted curve at new x: its values, their standard errors, and where it has none."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -152,9 +153,27 @@ def band_at(solution: Solution, x: Columns, fitted: Array, errors: Array, level:
     estimates = solution.estimates
     if not estimates.jumps:
         return confidence_band(solution, fitted, errors, level)
-    reaches = [_reach(solution, estimates.steps[name], x, fitted) for name in estimates.jumps]
-    down, up = errors - np.sum([reach.max(axis=0) - reach for reach in reaches], axis=0)
-    return confidence_band(solution, fitted, down, level)[0], confidence_band(solution, fitted, up, level)[1]
+    reaches = np.array([_reach(solution, estimates.steps[name], x, fitted) for name in estimates.jumps])
+    low, high = confidence_band(solution, fitted, errors - reaches.max(axis=1).sum(axis=0), level)
+    down, up = half_width(level, solution.error_dof, reaches.sum(axis=0))
+    low, high = low - down, high + up
+    for curve in (curve for name in estimates.jumps for curve in estimates.steps[name].curves):
+        below, above = _band_of(solution, curve, x, len(fitted), level)
+        low, high = np.where(below < low, below, low), np.where(above > high, above, high)
+    return np.clip(low, *solution.noise.mean_range), np.clip(high, *solution.noise.mean_range)
+
+
+def _band_of(solution: Solution, values: Mapping[str, float], x: Columns, n: int, level: float) -> tuple[Array, Array]:
+    """Of the curve with a jump elsewhere, whose other side may be less certain. A function has no slope at a jump."""
+    if not solution.model.has_formula:
+        return np.full(n, np.nan), np.full(n, np.nan)
+    free = solution.problem.free
+    theta = np.array([values[name] for name in free.params])
+    slopes = dict(zip(free.params, free.curve.gradient(x, theta, n), strict=True))
+    jacobian = np.array([slopes.get(name, np.zeros(n)) for name in solution.estimates.values]).T
+    return confidence_band(
+        solution, free.curve.values(x, theta, n), lengths(jacobian @ solution.param_cov_factor), level
+    )
 
 
 @np.errstate(all="ignore")

@@ -16,7 +16,7 @@ from slopewise.solution import Solution
 def of(solution: Solution) -> tuple[Note, ...]:
     estimates, notes = solution.estimates, []
     if estimates.undetermined:
-        notes.append(Note("undetermined", _undetermined(solution)))
+        notes.append(Note("undetermined", _undetermined(solution) + solution.problem.advice_on_start))
     for name, value in estimates.at_bound.items():
         message = (
             f"{name} is held at its bound {general(value, 10)} and would go past it, so it has no error estimate and "

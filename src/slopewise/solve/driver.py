@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from slopewise.data.block import Block
 from slopewise.data.rows import Rows
-from slopewise.errors import InputError
+from slopewise.errors import FitError, InputError
 from slopewise.estimates import Estimates
 from slopewise.noise.responses import ByResponse
 from slopewise.noise.scatter.assessment import Assessment
@@ -23,7 +23,11 @@ def solve(problem: Problem) -> Solution:
     if not problem.data.is_sampled:
         _check_count(problem)
     problem = _with_final_noise(problem)
-    problem, estimates = _by_model(problem, _under_noise)
+    try:
+        problem, estimates = _by_model(problem, _under_noise)
+    except FitError as error:
+        error.args = (f"{error}{problem.advice_on_start}",)
+        raise
     check_determined(problem, estimates)
     return (JointSolution if problem.data.layout.responses else Solution).of(problem, estimates)
 

@@ -75,13 +75,19 @@ def until_settled(take_turn: Callable[[], Turn], noise: Noise, precision: float 
 def reweighted(problem: Problem, solve: LeastSquares) -> tuple[Problem, Estimates]:
     """The problem with its last weights and its noise's own estimates, and the parameters' estimates."""
     state = _Reweighting(problem, solve)
+    first = state.estimates
     until_settled(state.take_turn, problem.noise, state.estimates.precision)
     noise, estimates = state.noise, state.estimates
     fit = state.fit._replace(shape=estimates.shape, theta=estimates.theta)
     final = problem.data.map(partial(noise.at_fit, fit, True))
     final.reduce(len)  # refuses a row whose fitted value has no weight
     estimates, final = noise.concluded(estimates, final)
-    return replace(problem, data=final, noise=noise), estimates
+    # The search ran at the first weights, so the rivals' losses are known only as multiples of the best.
+    rivals = (
+        other._replace(residual_norm=other.residual_norm / (first.loss_norm or 1.0) * estimates.loss_norm)
+        for other in first.other_minima
+    )
+    return replace(problem, data=final, noise=noise), estimates._replace(other_minima=tuple(rivals))
 
 
 class _Reweighting:
@@ -109,8 +115,7 @@ class _Reweighting:
         if self.scored and not problem.bounds and self.fit.shape.names == problem.free.params:
             start = dict(zip(self.fit.shape.names, self.fit.theta.tolist(), strict=True))
         found = self.solve(replace(problem, data=working, start=start), self.is_first_turn)
-        self.estimates = found._replace(other_minima=last.other_minima)
-        self.is_first_turn = False
+        self.estimates, self.is_first_turn = found, False
         return Turn(working.sample, self.fit.values(working.sample), found.residuals(working.sample))
 
     def _towards(self, estimates: Estimates) -> CurrentFit:

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
 from slopewise.columns import Column, find, listed, matches
 from slopewise.errors import InputError
 from slopewise.models import expression as e
 from slopewise.models.categories import indexed_in
+from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
 from slopewise.models.operators import COMPARISONS, RESERVED
 from slopewise.models.parser import MAX_DEPTH, names_of
@@ -17,6 +20,7 @@ from slopewise.models.statements import names_in
 from slopewise.verbs.roles import Given, choose
 
 MAX_PARAMETERS = 40
+_TRIALS = 32
 _MOST_NODES = 4000  # of one right side, with its named parts written out
 
 
@@ -35,6 +39,8 @@ def bind_rates(
     typed = _with_parts_written_out(typed, columns)
     time, measured = _roles(typed, given, columns)
     _check_names(typed, time, columns)
+    _check_case(typed, [time, *measured], columns)
+    _check_motion(typed)
     known = {typed.time: e.data(0)} | dict(zip(typed.rates, _states(typed), strict=True))
     equations = [(column, _resolved(right, known)) for column, right in measured.items()]
     count = len(frozenset().union(*(right.params for _, right in equations)))
@@ -147,6 +153,36 @@ def _check_names(typed: Typed, time: Column, columns: Sequence[Column]) -> None:
                 )
     if any(node.op == "pow" and node.args[0] == Node("name", value="e") for each in rights for node in e.walk(each)):
         raise InputError("In e^..., e would be a parameter to fit. Write exp(...) for the exponential.")
+
+
+def _check_case(typed: Typed, used: Collection[Column], columns: Sequence[Column]) -> None:
+    unused = [column for column in columns if column not in used]
+    for name in typed.rates:
+        if not _column(columns, name) and (twins := matches(unused, name)):
+            raise InputError(
+                f"The state {name!r} differs from the column {twins[0].name!r} only by case, so it would count as not "
+                f"measured. Write {quote(twins[0].bare)}, or give the state another name."
+            )
+
+
+@np.errstate(all="ignore")
+def _check_motion(typed: Typed) -> None:
+    """Refuse a system that starts at rest whatever its parameters, as with T_0 for the room's temperature."""
+    if typed.time in names_of(*typed.rates.values()):
+        return
+    first = {
+        name: _resolved(typed.initial[name], {}) if name in typed.initial else e.param(f"{name}_0")
+        for name in typed.rates
+    }
+    rates = [_resolved(rate, first) for rate in typed.rates.values()]
+    params = tuple(sorted(frozenset().union(*(rate.params for rate in rates))))
+    trials = np.sinh(np.random.default_rng(0).normal(0, 10, (_TRIALS, len(params))))
+    if not any(curve_of(rate, params).values([], trials, 1).any() for rate in rates):
+        state = next(iter(typed.rates))
+        raise InputError(
+            f"Every rate is 0 at the start, so nothing would ever change. {state}_0 stands for the initial value of "
+            f"{state}: give any other constant another name, and check the initial values."
+        )
 
 
 def _states(typed: Typed) -> list[Node]:

@@ -141,3 +141,27 @@ def test_what_cannot_be_scanned_is_refused(stepped):
         sw.fit(stepped, "step", sigma=0.2, sigma_x=0.1)
     with pytest.raises(sw.InputError, match="limit is 6"):
         sw.fit(stepped, " + ".join(f"a{i}*sign(x - k{i})" for i in range(7)))
+
+
+@pytest.mark.parametrize(("noise", "trials"), [("poisson", None), ("binomial", 25)])
+def test_a_band_of_counts_spans_the_two_sides_of_a_jump(noise, trials):
+    y = np.r_[[1, 0, 1, 0, 0] * 3, [20, 22, 18, 19, 21] * 3]
+    low, high = sw.fit(x=np.arange(30), y=y, model="step", noise=noise, trials=trials).band([5, 14.2, 14.8, 20])
+    assert low[1:3].max() <= low[0] * (1 + 1e-9)
+    assert high[1:3] == pytest.approx(high[3], rel=0.05)
+
+
+def test_a_jump_among_several_responses_has_its_own_error():
+    x, noise = np.arange(30.0), np.random.default_rng(0).normal(size=(2, 30))
+    table = {"x": x, "A": 3 * (x > 12) + 0.3 * noise[0], "B": 2 * x + noise[1]}
+    alone = sw.fit(table, "A = if(x < edge, low, high)")
+    joint = sw.fit(table, "A = if(x < edge, low, high); B = m*x + c")
+    assert joint.responses["A"].dof == alone.dof
+    assert {name: joint.stderr[name] for name in alone.params} == pytest.approx(alone.stderr, rel=0.02)
+
+
+def test_the_knot_of_a_plain_line_is_undetermined():
+    x = np.arange(30.0)
+    with pytest.warns(sw.FitWarning):
+        fit = sw.fit(x=x, y=x + (-1) ** x + 0.05 * np.abs(x - 15), model="segmented")
+    assert fit.stderr["knot"] == np.inf

@@ -128,7 +128,7 @@ def _with_scans(kind: type[Scan], problem: Problem, estimates: Estimates, values
     names = [name for name in problem.free.params if name not in at_bound]
     limit = step_limit(0.95, error_dof)
     jumps = {name: step for name, step in steps.items() if not step.is_corner}
-    lost = [name for name, step in jumps.items() if not np.isfinite(step.interval(limit)).all()]
+    lost = [name for name, step in steps.items() if not np.isfinite(step.interval(step.limit(0.95, error_dof))).all()]
     columns = [_error_column(name, step, values, names, limit) / scatter for name, step in jumps.items()]
     return estimates._replace(
         cov_factor=np.pad(estimates.cov_factor, ((0, 0), (0, len(jumps)))),
