@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import runs
 from slopewise.columns import Array
 from slopewise.noise.scatter.batch import Projected, ratio
 from slopewise.noise.scatter.levels import Levels
@@ -46,6 +47,8 @@ def likelihoods(rows: Projected, variances: Array, used: Array) -> Likelihoods:
 def _log_pivots(z: Array, weights: Array) -> Array:
     """Of the LDL' factorisation of z W z', as fits by columns by candidates. The rows of z are orthonormal or zero."""
     count, height, n = z.shape
+    if len(some := runs(count, height * max(n, weights.shape[1]))) > 1:
+        return np.concatenate([_log_pivots(z[run], weights[run] if len(weights) > 1 else weights) for run in some])
     absent = np.eye(height) - z @ z.mT  # a direction that the rows do not have counts for nothing
     if height > _NARROW:
         grams = np.stack([(z * each[:, None]) @ z.mT for each in weights.swapaxes(0, 1)], axis=1) + absent[:, None]

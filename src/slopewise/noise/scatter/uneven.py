@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.algebra.batched import runs
 from slopewise.columns import Array
 from slopewise.data.block import spread_over
 from slopewise.noise.scatter import reml
@@ -106,7 +107,10 @@ def scores(batch: Batch) -> Array:
 
 
 def suspects(batch: Batch, scored: Array) -> Array:
-    return scored.max(axis=1) > np.maximum(_SCREEN, _LEAST_CORRELATION * np.sqrt(batch.total(batch.counts)))
+    """Several x share one prior, so each must score higher."""
+    sharing = np.r_[1, np.full(scored.shape[1] - 1, scored.shape[1] - 1)]
+    harmless = _LEAST_CORRELATION * np.sqrt(batch.total(batch.counts))
+    return (scored > np.maximum(np.sqrt(_SCREEN**2 + 2 * np.log(sharing)), harmless[:, None])).any(axis=1)
 
 
 def judge(batch: Batch, rows: Projected, scored: Array) -> Uneven:
@@ -178,8 +182,15 @@ def _along(batch: Batch, rows: Projected, covariate: Array) -> tuple[Array, Unev
     if batch.joint:  # the groups that were weighed speak for all
         each = evidence, of_shapes, floor, uncertainty
         evidence, of_shapes, floor, uncertainty = (one[:1].repeat(len(every_u), axis=0) for one in each)
-    variance, at_knots = ((of_shapes @ _shapes(at, candidates.shapes))[:, 0] + floor for at in (every_u, KNOTS))
+    variance, at_knots = (_mixed(of_shapes, at) + floor for at in (every_u, KNOTS))
     return evidence, Uneven(np.ones(len(every_u), bool), covariate, variance, at_knots, uncertainty)
+
+
+def _mixed(amounts: Array, u: Array) -> Array:
+    """The sum of so much of each shape. For many fits, the shapes are made for a few at a time."""
+    if u.ndim == 2 and len(some := runs(len(u), u.shape[1] * amounts.shape[2])) > 1:
+        return np.concatenate([_mixed(amounts[run], u[run]) for run in some])
+    return (amounts @ _shapes(u, amounts.shape[2]))[:, 0]
 
 
 def _thinned(rows: Projected, u: Array, used: Array) -> tuple[Projected, Array, Array]:
