@@ -16,10 +16,9 @@ from slopewise.models.operators import RESERVED
 from slopewise.models.parser import NAME, Formula, names_of, parse
 from slopewise.models.printing import quote
 from slopewise.models.spelling import intended
+from slopewise.models.sums import MAX_PARAMETERS
 from slopewise.verbs.categories import categories_named
 from slopewise.verbs.roles import Given, Roles, choose
-
-MAX_PARAMETERS = 100
 
 
 class Bound(NamedTuple):
@@ -203,12 +202,21 @@ def _check_spelling(name: str, unused: Sequence[Column], any_x: bool) -> None:
             )
 
 
-def _check_parameters(expr: Node, params: Sequence[str], columns: Sequence[Column], response: Column) -> None:
-    if any(node.op == "pow" and node.args[0] == e.param("e") for node in e.walk(expr)):
+def refuse_powers_of(letter_e: Node, *exprs: Node) -> None:
+    """`letter_e` is the node that stands for e in these expressions."""
+    if any(node.op == "pow" and node.args[0] == letter_e for expr in exprs for node in e.walk(expr)):
         raise InputError("In e^..., e would be a parameter to fit. Write exp(...) for the exponential.")
+
+
+def refuse_if_function(name: str) -> None:
+    if name in RESERVED:
+        raise InputError(f"{name} is a function. Write {name}(...), or give the parameter another name.")
+
+
+def _check_parameters(expr: Node, params: Sequence[str], columns: Sequence[Column], response: Column) -> None:
+    refuse_powers_of(e.param("e"), expr)
     for name in params:
-        if name in RESERVED:
-            raise InputError(f"{name} is a function. Write {name}(...), or give the parameter another name.")
+        refuse_if_function(name)
     others = [c for c in columns if c != response]
     if not expr.has_data and len(params) > 1:
         if any(map(lookup, params)) and (strays := [name for name in params if not lookup(name)]):

@@ -10,13 +10,14 @@ from slopewise.models import expression as e
 from slopewise.models.categories import indexed_in
 from slopewise.models.curve import curve_of
 from slopewise.models.expression import Node
-from slopewise.models.operators import COMPARISONS, RESERVED
+from slopewise.models.operators import COMPARISONS
 from slopewise.models.parser import MAX_DEPTH, names_of
 from slopewise.models.printing import quote
 from slopewise.models.rates.language import HIGHER_ORDER, RATE, Typed, read
 from slopewise.models.rates.state import State
 from slopewise.models.rates.system import System
 from slopewise.models.statements import names_in
+from slopewise.verbs.binding import refuse_if_function, refuse_powers_of
 from slopewise.verbs.roles import Given, choose
 
 MAX_PARAMETERS = 40
@@ -127,8 +128,7 @@ def _check_names(typed: Typed, time: Column, columns: Sequence[Column]) -> None:
             "A parameter for each category cannot be combined with differential equations. Use fit_each with shared."
         )
     for name in names_of(*rights):
-        if name in RESERVED:
-            raise InputError(f"{name} is a function. Write {name}(...), or give the parameter another name.")
+        refuse_if_function(name)
         if name not in (typed.time, *typed.rates) and (column := _column(columns, name)):
             advice = "Put a number or a parameter with another name in its place, or give it a rate of its own."
             raise InputError(
@@ -151,8 +151,7 @@ def _check_names(typed: Typed, time: Column, columns: Sequence[Column]) -> None:
                     f"The rate of {name} jumps at a place that depends on {moving[0]}, which cannot be fitted. Switch "
                     f"at a fixed time, as in if({typed.time} < 5, a, b), or use min, max or a smooth step such as tanh."
                 )
-    if any(node.op == "pow" and node.args[0] == Node("name", value="e") for each in rights for node in e.walk(each)):
-        raise InputError("In e^..., e would be a parameter to fit. Write exp(...) for the exponential.")
+    refuse_powers_of(Node("name", value="e"), *rights)
 
 
 def _check_case(typed: Typed, used: Collection[Column], columns: Sequence[Column]) -> None:
